@@ -1,0 +1,1 @@
+"""A .tflite interpreter with Numba kernels."""

@@ -1,0 +1,1 @@
+"""Private: the custom and Flex ops that litejit ships, by family. Each module lists its ops in `OPS`."""

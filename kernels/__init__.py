@@ -1,0 +1,1 @@
+"""Private: Numba numerics over arrays and numbers. Nothing here knows of models."""
