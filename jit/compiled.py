@@ -1,0 +1,100 @@
+"""`@kernel`: a function that is compiled once for each kind of arguments, and then found in the code cache."""
+
+import functools
+import importlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from litejit.jit import cache, loader
+from litejit.jit.arguments import TupleKind, describe, flatten, resolve
+from litejit.jit.fingerprint import Fingerprint
+from litejit.jit.memory import View, address_of, is_padded, padded_copy
+
+# Checked code tests every array access. It is for tests and for debugging a kernel.
+ALWAYS_CHECKED = os.environ.get("LITEJIT_CHECKED", "0") != "0"
+
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class KernelTypeError(TypeError):
+    """Numba cannot compile a kernel for the arguments that it was given."""
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self.name = function.__name__
+        functools.update_wrapper(self, function)
+        # A user may redefine a helper while the process runs; our own code does not change.
+        self._settled = function.__module__.startswith("litejit.")
+        self._keys: dict[tuple[TupleKind, bool], str] = {}
+
+    def _key(self, signature: TupleKind, checked: bool) -> str:
+        key = self._keys.get((signature, checked))
+        if key is None:
+            key = cache.key_for(f"{Fingerprint(self.function).digest} {describe(signature)} {checked}")
+            if self._settled:
+                self._keys[signature, checked] = key
+        return key
+
+    def cached_address(self, signature: TupleKind, checked: bool = False) -> int | None:
+        key = self._key(signature, checked or ALWAYS_CHECKED)
+        if address := loader.loaded(key):
+            return address
+        code = cache.load(key)
+        with _lock:
+            return loader.loaded(key) or (loader.link(key, code) if code else None)
+
+    def address(self, signature: TupleKind, checked: bool = False) -> int:
+        checked = checked or ALWAYS_CHECKED
+        with _lock:
+            if address := self.cached_address(signature, checked):
+                return address
+            key = self._key(signature, checked)
+            # Importing Numba takes half a second, so only a miss pays for it.
+            code = importlib.import_module("litejit.jit.compiler").compile_kernel(self.function, signature, checked)
+            cache.store(key, code)
+            return loader.link(key, code)
+
+    def bound(self, *args: Any) -> Callable[[], None]:
+        """Compile now, and return a function that runs the kernel on these arguments."""
+        words: list[int | View] = []
+        signature = flatten(args, words)
+        assert isinstance(signature, TupleKind)
+        entry, block = loader.Entry(self.address(signature)), np.array(resolve(words), np.int64)
+
+        def run(_keep_alive: object = words) -> None:
+            if failure := entry(address_of(block), 0, 0, 0):
+                raise loader.raised_at(failure)
+
+        return run
+
+    def __call__(self, *args: Any) -> None:
+        """Run on NumPy arrays and numbers. A split kernel takes a `Part` first."""
+        padded = [_padded(argument) for argument in args]
+        self.bound(*padded)()
+        for argument, copy in zip(args, padded):
+            if copy is not argument and argument.flags.writeable:
+                argument[...] = copy
+
+
+def _padded(argument: Any) -> Any:
+    if not isinstance(argument, np.ndarray) or is_padded(argument):
+        return argument
+    copy = padded_copy(argument, argument.dtype.newbyteorder("="))
+    copy.flags.writeable = argument.flags.writeable
+    return copy
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    """Compile a function with Numba, to be bound in an op's `prepare` and run inside the native plan.
+
+    It writes its results into arrays that it is given, allocates nothing and returns None. It may call plain Python
+    functions, which are compiled with it, and `raise` an exception with a constant message.
+    """
+    return Kernel(function)

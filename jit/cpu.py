@@ -1,0 +1,48 @@
+"""The CPU that kernels are compiled for, and the vector widths that follow from it."""
+
+import os
+
+import llvmlite.binding as llvm
+
+# LLVM knows what a CPU name implies but has no call that tells, so the common narrower settings are listed.
+_AVX2_CPUS = ("haswell", "broadwell", "skylake", "core-avx2", "x86-64-v3", "znver1", "znver2", "znver3")
+
+# Code for another triple can be inspected but not run.
+TRIPLE: str = os.environ.get("LITEJIT_CROSS_TRIPLE") or llvm.get_process_triple()
+NAME: str = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+FEATURES: str = os.environ.get(
+    "NUMBA_CPU_FEATURES", "" if NAME == "generic" else llvm.get_host_cpu_features().flatten()
+)
+
+
+def _enabled_features() -> frozenset[str]:
+    enabled = {"avx2", "fma", "f16c"} if NAME in _AVX2_CPUS else set()
+    flags = FEATURES.split(",")
+    enabled |= {flag[1:] for flag in flags if flag.startswith("+")}
+    enabled -= {flag[1:] for flag in flags if flag.startswith("-")}
+    # Turning a base extension off turns off all that is built on it.
+    for base, dependents in (("avx", "avx"), ("avx2", "avx512"), ("avx512f", "avx512")):
+        if f"-{base}" in flags:
+            enabled = {feature for feature in enabled if not feature.startswith(dependents)}
+    return frozenset(enabled)
+
+
+ENABLED = _enabled_features()
+X86 = TRIPLE.startswith("x86_64")
+NEON = TRIPLE.startswith(("aarch64", "arm64"))
+AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= ENABLED
+AVX2 = "avx2" in ENABLED
+
+VECTOR_BYTES = 64 if AVX512 else 32 if AVX2 else 16
+REGISTERS = 32 if AVX512 or NEON else 16
+LANES = VECTOR_BYTES // 4
+
+
+def target_machine() -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    # LLVM applies flags in order, and a late "+avx512bw" would bring back an extension that was turned off.
+    flags = sorted(filter(None, FEATURES.split(",")), key=lambda flag: flag.startswith("-"))
+    features = ",".join([*flags, "-prefer-256-bit"] if AVX512 else flags)
+    target = llvm.Target.from_triple(TRIPLE)
+    return target.create_target_machine(cpu=NAME, features=features, opt=3, reloc="pic", codemodel="small")

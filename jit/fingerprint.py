@@ -1,0 +1,139 @@
+"""A digest of everything that a kernel's machine code depends on, so that an edit never runs stale code."""
+
+import enum
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+# These are covered by the cache's own key, which holds their versions and this package's source.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
+
+
+def _is_library(module: str | None) -> bool:
+    if module is None or not (module.partition(".")[0] in _LIBRARIES or module.startswith("litejit.jit.")):
+        return False
+    # A user's own `signal.py` or `code.py` shares a name with the standard library.
+    path = getattr(sys.modules.get(module), "__file__", None)
+    return module not in sys.stdlib_module_names or path is None or path.startswith(os.path.dirname(os.__file__))
+
+
+@functools.lru_cache(4096)
+def _facts(code: types.CodeType) -> tuple[str, tuple[str, ...]]:
+    """The digest of a code object without its place in a file, and the names that it or its inner functions use."""
+    names = set(code.co_names)
+    parts: list[Any] = [code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames, code.co_freevars]
+    for item in code.co_consts:
+        if isinstance(item, types.CodeType):
+            digest, inner = _facts(item)
+            names.update(inner)
+            parts.append(digest)
+        else:
+            parts.append(sorted(map(repr, item)) if isinstance(item, frozenset) else item)
+    parts += [code.co_argcount, code.co_kwonlyargcount]
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest(), tuple(sorted(names))
+
+
+class Fingerprint:
+    """Walks a function's code, defaults, closure and globals, and those of every function that it reaches."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.helpers: list[types.FunctionType] = []
+        self._parts: list[str] = []
+        self._seen: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id from being reused
+        self._function(function)  # type: ignore[arg-type]
+        self.digest = hashlib.blake2b("\0".join(self._parts).encode(), digest_size=20).hexdigest()
+
+    def _function(self, function: types.FunctionType) -> None:
+        self.helpers.append(function)
+        digest, names = _facts(function.__code__)
+        self._parts.append(digest)
+        self._visit_all([function.__defaults__, function.__kwdefaults__], names)
+        self._visit_all([cell.cell_contents for cell in function.__closure__ or ()], names)
+        self._members(function.__globals__, names)
+
+    def _members(self, namespace: dict[str, Any], names: tuple[str, ...]) -> None:
+        for name in names:
+            if name in namespace:
+                self._parts.append(name)
+                self._visit(namespace[name], names)
+
+    def _visit_all(self, items: Iterable[Any], names: tuple[str, ...]) -> None:
+        self._parts.append("(")
+        for item in items:
+            self._visit(item, names)
+        self._parts.append(")")
+
+    def _visit(self, item: Any, names: tuple[str, ...]) -> None:
+        if isinstance(item, _PLAIN):
+            self._parts.append(f"{type(item).__name__} {item!r}")
+        elif isinstance(item, types.ModuleType):
+            self._module(item, names)
+        elif isinstance(item, tuple | list):
+            self._parts.append(repr(getattr(item, "_fields", "")))
+            self._visit_all(item, names)
+        elif id(item) in self._seen:
+            self._parts.append(f"#{self._seen[id(item)][0]}")
+        else:
+            self._seen[id(item)] = len(self._seen), item
+            self._object(item, names)
+
+    def _module(self, module: types.ModuleType, names: tuple[str, ...]) -> None:
+        self._parts.append(module.__name__)
+        visit = hash((id(module), names))
+        if not _is_library(module.__name__) and visit not in self._seen:
+            self._seen[visit] = 0, module
+            self._members(vars(module), names)
+
+    def _object(self, item: Any, names: tuple[str, ...]) -> None:
+        if isinstance(item, np.ndarray):
+            self._parts.append(f"{item.dtype} {item.shape} {hashlib.blake2b(item.tobytes()).hexdigest()}")
+        elif isinstance(item, dict):
+            self._visit_all(item.items(), names)
+        elif isinstance(item, set | frozenset):
+            self._visit_all(sorted(item, key=repr), names)
+        elif isinstance(item, functools.partial):
+            self._visit_all([item.func, item.args, item.keywords], names)
+        elif isinstance(item, types.MethodType):
+            self._visit_all([item.__func__, item.__self__], names)
+        elif isinstance(item, property):
+            self._visit(item.fget, names)
+        elif hasattr(item, "__wrapped__"):  # @inline, @kernel, @numba.njit, functools.cache, staticmethod
+            self._parts.append(f"{type(item).__name__} {getattr(item, 'targetoptions', '')}")
+            self._visit(item.__wrapped__, names)
+        elif isinstance(item, types.FunctionType):
+            if _is_library(item.__module__) and not item.__closure__:
+                self._parts.append(f"{item.__module__}.{item.__qualname__} {item.__code__.co_firstlineno}")
+            else:
+                self._function(item)
+        elif isinstance(item, type):
+            self._class(item, names)
+        elif hasattr(item, "__dict__") and not _is_library(type(item).__module__):
+            self._visit_all([type(item), vars(item)], names)
+        else:
+            self._parts.append(_opaque(item))
+
+    def _class(self, kind: type, names: tuple[str, ...]) -> None:
+        self._parts.append(f"{kind.__qualname__} {getattr(kind, '_fields', '')}")
+        for base in kind.__mro__:
+            if not _is_library(base.__module__):
+                members = {name: m for name, m in vars(base).items() if not name.startswith("__") or name == "__call__"}
+                if hasattr(kind, "_fields"):
+                    members = {name: m for name, m in members.items() if isinstance(m, types.FunctionType | property)}
+                self._visit(members, names)
+
+
+def _opaque(item: Any) -> str:
+    if type(item).__module__.startswith("llvmlite"):
+        return str(item)
+    try:
+        return pickle.dumps(item).hex()
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError):
+        return os.urandom(16).hex()  # what cannot be described is never taken for unchanged

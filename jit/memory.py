@@ -1,0 +1,125 @@
+"""Memory that kernels may be pointed at: aligned, and followed by slack that a vector load may run into."""
+
+import math
+import weakref
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+ALIGNMENT = 64
+SLACK = 256  # readable bytes past the end of every array that a kernel sees
+
+_padded_owners: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def padded_zeros(shape: int | Shape, dtype: DTypeLike) -> Array:
+    """Return zeros that kernels use in place. Any other array is copied when it is bound."""
+    dtype = np.dtype(dtype)
+    nbytes = dtype.itemsize * (math.prod(shape) if isinstance(shape, tuple) else shape)
+    raw = np.zeros(nbytes + ALIGNMENT + SLACK, np.uint8)
+    _padded_owners[id(raw)] = raw
+    start = -address_of(raw) % ALIGNMENT
+    return np.ndarray(shape, dtype, raw, start)
+
+
+def padded_copy(values: Any, dtype: DTypeLike | None = None) -> Array:
+    values = np.asarray(values)
+    copy = padded_zeros(values.shape, values.dtype if dtype is None else dtype)
+    copy[...] = values
+    return copy
+
+
+def is_padded(array: Array) -> bool:
+    owner: Any = array
+    while owner is not None and id(owner) not in _padded_owners:
+        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+    return owner is not None and array.flags.c_contiguous and array.flags.aligned
+
+
+def address_of(array: Array) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+class Block:
+    """A run of bytes that may get its place later, from a planner."""
+
+    __slots__ = ("address", "bytes", "nbytes", "overwrites")
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.bytes: Array | None = None
+        self.address = 0
+        self.overwrites: tuple[Block, ...] = ()  # blocks whose place this one may take as they die
+
+    def place(self, memory: Array, address: int | None = None) -> None:
+        self.bytes = memory
+        self.address = address_of(memory) if address is None else address
+
+
+class View(NamedTuple):
+    """A C-ordered array inside a block."""
+
+    block: Block
+    offset: int
+    shape: Shape
+    dtype: np.dtype[Any]
+    writable: bool = True
+
+    @classmethod
+    def unplaced(cls, shape: Shape, dtype: np.dtype[Any]) -> "View":
+        return cls(Block(math.prod(shape) * dtype.itemsize), 0, shape, dtype)
+
+    @classmethod
+    def of(cls, array: Array) -> "View":
+        """View a padded array in place, or a read-only copy of any other."""
+        writable = array.flags.writeable
+        if not is_padded(array):
+            array, writable = padded_copy(array, array.dtype.newbyteorder("=")), False
+        block = Block(array.nbytes)
+        block.place(array.reshape(-1).view(np.uint8))
+        return cls(block, 0, array.shape, array.dtype, writable)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def flat(self) -> "View":
+        return View(self.block, self.offset, (self.size,), self.dtype, self.writable)
+
+    @property
+    def readonly(self) -> "View":
+        return View(self.block, self.offset, self.shape, self.dtype, False)
+
+    def reshape(self, shape: Shape) -> "View":
+        if math.prod(shape) != self.size:
+            raise ValueError(f"cannot view {list(self.shape)} as {list(shape)}")
+        return View(self.block, self.offset, shape, self.dtype, self.writable)
+
+    def retyped(self, dtype: DTypeLike) -> "View":
+        """The same bytes as a flat array of another type."""
+        dtype = np.dtype(dtype)
+        return View(self.block, self.offset, (self.nbytes // dtype.itemsize,), dtype, self.writable)
+
+    def window(self, start: int, count: int) -> "View":
+        """`count` elements from flat position `start`."""
+        if not 0 <= start <= start + count <= self.size:
+            raise ValueError(f"elements {start} to {start + count} are outside an array of {self.size}")
+        return View(self.block, self.offset + start * self.dtype.itemsize, (count,), self.dtype, self.writable)
+
+    def array(self) -> Array:
+        if self.block.bytes is None:
+            raise RuntimeError("this memory has no place yet; it can be read in eval, not in prepare")
+        array: Array = np.ndarray(self.shape, self.dtype, self.block.bytes, self.offset)
+        if not self.writable:
+            array.flags.writeable = False
+        return array

@@ -1,0 +1,111 @@
+"""The machine code that runs a plan's steps and shares their work among threads."""
+
+from litejit.jit import atomics, simd
+from litejit.jit.arguments import Part
+from litejit.jit.compiled import kernel
+from litejit.jit.memory import Array
+
+# A step is a row of words: its kind, then (function, block, work count, chunks a thread) or (target, flag address).
+CALL, SPLIT_CALL, JUMP, JUMP_UNLESS, RETURN = range(5)
+STEP_WORDS = 5
+
+# What threads share. The job has the first cache line, each counter its own, and then each thread one.
+LINE = 16  # words; two cache lines, since the CPU fetches them in pairs
+FUNCTION, BLOCK, COUNT, CHUNKS, THREADS, ACQUIRE, RELEASE = range(7)
+PENDING, FAILURE = LINE, LINE + 1
+QUIT = 2 * LINE
+FIRST_THREAD = 3 * LINE
+UNCLAIMED, ASLEEP, LOCK = range(3)
+
+SPINS_BEFORE_SLEEP = 30_000  # about half a millisecond: longer than the gap between two steps or two invokes
+SPINS_BEFORE_YIELD = 2_000
+
+
+def _help(shared: Array, worker: int) -> None:
+    """Run chunks of the current job: this thread's own, so that its cache stays warm, and then the others'."""
+    threads = shared[THREADS]
+    for turn in range(threads):
+        owner = (worker + turn) % threads
+        counter = FIRST_THREAD + owner * LINE + UNCLAIMED
+        while (unclaimed := atomics.load(shared, counter)) > 0:
+            if atomics.replace(shared, counter, unclaimed, unclaimed - 1):
+                # The job cannot change before this chunk is reported done.
+                count, chunks = shared[COUNT], shared[CHUNKS] * threads
+                chunk = (owner + 1) * shared[CHUNKS] - unclaimed
+                start, stop = count * chunk // chunks, count * (chunk + 1) // chunks
+                if start < stop and (failure := atomics.call(shared[FUNCTION], shared[BLOCK], start, stop, worker)):
+                    atomics.publish(shared, FAILURE, failure)
+                atomics.add(shared, PENDING, -1)
+
+
+def _wake(shared: Array) -> None:
+    for worker in range(1, shared[THREADS]):
+        at = FIRST_THREAD + worker * LINE
+        if atomics.load(shared, at + ASLEEP) and atomics.replace(shared, at + ASLEEP, 1, 0):
+            atomics.call(shared[RELEASE], shared[at + LOCK])
+
+
+def _split(shared: Array, step: Array) -> int:
+    shared[FUNCTION], shared[BLOCK], shared[COUNT], shared[CHUNKS] = step[1], step[2], step[3], step[4]
+    shared[PENDING], shared[FAILURE] = step[4] * shared[THREADS], 0
+    for worker in range(shared[THREADS]):
+        atomics.publish(shared, FIRST_THREAD + worker * LINE + UNCLAIMED, step[4])
+    _wake(shared)
+    _help(shared, 0)
+    spins = 0
+    while atomics.load(shared, PENDING):
+        atomics.pause()
+        spins += 1
+        if spins > SPINS_BEFORE_YIELD:  # the worker may be waiting for this core
+            atomics.yield_core()
+    failure: int = shared[FAILURE]
+    return failure
+
+
+@kernel
+def run_steps(span: Part, steps: Array, shared: Array, outcome: Array) -> None:
+    """Run at most `span.stop` steps from `span.start`; leave the next step's index and any failure in `outcome`."""
+    at, failure = span.start, 0
+    for _ in range(span.stop):
+        step = simd.window(steps, at * STEP_WORDS, STEP_WORDS)
+        kind = step[0]
+        if kind == CALL:
+            failure = atomics.call(step[1], step[2], 0, step[3], 0)
+        elif kind == SPLIT_CALL:
+            failure = _split(shared, step)
+        elif kind == RETURN:
+            break
+        elif kind == JUMP or atomics.byte_at(step[2]) == 0:
+            at = step[1]
+            continue
+        if failure:
+            break
+        at += 1
+    outcome[0], outcome[1] = at, failure
+
+
+@kernel
+def serve(shared: Array, worker: int) -> None:
+    """A worker's life. One that sleeps through a job costs nothing, since the others take its chunks."""
+    at = FIRST_THREAD + worker * LINE
+    spins = 0
+    while not atomics.load(shared, QUIT):
+        if atomics.load(shared, at + UNCLAIMED):
+            _help(shared, worker)
+            spins = 0
+        elif spins < SPINS_BEFORE_SLEEP:
+            atomics.pause()
+            spins += 1
+            if spins % SPINS_BEFORE_YIELD == 0:
+                atomics.yield_core()
+        else:
+            atomics.add(shared, at + ASLEEP, 1)
+            if not atomics.load(shared, QUIT):
+                atomics.call(shared[ACQUIRE], shared[at + LOCK], 1)
+            spins = 0
+
+
+@kernel
+def dismiss(shared: Array) -> None:
+    atomics.add(shared, QUIT, 1)
+    _wake(shared)

@@ -1,0 +1,87 @@
+"""Worker threads. They live in native code, without the GIL, and sleep on a lock when there is no work."""
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Callable
+
+import numpy as np
+
+from litejit.jit import native_loop
+from litejit.jit.memory import padded_zeros
+from litejit.jit.native_loop import ACQUIRE, FIRST_THREAD, LINE, LOCK, RELEASE, THREADS
+
+# Python's own locks can be released by any thread without the GIL, on every platform.
+_allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
+_acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+
+MAX_THREADS = 256
+
+
+def _address(function: object) -> int | None:
+    return ctypes.cast(function, ctypes.c_void_p).value  # type: ignore[arg-type]
+
+
+class Workers:
+    """The calling thread and `count - 1` others, which start when a plan first has work to share."""
+
+    def __init__(self, count: int) -> None:
+        self.count = min(count, MAX_THREADS)
+        self.shared = padded_zeros(FIRST_THREAD + self.count * LINE, np.int64)
+        self.running = False
+        self._stop: weakref.finalize[..., Workers] | None = None
+        _all.add(self)
+
+    def start(self) -> None:
+        shared = self.shared
+        shared[:] = 0
+        shared[THREADS] = self.count
+        shared[ACQUIRE] = _address(_acquire_lock)
+        shared[RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
+        locks = [_allocate_lock() for _ in range(1, self.count)]
+        threads = []
+        for worker, lock in enumerate(locks, 1):
+            _acquire_lock(lock, 1)
+            shared[FIRST_THREAD + worker * LINE + LOCK] = lock
+            threads.append(
+                threading.Thread(target=native_loop.serve.bound(shared, worker), name="litejit", daemon=True)
+            )
+        # The finalizer may run inside a garbage collection or at exit, where it must not compile.
+        self._stop = weakref.finalize(self, _stop, native_loop.dismiss.bound(shared), threads, locks)
+        for thread in threads:
+            thread.start()
+        self.running = True
+
+    def close(self) -> None:
+        if self._stop:
+            self._stop()
+        self.running = False
+
+    def _forget_threads(self) -> None:
+        if self._stop:
+            self._stop.detach()
+        self.running = False
+
+
+def _stop(dismiss: Callable[[], None], threads: list[threading.Thread], locks: list[int]) -> None:
+    dismiss()
+    for thread in threads:
+        if thread.is_alive() and thread is not threading.current_thread():
+            thread.join()
+    for lock in locks:
+        _free_lock(lock)
+
+
+_all: weakref.WeakSet[Workers] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for workers in _all:
+        workers._forget_threads()
+
+
+os.register_at_fork(after_in_child=_after_fork)
