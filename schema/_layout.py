@@ -80,7 +80,7 @@ TABLES = {
     " sparsity:SparsityParameters shape_signature:[i32] has_rank:bool - external_buffer:u32",
     "QuantizationParameters": "- - scale:array[f32] zero_point:array[i64] details_type:u8 details:union"
     " quantized_dimension:i32",
-    "BlockwiseQuantization": "scales:i32 zero_points:i32 block_size:i32",
+    "BlockwiseQuantization": "scales:i32 zero_points:i32 block_size:i32 block_shape:[i32]",
     "SparsityParameters": "traversal_order:[i32] block_map:[i32] dim_metadata:[DimensionMetadata]",
     "DimensionMetadata": "format:i8 dense_size:i32 array_segments_type:u8 array_segments:union"
     " array_indices_type:u8 array_indices:union",
@@ -115,7 +115,8 @@ _OPTIONS = (
         1,
         8,
         "FULLY_CONNECTED",
-        f"{_ACTIVATION} weights_format:WeightsFormat keep_num_dims:bool {_ASYMMETRIC} quantized_bias_type:TensorType",
+        f"{_ACTIVATION} weights_format:WeightsFormat keep_num_dims:bool {_ASYMMETRIC} quantized_bias_type:TensorType"
+        " quant_spec:bytes",
     ),
     (1, 9, "SOFTMAX", "beta:f32"),
     (1, 10, "CONCATENATION", f"axis:i32 {_ACTIVATION}"),

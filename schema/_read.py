@@ -118,6 +118,8 @@ class _Reader:
             if table["details"] is None:
                 raise ValueError("its blockwise quantization has no details")
             details = self._decoder.table("BlockwiseQuantization", table["details"])
+            if details["block_shape"]:
+                raise ValueError("blockwise quantization with a block shape is not supported")
             block = Blockwise(details["scales"], details["zero_points"], details["block_size"])
             return Quantization(_NO_SCALES, _NO_ZERO_POINTS, axis, block)
         scales, zero_points = table["scale"], table["zero_point"]

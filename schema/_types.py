@@ -24,7 +24,8 @@ def dtype_of(type_name: str) -> np.dtype[Any]:
     if type_name in _ML_DTYPES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, type_name.lower()))
+        scalar: type[np.generic] = getattr(ml_dtypes, type_name.lower())
+        return np.dtype(scalar)
     return np.dtype(_HELD_AS.get(type_name, type_name.lower()))
 
 

@@ -37,8 +37,8 @@ def unpack(type_name: str, data: Array, count: int) -> Array:
     data = data[: stored_bytes(type_name, count)]
     if bits := PACKED_BITS.get(type_name):
         # Moving a field to the top of its byte and back extends its sign.
-        raised = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        return (raised.view(dtype) >> (8 - bits)).reshape(-1)[:count]
+        raised: Array = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+        return np.asarray(raised.view(dtype) >> (8 - bits)).reshape(-1)[:count]
     if type_name == "BOOL" and data.max(initial=0) > 1:
         return data.astype(bool)
     values = data.view(dtype)
