@@ -1,1 +1,39 @@
-"""A .tflite interpreter with Numba kernels."""
+"""A .tflite interpreter with Numba kernels.
+
+The public API is what `litejit`, `litejit.interpreter`, `litejit.models`, `litejit.random` and `litejit.testing` list
+in `__all__`, without names that begin with an underscore. Every other module is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from litejit.interpreter import Interpreter as Interpreter
+    from litejit.interpreter import OpResolverType as OpResolverType
+    from litejit.jit import kernel as kernel
+    from litejit.opkit import Node as Node
+    from litejit.opkit import Op as Op
+    from litejit.opkit import OpError as OpError
+    from litejit.opkit import custom_op as custom_op
+
+# Loaded on first use, so that importing one layer does not import them all.
+_HOMES = {
+    "Interpreter": "litejit.interpreter",
+    "Node": "litejit.opkit",
+    "Op": "litejit.opkit",
+    "OpError": "litejit.opkit",
+    "OpResolverType": "litejit.interpreter",
+    "custom_op": "litejit.opkit",
+    "kernel": "litejit.jit",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'litejit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

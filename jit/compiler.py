@@ -15,8 +15,8 @@ from numba.np import numpy_support
 from litejit.jit import cpu
 from litejit.jit.arguments import PART, ArrayKind, Kind, Part, TupleKind, describe
 from litejit.jit.cache import ObjectCode
-from litejit.jit.fingerprint import Fingerprint
 from litejit.jit.compiled import Kernel, KernelTypeError
+from litejit.jit.fingerprint import Fingerprint
 from litejit.jit.loader import ENTRY
 from litejit.jit.numba_bridge import TARGET, TYPING, callable_type, make_array, make_tuple
 

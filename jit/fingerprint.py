@@ -14,11 +14,12 @@ import numpy as np
 
 # These are covered by the cache's own key, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
+_VECTOR_LAYER = {f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics")}
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
 
 
 def _is_library(module: str | None) -> bool:
-    if module is None or not (module.partition(".")[0] in _LIBRARIES or module.startswith("litejit.jit.")):
+    if module is None or not (module.partition(".")[0] in _LIBRARIES or module in _VECTOR_LAYER):
         return False
     # A user's own `signal.py` or `code.py` shares a name with the standard library.
     path = getattr(sys.modules.get(module), "__file__", None)

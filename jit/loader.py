@@ -43,8 +43,8 @@ def link(key: str, code: ObjectCode) -> int:
         if not hasattr(ctypes.pythonapi, name):
             # Some maths functions live in Numba's own C helpers, which it registers as it sets up its compiler.
             importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
-            if address := llvm.address_of_symbol(name):
-                library.import_symbol(name, address)
+            if symbol := llvm.address_of_symbol(name):
+                library.import_symbol(name, symbol)
     tracker = library.link(_linker(), key)
     tracker.detach()
     address: int = tracker[ENTRY]

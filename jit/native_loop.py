@@ -27,13 +27,17 @@ def _help(shared: Array, worker: int) -> None:
     for turn in range(threads):
         owner = (worker + turn) % threads
         counter = FIRST_THREAD + owner * LINE + UNCLAIMED
-        while (unclaimed := atomics.load(shared, counter)) > 0:
+        while True:
+            unclaimed = atomics.load(shared, counter)
+            if unclaimed == 0:
+                break
             if atomics.replace(shared, counter, unclaimed, unclaimed - 1):
                 # The job cannot change before this chunk is reported done.
                 count, chunks = shared[COUNT], shared[CHUNKS] * threads
                 chunk = (owner + 1) * shared[CHUNKS] - unclaimed
                 start, stop = count * chunk // chunks, count * (chunk + 1) // chunks
-                if start < stop and (failure := atomics.call(shared[FUNCTION], shared[BLOCK], start, stop, worker)):
+                failure = atomics.call(shared[FUNCTION], shared[BLOCK], start, stop, worker) if start < stop else 0
+                if failure:
                     atomics.publish(shared, FAILURE, failure)
                 atomics.add(shared, PENDING, -1)
 

@@ -60,7 +60,8 @@ def _to_trace(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 def make_array(context: Any, builder: Any, kind: Any, pointer: Any, shape: list[Any]) -> Any:
     array = context.make_array(kind)(context, builder)
     itemsize = ir.IntType(64)(numpy_support.as_dtype(kind.dtype).itemsize)
-    strides, stride = [], itemsize
+    strides: list[Any] = []
+    stride = itemsize
     for size in reversed(shape):
         strides.insert(0, stride)
         stride = builder.mul(stride, size)
@@ -133,7 +134,6 @@ def callable_type(
     return types.Function(type(getattr(function, "__name__", "function"), (AbstractTemplate,), members))
 
 
-@typeof_impl.register(Inline)
 def _typeof_inline(inlined: Inline, _: Any) -> Any:
     known = vars(inlined)
     if "numba_type" not in known:
@@ -181,4 +181,5 @@ def _register_operators() -> None:
         _register_operator(template_key, function, len(inspect.signature(function).parameters))
 
 
+typeof_impl.register(Inline)(_typeof_inline)
 _register_operators()

@@ -104,7 +104,7 @@ class Program:
         self._loop = Call(None, native_loop.run_steps, (table, self._workers.shared, outcome), count=0)
         self._loop_block = np.array(resolve(self._loop.words), np.int64)
         self._loop_address = address_of(self._loop_block)
-        self._enter = loader.Entry(_addresses([self._loop], False).popitem()[1])
+        self._enter = loader.Entry(native_loop.run_steps.address(self._loop.signature))
         self._outcome = outcome.data
         # Arguments that are already C values halve the cost of the usual call.
         self._enter_at_start = ctypes.CFUNCTYPE(None)(ctypes.cast(self._enter, ctypes.c_void_p).value or 0)

@@ -166,8 +166,7 @@ def bitcast(value: Vector, dtype: DTypeLike) -> Vector:
 @inline
 def saturate(value: Vector, dtype: DTypeLike) -> Vector:
     """Convert to an integer type, clamping to its range. Floats truncate, and NaN gives 0."""
-    dtype = np.dtype(dtype)
-    limits = np.iinfo(dtype)
+    limits = np.iinfo(np.dtype(dtype).name)
     if value.dtype.kind != "f":
         own = np.iinfo(value.dtype)
         return clamp(value, builtins.max(limits.min, own.min), builtins.min(limits.max, own.max)).astype(dtype)

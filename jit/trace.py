@@ -89,7 +89,7 @@ def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str = "") -> Any:
         name = {"f": on_floats, "i": on_signed}.get(left.dtype.kind, on_unsigned or on_signed)
         if not name:
             raise TypeError(f"this operator does not take {left.dtype} values")
-        return left.like(getattr(builder(), name)(left.ir, right.ir))
+        return Value(getattr(builder(), name)(left.ir, right.ir), left.dtype, left.lanes)
 
     return apply, lambda right, left: apply(left, right)
 

@@ -1,0 +1,223 @@
+"""One subgraph at run time: its tensors and nodes, prepared in stages.
+
+A stage is a run of nodes whose shapes are all known at once. Most graphs are one stage. A new one begins where a
+shape depends on data; it is prepared during the invoke, and kept until that data or an earlier shape changes.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from litejit import schema
+from litejit.interpreter._layout import Layout
+from litejit.interpreter._prepare import prepare
+from litejit.interpreter._rewrites import rewrite
+from litejit.jit import Array
+from litejit.jit.program import Program, StepError
+from litejit.jit.workers import Workers
+from litejit.opkit import Node, Tensor
+from litejit.opkit.errors import ValueNeeded, node_error
+from litejit.opkit.node import Inlined, Settings
+from litejit.opkit.slot import Slot
+
+
+@dataclass
+class Stage:
+    end: int  # the node after its last
+    layout: Layout
+    program: Program
+    guards: list[tuple[Array, object]]  # data that its shapes came from, and what that held
+
+
+def _contents(array: Array) -> object:
+    return array.ravel().tolist() if array.dtype.hasobject else array.tobytes()
+
+
+class Graph:
+    def __init__(self, index: int, spec: schema.Subgraph, settings: Settings, workers: Workers) -> None:
+        self.index, self.spec, self.settings, self.limits, self._workers = (
+            index,
+            spec,
+            settings,
+            settings.limits,
+            workers,
+        )
+        self.slots = [Slot(at, tensor, self) for at, tensor in enumerate(spec.tensors)]
+        self.inputs = [self.slots[at] for at in spec.inputs]
+        self.outputs = [self.slots[at] for at in spec.outputs]
+        self.variables = [slot for slot in self.slots if slot.spec.is_variable]
+        self.nodes: list[Node] = []
+        self.stages: list[Stage] = []  # empty until it is allocated
+        self._producer = {at: number for number, node in enumerate(spec.operators) for at in node.outputs}
+        self._last_reader = {at: number for number, node in enumerate(spec.operators) for at in node.inputs}
+        self._last_reader.update(dict.fromkeys(spec.outputs, len(spec.operators)))
+        for slot in self.slots:
+            # An empty constant has no buffer in the file.
+            if 0 in slot.shape and slot.index not in self._producer and slot not in self.inputs + self.variables:
+                slot.is_constant = True
+        self._running: int | None = None  # the stage that an invoke has reached
+        self._stage_start = self._preparing = 0
+        self._guards: list[tuple[Array, object]] = []
+        self._inputs_are_shared = False
+
+    # What tensors ask of their graph
+
+    def value_for_prepare(self, slot: Slot) -> Array:
+        written_earlier = self._producer.get(slot.index, -1) < self._stage_start
+        if self._running is None or not written_earlier or (slot.is_mutable and self._preparing > self._stage_start):
+            raise ValueNeeded
+        if not slot.is_placed:
+            raise ValueError(f"{slot.spec.name!r} has no data")
+        self._guards.append((slot.array, _contents(slot.array)))
+        return slot.array.copy()
+
+    def dynamic_shape_changed(self) -> None:
+        if self._running is not None and self._running < len(self.stages):
+            del self.stages[self._running + 1 :]
+
+    # Preparing
+
+    def resize_input(self, slot: Slot, shape: tuple[int, ...]) -> None:
+        if shape != slot.shape:
+            slot.shape = shape
+            slot.release()
+            self.stages.clear()
+
+    def allocate(self) -> None:
+        if self.stages:
+            return
+        for slot in self.outputs:
+            slot.exposed = True
+        self._forget_results()
+        for slot in self.inputs:
+            if not slot.is_placed:
+                try:
+                    slot.shape = slot.checked_shape(slot.shape)
+                except ValueError as error:
+                    raise RuntimeError(f"input {error}") from None
+                slot.allocate()
+        self.stages.append(self._prepare_stage(0))
+
+    def _forget_results(self) -> None:
+        for slot in self.slots:
+            if slot.spec.is_variable:
+                if not slot.is_placed:
+                    slot.allocate()
+                    reset_variable(slot)
+            elif slot.index in self._producer and slot.index not in self.spec.inputs:
+                slot.clear()
+
+    def _prepare_nodes(self, start: int) -> int:
+        """Prepare from `start` for as long as shapes are known, and return where that ends."""
+        self._stage_start, self._guards = start, []
+        for at in range(start, len(self.nodes)):
+            node, self._preparing = self.nodes[at], at
+            try:
+                prepare(node, self._workers)
+            except ValueNeeded:
+                node._unbind()
+                return at
+            if any(output._slot.is_dynamic for output in node.outputs):
+                return at + 1
+        return len(self.nodes)
+
+    def _rewrite(self, start: int, end: int) -> list[Slot]:
+        """Return the tensors that must outlive these nodes."""
+        nodes = self.nodes[start:end]
+        slots = [output._slot for node in nodes for output in node.outputs]
+        if self.settings.preserve:
+            return slots
+        kept = [slot for slot in slots if self._last_reader.get(slot.index, -1) >= end]
+        rewrite(nodes, set(kept))
+        return kept
+
+    def _prepare_stage(self, start: int) -> Stage:
+        end = self._prepare_nodes(start)
+        kept = self._rewrite(start, end)
+        steps = [step for node in self.nodes[start:end] for step in node._steps]
+        planned = [slot for slot in kept if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]
+        layout = Layout(steps, [slot.view.block for slot in planned], self.settings)
+        try:
+            return Stage(end, layout, Program(steps, self._workers, self.settings.checked), self._guards)
+        except StepError as failure:
+            raise _step_error(failure, "prepare") from failure.__cause__
+
+    # Running
+
+    def invoke(self, run: Callable[[Program, float | None], None] = Program.run) -> None:
+        stages, count, deadline = self.stages, len(self.nodes), self.settings.deadline
+        self._running = at = 0
+        try:
+            stage = stages[0]
+            run(stage.program, deadline)
+            while stage.end < count:
+                for output in self.nodes[stage.end - 1].outputs if stage.end else ():
+                    if output._slot.is_dynamic and not output._slot.has_memory:
+                        output.resize(output.shape)  # its op left it alone
+                self._running = at = at + 1
+                if at == len(stages) or any(_contents(array) != held for array, held in stages[at].guards):
+                    del stages[at:]
+                    stages.append(self._prepare_stage(stage.end))
+                stage = stages[at]
+                run(stage.program, deadline)
+        except StepError as failure:
+            error = _step_error(failure, "invoke")
+            raise error from error.__cause__
+        finally:
+            self._running = None
+
+    # Being called by a control-flow node
+
+    def _check_arguments(self, arguments: Sequence[Tensor | Array]) -> None:
+        expected, given = ([str(each.dtype) for each in side] for side in (self.inputs, arguments))
+        if expected != given:
+            raise ValueError(f"subgraph {self.index} takes ({', '.join(expected)}) and is given ({', '.join(given)})")
+
+    def inline(self, inputs: Sequence[Tensor]) -> Inlined | None:
+        self._check_arguments(inputs)
+        self.stages.clear()
+        self._inputs_are_shared = True
+        for slot in self.outputs:
+            slot.exposed = False
+        for slot, tensor in zip(self.inputs, inputs):
+            slot.share(tensor._slot)
+        self._forget_results()
+        if self._prepare_nodes(0) < len(self.nodes) or any(slot.is_dynamic for slot in self.slots):
+            return None
+        self._rewrite(0, len(self.nodes))
+        return Inlined([Tensor(slot) for slot in self.outputs], [step for node in self.nodes for step in node._steps])
+
+    def call(self, inputs: Sequence[Tensor | Array]) -> list[Array]:
+        if not self.stages:
+            self._check_arguments(inputs)
+        arrays = [argument.data if isinstance(argument, Tensor) else argument for argument in inputs]
+        for slot, argument, array in zip(self.inputs, inputs, arrays):
+            if isinstance(argument, Tensor) and argument.is_constant:
+                if not slot.is_constant or slot.array is not array:
+                    slot.set_constant(array)
+                    self.stages.clear()
+            elif self._inputs_are_shared or slot.is_constant or slot.shape != array.shape:
+                slot.clear()
+                slot.shape = array.shape
+                self.stages.clear()
+        self._inputs_are_shared = False
+        self.allocate()
+        for slot, array in zip(self.inputs, arrays):
+            if not slot.is_constant:
+                slot.array[...] = array
+        self.invoke()
+        return [slot.array for slot in self.outputs]
+
+
+def _step_error(failure: StepError, phase: str) -> BaseException:
+    return node_error(repr(failure.step.owner), phase, failure.__cause__ or failure)
+
+
+def reset_variable(slot: Slot) -> None:
+    """Zero a variable as LiteRT does: int8 goes to its zero point, but uint8 does not."""
+    quantization = slot.spec.quantization
+    if slot.dtype == np.int8 and quantization is not None and quantization.zero_points.size == 1:
+        slot.array[...] = quantization.zero_points[0].astype(np.int8)
+    elif not slot.dtype.hasobject:
+        slot.array[...] = 0

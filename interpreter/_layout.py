@@ -1,0 +1,80 @@
+"""Gives a place to all the memory that a list of steps touches."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from litejit.interpreter import _arena
+from litejit.interpreter._arena import Request
+from litejit.jit.memory import Block, address_of, padded_zeros
+from litejit.jit.steps import Jump, Label, Step
+from litejit.opkit.node import Settings
+
+
+def _lifetimes(steps: Sequence[Step], kept: Iterable[Block]) -> dict[Block, list[int]]:
+    """The first and last step that need each unplaced block."""
+    lifetimes: dict[Block, list[int]] = {}
+    labels: dict[Label, int] = {}
+    for at, step in enumerate(steps):
+        for view in step.views:
+            if view.block.bytes is None:
+                lifetimes.setdefault(view.block, [at, at])[1] = at
+        if isinstance(step, Label):
+            labels[step] = at
+        elif isinstance(step, Jump) and step.label in labels:
+            # What enters a loop must survive every pass through it.
+            top = labels[step.label]
+            for view in (view for inner in steps[top:at] for view in inner.views):
+                if view.block in lifetimes and lifetimes[view.block][0] < top:
+                    lifetimes[view.block][1] = at
+    for block in kept:
+        if block.bytes is None:
+            lifetimes.setdefault(block, [0, 0])[1] = len(steps)
+    return lifetimes
+
+
+def _dying_input(block: Block, lifetimes: dict[Block, list[int]], steps: Sequence[Step]) -> Block | None:
+    first = lifetimes[block][0]
+    for other in block.overwrites:
+        dies_here = other in lifetimes and lifetimes[other][0] < lifetimes[other][1] == first
+        if dies_here and all(view.nbytes == other.nbytes for view in steps[first].views if view.block is other):
+            return other
+    return None
+
+
+class Layout:
+    """One arena. Blocks in `kept` outlive the steps."""
+
+    def __init__(self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings) -> None:
+        self._lifetimes = lifetimes = _lifetimes(steps, kept)
+        self.requests: list[Request] = []
+        self._request_of: dict[Block, int] = {}
+        for block, (first, last) in lifetimes.items():
+            if other := _dying_input(block, lifetimes, steps):
+                index = self._request_of[block] = self._request_of[other]
+                self.requests[index] = self.requests[index]._replace(last=last)
+            else:
+                self._request_of[block] = len(self.requests)
+                self.requests.append(Request(block.nbytes, first, last))
+        self.offsets, self.size = _arena.plan(self.requests)
+        if self.size > (limit := settings.limits.arena_bytes):
+            raise RuntimeError(
+                f"the model needs an arena of {self.size} bytes, over the limit `arena_bytes` of {limit}"
+            )
+        arena = padded_zeros(self.size, np.uint8)
+        address = address_of(arena)
+        for block, index in self._request_of.items():
+            offset = self.offsets[index]
+            block.place(arena[offset : offset + block.nbytes], address + offset)
+
+    def is_reused(self, block: Block) -> bool:
+        """Whether a later step writes over the block."""
+        if block not in self._lifetimes:
+            return False
+        last = self._lifetimes[block][1]
+        return any(
+            other is not block
+            and first >= last
+            and max(other.address, block.address) < min(other.address + other.nbytes, block.address + block.nbytes)
+            for other, (first, _) in self._lifetimes.items()
+        )

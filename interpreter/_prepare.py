@@ -1,0 +1,57 @@
+"""Prepares one node, and runs it there and then if its result is constant."""
+
+import contextlib
+
+import numpy as np
+
+from litejit.jit import padded_zeros
+from litejit.jit.program import Program, StepError
+from litejit.jit.workers import Workers
+from litejit.opkit import Node
+from litejit.opkit.errors import node_error
+from litejit.opkit.node import same_arrays
+
+# A fold keeps its result for good, so one that blows a few bytes up to many is left to the arena.
+_FREE_GROWTH = 1 << 20
+_MOST_GROWTH = 16
+
+
+def prepare(node: Node, workers: Workers) -> None:
+    node._unbind()
+    for output in node.outputs:
+        if not output.is_variable and output._slot.index not in node._spec.inputs:
+            output._slot.clear()
+    inputs = [tensor for tensor in node.inputs if tensor is not None]
+    foldable = node._op.pure and all(tensor.is_constant for tensor in inputs)
+    try:
+        constants = [tensor.value for tensor in inputs] if foldable else []
+        if foldable and node._folded and same_arrays(node._folded[0], constants):
+            for output, values in zip(node.outputs, node._folded[1]):
+                output._slot.set_constant(values)
+            return
+        node._op.prepare(node)
+        node._finish_binding()
+        if foldable and node._steps:
+            _fold(node, sum(array.nbytes for array in constants), workers)
+    except Exception as error:
+        raise node_error(repr(node), "prepare", error)  # noqa: B904 (it sets the cause)
+    if foldable and all(output.is_constant for output in node.outputs):
+        node._folded = constants, [output.value for output in node.outputs]
+
+
+def _fold(node: Node, input_bytes: int, workers: Workers) -> None:
+    blocks = {view.block for step in node._steps for view in step.views if view.block.bytes is None}
+    too_large = sum(block.nbytes for block in blocks) > max(_FREE_GROWTH, _MOST_GROWTH * input_bytes)
+    if too_large or any(output.is_variable for output in node.outputs):
+        return
+    for block in blocks:
+        block.place(padded_zeros(block.nbytes, np.uint8))
+    # A node that fails is left for the invoke, which may never reach it.
+    with contextlib.suppress(StepError):
+        Program(node._steps, workers, node._settings.checked).run()
+        for output in node.outputs:
+            if not output._slot.is_placed:
+                output._slot.allocate()
+            output.set_constant(output._slot.array)
+            output._slot.is_dynamic = False
+        node._unbind()

@@ -1,0 +1,10 @@
+"""Graph rewrites: prepared nodes hand their work to a neighbour that can do it on the way."""
+
+from collections.abc import Collection, Sequence
+
+from litejit.opkit import Node
+from litejit.opkit.slot import Slot
+
+
+def rewrite(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
+    """`kept` holds the tensors that something beyond these nodes reads."""
