@@ -46,3 +46,9 @@ def definition_of(authored: Any) -> Definition:
     if definition is None:
         raise TypeError(f"{authored!r} is not an op; decorate it with @custom_op(name)")
     return definition
+
+
+def ops_in(module: Any) -> list[Definition]:
+    """A module's `OPS` or, without that list, every op in it."""
+    found = [item for item in vars(module).values() if "_litejit_op" in getattr(item, "__dict__", ())]
+    return [definition_of(item) for item in getattr(module, "OPS", found)]
