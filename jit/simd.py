@@ -87,16 +87,17 @@ def store(array: ArrayRef, at: Vector, value: Vector) -> None:
 @inline
 def store_first(array: ArrayRef, at: Vector, value: Vector, count: Vector) -> None:
     """Store the first `count` lanes; `count` may be below 0 or above the lane count."""
-    count = as_value(count).astype(INT64)
-    array.check(at, minimum(count, value.lanes), writing=True)
-    with builder().if_else((count >= value.lanes).ir, likely=True) as (whole, partial):
+    with builder().if_else((as_value(count).astype(INT64) >= value.lanes).ir, likely=True) as (whole, partial):
         with whole:
-            array.write(at, value)
+            store(array, at, value)
         with partial:
-            _store_partial(array, as_value(at).astype(INT64), value, count)
+            store_partial(array, at, value, count)
 
 
-def _store_partial(array: ArrayRef, at: Vector, value: Vector, count: Vector) -> None:
+def store_partial(array: ArrayRef, at: Vector, value: Vector, count: Vector) -> None:
+    """`store_first` for a count that is known to be below the lane count."""
+    at, count = as_value(at).astype(INT64), as_value(count).astype(INT64)
+    array.check(at, count, writing=True)
     if cpu.AVX512:
         stored = array.storable(value)
         name = f"llvm.masked.store.{mangled(stored.dtype, stored.lanes)}.p0"
@@ -148,6 +149,14 @@ def window(array: ArrayRef, start: Vector, count: Vector) -> Any:
     array.check(start, count, writing=False)
     size = as_value(count).astype(INT64)
     return ArrayRef(array.pointer_at(start, ir_type(array.stored_dtype)), array.dtype, (size,), size, array.writable)
+
+
+@inline
+def either(condition: Vector, if_true: ArrayRef, if_false: ArrayRef) -> Any:
+    """One of two flat arrays of a type, to read from."""
+    pointers = (array.pointer_at(0, ir_type(array.stored_dtype)) for array in (if_true, if_false))
+    size = where(condition, if_true.size, if_false.size)
+    return ArrayRef(builder().select(condition.ir, *pointers), if_true.dtype, (size,), size, False)
 
 
 # Conversions
@@ -427,7 +436,9 @@ def _feed(phis: list[Value], leaves: list[Value], block: Any) -> None:
         phi.ir.add_incoming(leaf.ir, block)
 
 
-def loop(start: Vector, stop: Vector, step: Vector, body: Callable[..., Any], carry: Any = None) -> Any:
+def loop(
+    start: Vector, stop: Vector, step: Vector, body: Callable[..., Any], carry: Any = None, at_least_once: bool = False
+) -> Any:
     """A run-time `for` over a rising range: `body(i)`, or `carry = body(i, carry)` on nested lists of values.
 
     LLVM neither unrolls nor vectorises it.
@@ -439,10 +450,17 @@ def loop(start: Vector, stop: Vector, step: Vector, body: Callable[..., Any], ca
     emit.branch(head)
     emit.position_at_end(head)
     (index, current), phis = _phis(state, entry)
-    emit.cbranch((index < stop).ir, inside, done)
+    emit.cbranch(as_value(at_least_once or index < stop).ir, inside, done)
     emit.position_at_end(inside)
     following = body(index) if carry is None else body(index, current)
     _feed(phis, _leaves((index + step, None if carry is None else following)), emit.block)
+    if at_least_once:
+        last = emit.append_basic_block("loop.last")
+        emit.cbranch((index + step < stop).ir, head, last).set_metadata("llvm.loop", _as_written(emit.module))
+        with emit.goto_block(done):
+            emit.unreachable()
+        emit.position_at_end(last)
+        return following
     emit.branch(head).set_metadata("llvm.loop", _as_written(emit.module))
     emit.position_at_end(done)
     return current
