@@ -1,0 +1,59 @@
+"""The stateful ops that exist as builtins, with TensorFlow's rules, and where LiteRT's builtins differ from those."""
+
+from collections.abc import Callable
+from functools import partial
+
+from litejit.builtin_ops.random_checks import BLOCKS_PER_VALUE, FLOATS, sized_classes, sized_output
+from litejit.builtin_ops.random_stream import StatefulRandom
+from litejit.jit import View
+from litejit.kernels.random import fills
+from litejit.kernels.random.multinomial import multinomial
+from litejit.kernels.random.runner import Runner, Stream
+from litejit.opkit import Node, Options, define
+
+
+class FloatFill(StatefulRandom):
+    def __init__(self, sampler: Callable[[Runner, Stream, View], None]) -> None:
+        self.sampler = sampler
+
+    def prepare(self, node: Node) -> None:
+        (shape,) = node.require(1)
+        out = sized_output(node, shape, FLOATS)
+        self.sampler(node, self.stream, out.flat)
+        self.advance(node, self.blocks(node, out))
+
+    def blocks(self, node: Node, out: View) -> int:
+        return BLOCKS_PER_VALUE * out.size
+
+
+class Multinomial(StatefulRandom):
+    def prepare(self, node: Node) -> None:
+        out, logits = sized_classes(node, *node.require(2))
+        multinomial(node, self.stream, out, logits)
+        rows, samples = out.shape
+        self.advance(node, 2 * BLOCKS_PER_VALUE * rows * (-(-samples // 4) * 4))
+
+
+class _Builtin(StatefulRandom):
+    def seeds(self, options: Options) -> tuple[int, int]:
+        """LiteRT keeps the low 32 bits, signed."""
+        seed, seed2 = ((seed + 2**31) % 2**32 - 2**31 for seed in super().seeds(options))
+        return seed, seed2
+
+
+class _BuiltinFill(_Builtin, FloatFill):
+    def blocks(self, node: Node, out: View) -> int:
+        if node.shared.get("advance_like_tensorflow"):
+            return super().blocks(node, out)
+        return -(-out.size // fills.per_block(out.dtype))
+
+
+class _BuiltinMultinomial(_Builtin, Multinomial):
+    pass
+
+
+OPS = [
+    define("RANDOM_UNIFORM", partial(_BuiltinFill, fills.uniform), 1, ", ".join(FLOATS)),
+    define("RANDOM_STANDARD_NORMAL", partial(_BuiltinFill, fills.normal), 1, ", ".join(FLOATS)),
+    define("MULTINOMIAL", _BuiltinMultinomial, 1, ", ".join(FLOATS)),
+]

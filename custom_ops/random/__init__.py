@@ -1,0 +1,1 @@
+"""TensorFlow's random ops, as custom, Flex and legacy nodes."""
