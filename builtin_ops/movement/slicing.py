@@ -1,0 +1,139 @@
+"""Ops that take or replace a box of a tensor. Fed positions stay native as long as the box keeps its size."""
+
+import functools
+from typing import NamedTuple
+
+from litejit.builtin_ops.movement.layout import Layout, Shift, move, take
+from litejit.builtin_ops.movement.operands import ANY, integers, require_integers
+from litejit.kernels.gather import Corner
+from litejit.opkit import Node, Tensor, define
+
+
+class Masks(NamedTuple):
+    """A strided slice's masks: bit `i` is about entry `i` of its begin, end and strides."""
+
+    begin: int = 0
+    end: int = 0
+    ellipsis: int = 0
+    new_axis: int = 0
+    shrink_axis: int = 0
+
+
+def _require_vector(tensor: Tensor, count: int) -> None:
+    require_integers(tensor)
+    tensor.require_shape((count,))
+
+
+def _entries(x: Tensor, count: int, masks: Masks) -> list[tuple[int | None, int | None]]:
+    """Pairs of an input axis (None for a new one) and the entry that slices it (None to keep it whole)."""
+    ellipses = [entry for entry in range(count) if masks.ellipsis >> entry & 1]
+    if len(ellipses) > 1:
+        raise ValueError("it has more than one ellipsis")
+    named = [entry for entry in range(count) if not (masks.ellipsis | masks.new_axis) >> entry & 1]
+    if len(named) > x.ndim:
+        raise ValueError(f"it slices {len(named)} axes of {x!r}")
+    axes = iter(range(x.ndim))
+    entries: list[tuple[int | None, int | None]] = []
+    for entry in range(count):
+        if entry in ellipses:
+            entries += [(next(axes), None) for _ in range(x.ndim - len(named))]
+        else:
+            entries.append((next(axes), entry) if entry in named else (None, None))
+    return entries + [(axis, None) for axis in axes]
+
+
+def strided_slice(
+    node: Node, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, masks: Masks, end_is_offset: bool = False
+) -> None:
+    """Slice as Python does."""
+    for operand in (begin, end, strides):
+        _require_vector(operand, begin.size)
+    if begin.size > 32:
+        raise ValueError(f"{begin!r} has more entries than a mask has bits")
+    steps, whole, values = integers(strides), Layout.dense(x.shape), functools.cache(integers)
+    ranges, shape, corners = [], [], []
+    for axis, entry in _entries(x, begin.size, masks):
+        if axis is None:
+            shape.append(1)
+            continue
+        size = x.shape[axis]
+        kept = range(size)
+        if entry is not None:
+            step, from_edge, to_edge = steps[entry], masks.begin >> entry & 1, masks.end >> entry & 1
+            if step == 0:
+                raise ValueError("a stride is 0")
+            if masks.shrink_axis >> entry & 1:
+                if not size:
+                    raise ValueError(f"cannot take one index of the empty axis {axis} of {x!r}")
+                if not from_edge:
+                    corners.append(Corner(entry, -size, size - 1, size, whole.strides[axis]))
+                ranges.append(kept[::step][:1] if from_edge else range(1))
+                continue
+            if end_is_offset and not (from_edge or to_edge or begin.is_constant):
+                kept = range(0, values(end)[entry], step)
+                corners += _offset_corner(entry, kept, size, whole.strides[axis])
+            else:
+                kept = kept[None if from_edge else values(begin)[entry] :: step]
+                stop = None if to_edge else values(end)[entry] + kept.start * end_is_offset
+                kept = range(kept.start, range(size)[:stop:step].stop, step)
+        ranges.append(kept)
+        shape.append(len(kept))
+    take(node, x, whole.sliced(ranges), node.output, shape, Shift(begin, corners))
+
+
+def _offset_corner(entry: int, kept: range, size: int, stride: int) -> list[Corner]:
+    """The fed starts from which `kept` stays inside the axis."""
+    if not kept:
+        return []
+    if abs(kept[-1]) >= size:
+        raise ValueError(f"a slice of {len(kept)} steps of {kept.step} does not fit an axis of size {size}")
+    return [Corner(entry, max(0, -kept[-1]), size - 1 - max(0, kept[-1]), size, stride)]
+
+
+def slice_box(node: Node) -> None:
+    x, begin, size = node.require(3)
+    for operand in (begin, size):
+        _require_vector(operand, x.ndim)
+    sizes, whole = integers(size), Layout.dense(x.shape)
+    is_fixed = begin.is_constant or -1 in sizes
+    starts = integers(begin) if is_fixed else [0] * x.ndim
+    stops = [full if count == -1 else start + count for start, count, full in zip(starts, sizes, x.shape)]
+    if not all(0 <= start <= stop <= full for start, stop, full in zip(starts, stops, x.shape)):
+        raise ValueError(f"cannot take the sizes {sizes} from {starts} of {x!r}")
+    shift = None if is_fixed else Shift(begin, _corners(whole, sizes))
+    take(node, x, whole.sliced([*map(range, starts, stops)]), node.output, shift=shift)
+
+
+def _corners(whole: Layout, sizes: list[int]) -> list[Corner]:
+    axes = enumerate(zip(whole.shape, sizes, whole.strides))
+    return [Corner(axis, 0, full - size, full, stride) for axis, (full, size, stride) in axes]
+
+
+def dynamic_update_slice(node: Node) -> None:
+    """Starts are clamped, so that the update always fits."""
+    x, update, starts = node.require(3)
+    output, whole = node.output, Layout.dense(x.shape)
+    _require_vector(starts, x.ndim)
+    for tensor in (update, output):
+        tensor.require_dtype(x.dtype)
+    if update.ndim != x.ndim or any(part > full for part, full in zip(update.shape, x.shape)):
+        raise ValueError(f"the update {update!r} does not fit inside {x!r}")
+    if update.shape == x.shape:
+        return node.alias(update, output)
+    output.resize(x.shape)
+    node.copy(x, output)
+    shift = Shift(starts, _corners(whole, list(update.shape)), moves_target=True, clamps=True)
+    move(node, update, Layout.dense(update.shape), output, whole._replace(shape=update.shape), shift)
+
+
+def _strided_slice(node: Node) -> None:
+    x, begin, end, strides = node.require(4)
+    masks = Masks(*(node.options[f"{name}_mask"] for name in Masks._fields))
+    strided_slice(node, x, begin, end, strides, masks, node.options["offset"])
+
+
+OPS = [
+    define("STRIDED_SLICE", _strided_slice, 8, ANY),
+    define("SLICE", slice_box, 8, ANY),
+    define("DYNAMIC_UPDATE_SLICE", dynamic_update_slice, 6, ANY),
+]

@@ -1,0 +1,124 @@
+"""Resource variables: values that outlive an invoke, shared by name among a model's subgraphs."""
+
+import itertools
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from litejit.builtin_ops.movement.operands import ANY, source_bytes, target_bytes
+from litejit.jit import Array, Shape, View, padded_zeros
+from litejit.kernels.strided_copy import BLOCK
+from litejit.kernels.variables import move_variable
+from litejit.opkit import Node, Op, Options, Output, Tensor, define
+
+
+@dataclass(eq=False)
+class _Buffer:
+    number: int
+    array: Array
+
+
+class Variable:
+    """It has a buffer for each shape and type that a node is prepared for, and `holder` says which has the value."""
+
+    def __init__(self) -> None:
+        self.holder = padded_zeros(1, np.int64)
+        self.assigned_shapes: set[Shape] = set()
+        self._buffers: weakref.WeakValueDictionary[Any, _Buffer] = weakref.WeakValueDictionary()
+        self._numbers = itertools.count(1)
+        self._kept: _Buffer | None = None
+
+    @property
+    def current(self) -> _Buffer | None:
+        return next((buffer for buffer in self._buffers.values() if buffer.number == self.holder[0]), None)
+
+    def buffer(self, shape: Shape, dtype: np.dtype[Any]) -> _Buffer:
+        self._kept = self.current  # the caller is about to drop its old buffer, which may have the value
+        if (known := self._buffers.get((shape, dtype))) is None:
+            array = np.full(shape, b"", object) if dtype.hasobject else padded_zeros(shape, dtype)
+            known = self._buffers[shape, dtype] = _Buffer(next(self._numbers), array)
+        return known
+
+    def read(self) -> Array:
+        if (current := self.current) is None:
+            raise ValueError("the variable is read before it is assigned")
+        return current.array
+
+    def write(self, value: Array) -> None:
+        self._kept = buffer = self.buffer(value.shape, value.dtype)
+        buffer.array[...] = value
+        self.holder[0] = buffer.number
+
+
+def set_handle(output: Output, resource: object) -> None:
+    output.require_dtype(object)
+    output.set_constant(np.full(output.shape if output.size == 1 else (), resource, object))
+
+
+def _variable(node: Node, handle: Tensor) -> Variable:
+    variable = handle.value.item() if handle.size == 1 and handle.type == "RESOURCE" else None
+    if not isinstance(variable, Variable):
+        raise ValueError(f"{handle!r} is not the handle of a variable")
+    return variable
+
+
+def _bind_move(node: Node, source: Tensor | View, target: Output | View, variable: Variable, buffer: _Buffer) -> None:
+    raw = target_bytes(target)
+    args = source_bytes(source), raw, variable.holder, buffer.number, isinstance(source, Tensor)
+    node.run_parallel(move_variable, max(1, -(-raw.size // BLOCK)), *args, cycles=raw.size / 16)
+
+
+class VarHandle(Op):
+    def init(self, options: Options) -> None:
+        self.key = Variable, options["container"] or "", options["shared_name"] or ""
+        self.variable: Variable | None = None
+
+    def prepare(self, node: Node) -> None:
+        node.require(0)
+        self.variable = node.shared.setdefault(self.key, Variable())
+        set_handle(node.output, self.variable)
+
+    def get_state(self) -> Mapping[str, Array]:
+        current = self.variable and self.variable.current
+        return {"value": current.array} if current else {}
+
+    def set_state(self, state: Mapping[str, Array]) -> None:
+        if self.variable is not None and "value" in state:
+            self.variable.write(np.asarray(state["value"]))
+        elif self.variable is not None:
+            self.variable.holder[0] = 0
+
+
+class ReadVariable(Op):
+    def prepare(self, node: Node) -> None:
+        self.variable = variable = _variable(node, node.require(1)[0])
+        output = node.output
+        is_open = -1 in (output._slot.spec.shape_signature or ())
+        if output.dtype.hasobject or is_open or variable.assigned_shapes - {output.shape}:
+            return output.set_dynamic()
+        self.buffer = variable.buffer(output.shape, output.dtype)
+        _bind_move(node, View.of(self.buffer.array), output, variable, self.buffer)
+
+    def eval(self, node: Node) -> None:
+        node.output.assign(self.variable.read())
+
+
+class AssignVariable(Op):
+    def prepare(self, node: Node) -> None:
+        handle, value = node.require(2, outputs=0)
+        variable = _variable(node, handle)
+        variable.assigned_shapes.add(value.shape)
+        if value.dtype.hasobject:
+            return node.run_python(lambda: variable.write(value.data))
+        self.buffer = variable.buffer(value.shape, value.dtype)
+        _bind_move(node, value, View.of(self.buffer.array), variable, self.buffer)
+
+
+OPS = [
+    define("VAR_HANDLE", VarHandle, 1),
+    define("READ_VARIABLE", ReadVariable, 1, ANY),
+    define("ASSIGN_VARIABLE", AssignVariable, 1, ANY),
+]
