@@ -76,7 +76,7 @@ class Program:
         self._workers = workers
         self._hosts = [step.function if isinstance(step, Host) else None for step in self.steps]
         self._loops = any(isinstance(s, Jump) and targets[s.label] <= at for at, s in enumerate(self.steps))
-        self._budget = self._end + 1
+        self._budget = 1  # steps between returns, where a loop or a deadline calls for them
         self._shares_work = False
         if not all(self._hosts):
             self._link(targets, checked)
@@ -109,7 +109,7 @@ class Program:
         # Arguments that are already C values halve the cost of the usual call.
         self._enter_at_start = ctypes.CFUNCTYPE(None)(ctypes.cast(self._enter, ctypes.c_void_p).value or 0)
         self._enter_at_start.argtypes = None  # type: ignore[assignment]
-        self._whole = tuple(ctypes.c_void_p.from_param(word) for word in (self._loop_address, 0, self._budget, 0))
+        self._whole = tuple(ctypes.c_void_p.from_param(word) for word in (self._loop_address, 0, self._end + 1, 0))
 
     def _chunks(self, call: Call) -> int:
         threads = self._workers.count
@@ -118,11 +118,13 @@ class Program:
         return max(1, min(_MOST_CHUNKS, int(call.cycles / _CYCLES_PER_CHUNK), call.count or 0) // threads)
 
     def run(self, deadline: float | None = None) -> None:
-        """Run to the end. Past `deadline` on the monotonic clock, a loop raises TimeoutError."""
+        """Run to the end. Past `deadline` on the monotonic clock, it stops between steps with a TimeoutError."""
         if self._shares_work and not self._workers.running:
             self._workers.start()
         at, end, hosts = 0, self._end, self._hosts
         while at < end:
+            if deadline is not None and time.monotonic() > deadline:
+                raise StepError(self.steps[at]) from TimeoutError("the invoke ran past its time limit")
             if host := hosts[at]:
                 try:
                     host()
@@ -130,20 +132,18 @@ class Program:
                     raise StepError(self.steps[at]) from error
                 at += 1
                 continue
-            if self._loops:
-                self._run_for_a_while(at, deadline)
+            if self._loops or deadline is not None:
+                self._run_for_a_while(at)
             elif at:
-                self._enter(self._loop_address, at, self._budget, 0)
+                self._enter(self._loop_address, at, end + 1, 0)
             else:
                 self._enter_at_start(*self._whole)
             at = self._outcome[0]
             if self._outcome[1]:
                 raise StepError(self.steps[at]) from loader.raised_at(self._outcome[1])
 
-    def _run_for_a_while(self, at: int, deadline: float | None) -> None:
+    def _run_for_a_while(self, at: int) -> None:
         start = time.monotonic()
-        if deadline is not None and start > deadline:
-            raise StepError(self.steps[at]) from TimeoutError("the invoke ran past its time limit")
         self._enter(self._loop_address, at, self._budget, 0)
         if time.monotonic() - start > _SECONDS_BETWEEN_RETURNS:
             self._budget = max(1, self._budget // 2)
