@@ -1,7 +1,7 @@
 """A .tflite interpreter with Numba kernels.
 
-The public API is what `litejit`, `litejit.interpreter`, `litejit.models`, `litejit.random` and `litejit.testing` list
-in `__all__`, without names that begin with an underscore. Every other module is private.
+The public API is what `litejit`, `litejit.interpreter`, `litejit.compat`, `litejit.models`, `litejit.random` and
+`litejit.testing` list in `__all__`, without names that begin with an underscore. Every other module is private.
 """
 
 import importlib
@@ -9,22 +9,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from litejit.interpreter import Interpreter as Interpreter
+    from litejit.interpreter import Limits as Limits
     from litejit.interpreter import OpResolverType as OpResolverType
-    from litejit.jit import kernel as kernel
     from litejit.opkit import Node as Node
     from litejit.opkit import Op as Op
     from litejit.opkit import OpError as OpError
+    from litejit.opkit import Options as Options
+    from litejit.opkit import Output as Output
+    from litejit.opkit import Part as Part
+    from litejit.opkit import Tensor as Tensor
     from litejit.opkit import custom_op as custom_op
+    from litejit.opkit import kernel as kernel
+    from litejit.opkit import state_array as state_array
 
 # Loaded on first use, so that importing one layer does not import them all.
 _HOMES = {
     "Interpreter": "litejit.interpreter",
+    "Limits": "litejit.interpreter",
     "Node": "litejit.opkit",
     "Op": "litejit.opkit",
     "OpError": "litejit.opkit",
     "OpResolverType": "litejit.interpreter",
+    "Options": "litejit.opkit",
+    "Output": "litejit.opkit",
+    "Part": "litejit.opkit",
+    "Tensor": "litejit.opkit",
     "custom_op": "litejit.opkit",
-    "kernel": "litejit.jit",
+    "kernel": "litejit.opkit",
+    "state_array": "litejit.opkit",
 }
 __all__ = list(_HOMES)
 

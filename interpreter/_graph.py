@@ -4,8 +4,9 @@ A stage is a run of nodes whose shapes are all known at once. Most graphs are on
 shape depends on data; it is prepared during the invoke, and kept until that data or an earlier shape changes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from litejit.interpreter._prepare import prepare
 from litejit.interpreter._rewrites import rewrite
 from litejit.jit import Array
 from litejit.jit.program import Program, StepError
+from litejit.jit.steps import Call
 from litejit.jit.workers import Workers
 from litejit.opkit import Node, Tensor
 from litejit.opkit.errors import ValueNeeded, node_error
@@ -28,6 +30,7 @@ class Stage:
     layout: Layout
     program: Program
     guards: list[tuple[Array, object]]  # data that its shapes came from, and what that held
+    runs_alone: bool  # an invoke is its program and nothing more
 
 
 def _contents(array: Array) -> object:
@@ -36,36 +39,49 @@ def _contents(array: Array) -> object:
 
 class Graph:
     def __init__(self, index: int, spec: schema.Subgraph, settings: Settings, workers: Workers) -> None:
-        self.index, self.spec, self.settings, self.limits, self._workers = (
-            index,
-            spec,
-            settings,
-            settings.limits,
-            workers,
-        )
+        self.index, self.spec, self.settings, self._workers = index, spec, settings, workers
+        self.limits = settings.limits
+        self.is_entry = False  # the user runs it, and no node does
         self.slots = [Slot(at, tensor, self) for at, tensor in enumerate(spec.tensors)]
         self.inputs = [self.slots[at] for at in spec.inputs]
         self.outputs = [self.slots[at] for at in spec.outputs]
         self.variables = [slot for slot in self.slots if slot.spec.is_variable]
+        self.lasting = {*self.variables}  # tensors that the user can always read
         self.nodes: list[Node] = []
         self.stages: list[Stage] = []  # empty until it is allocated
-        self._producer = {at: number for number, node in enumerate(spec.operators) for at in node.outputs}
+        self.producer = {at: number for number, node in enumerate(spec.operators) for at in node.outputs}
         self._last_reader = {at: number for number, node in enumerate(spec.operators) for at in node.inputs}
         self._last_reader.update(dict.fromkeys(spec.outputs, len(spec.operators)))
+        given = {*self.inputs, *self.variables}
         for slot in self.slots:
             # An empty constant has no buffer in the file.
-            if 0 in slot.shape and slot.index not in self._producer and slot not in self.inputs + self.variables:
+            if 0 in slot.shape and slot.index not in self.producer and slot not in given:
                 slot.is_constant = True
         self._running: int | None = None  # the stage that an invoke has reached
-        self._stage_start = self._preparing = 0
+        self.preparing: int | None = None
+        self._stage_start = 0
         self._guards: list[tuple[Array, object]] = []
         self._inputs_are_shared = False
+
+    def make_entry(self) -> None:
+        self.is_entry = True
+        self.lasting.update(self.inputs, self.outputs)
+
+    def awaits_invoke(self, slot: Slot) -> bool:
+        """Whether only an invoke can give the tensor its shape."""
+        return slot.is_dynamic or (bool(self.stages) and self.producer.get(slot.index, -1) >= self.stages[-1].end)
+
+    def family(self) -> Iterator["Graph"]:
+        """This graph, and all that it calls, directly or not."""
+        yield self
+        for callee in (callee for node in self.nodes for callee in node._callees.values()):
+            yield from cast(Graph, callee).family()
 
     # What tensors ask of their graph
 
     def value_for_prepare(self, slot: Slot) -> Array:
-        written_earlier = self._producer.get(slot.index, -1) < self._stage_start
-        if self._running is None or not written_earlier or (slot.is_mutable and self._preparing > self._stage_start):
+        written_earlier = self.producer.get(slot.index, -1) < self._stage_start
+        if self._running is None or not written_earlier or (slot.is_mutable and self.preparing != self._stage_start):
             raise ValueNeeded
         if not slot.is_placed:
             raise ValueError(f"{slot.spec.name!r} has no data")
@@ -80,8 +96,8 @@ class Graph:
 
     def resize_input(self, slot: Slot, shape: tuple[int, ...]) -> None:
         if shape != slot.shape:
+            slot.clear()
             slot.shape = shape
-            slot.release()
             self.stages.clear()
 
     def allocate(self) -> None:
@@ -89,13 +105,15 @@ class Graph:
             return
         for slot in self.outputs:
             slot.exposed = True
-        self._forget_results()
-        for slot in self.inputs:
+        for slot in (*self.inputs, *self.variables):
             if not slot.is_placed:
                 try:
                     slot.shape = slot.checked_shape(slot.shape)
                 except ValueError as error:
                     raise RuntimeError(f"input {error}") from None
+        self._forget_results()
+        for slot in self.inputs:
+            if not slot.is_placed:
                 slot.allocate()
         self.stages.append(self._prepare_stage(0))
 
@@ -105,19 +123,21 @@ class Graph:
                 if not slot.is_placed:
                     slot.allocate()
                     reset_variable(slot)
-            elif slot.index in self._producer and slot.index not in self.spec.inputs:
+            elif slot.index in self.producer and slot.index not in self.spec.inputs:
                 slot.clear()
 
     def _prepare_nodes(self, start: int) -> int:
         """Prepare from `start` for as long as shapes are known, and return where that ends."""
         self._stage_start, self._guards = start, []
         for at in range(start, len(self.nodes)):
-            node, self._preparing = self.nodes[at], at
+            node, self.preparing = self.nodes[at], at
             try:
                 prepare(node, self._workers)
             except ValueNeeded:
                 node._unbind()
                 return at
+            finally:
+                self.preparing = None
             if any(output._slot.is_dynamic for output in node.outputs):
                 return at + 1
         return len(self.nodes)
@@ -127,7 +147,9 @@ class Graph:
         nodes = self.nodes[start:end]
         slots = [output._slot for node in nodes for output in node.outputs]
         if self.settings.preserve:
-            return slots
+            callees = [cast(Graph, callee) for node in nodes for callee in node._callees.values()]
+            inner = [slot for callee in callees for graph in callee.family() for slot in graph.slots]
+            return slots + [slot for slot in inner if slot.has_memory]
         kept = [slot for slot in slots if self._last_reader.get(slot.index, -1) >= end]
         rewrite(nodes, set(kept))
         return kept
@@ -139,9 +161,10 @@ class Graph:
         planned = [slot for slot in kept if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]
         layout = Layout(steps, [slot.view.block for slot in planned], self.settings)
         try:
-            return Stage(end, layout, Program(steps, self._workers, self.settings.checked), self._guards)
+            program = Program(steps, self._workers, self.settings.checked)
         except StepError as failure:
-            raise _step_error(failure, "prepare") from failure.__cause__
+            raise step_error(failure, "prepare") from failure.__cause__
+        return Stage(end, layout, program, self._guards, end == len(self.nodes) and self.settings.time_limit is None)
 
     # Running
 
@@ -162,7 +185,7 @@ class Graph:
                 stage = stages[at]
                 run(stage.program, deadline)
         except StepError as failure:
-            error = _step_error(failure, "invoke")
+            error = step_error(failure, "invoke")
             raise error from error.__cause__
         finally:
             self._running = None
@@ -210,8 +233,11 @@ class Graph:
         return [slot.array for slot in self.outputs]
 
 
-def _step_error(failure: StepError, phase: str) -> BaseException:
-    return node_error(repr(failure.step.owner), phase, failure.__cause__ or failure)
+def step_error(failure: StepError, phase: str) -> BaseException:
+    step, cause = failure.step, failure.__cause__ or failure
+    if isinstance(step, Call) and isinstance(cause, IndexError):  # a bounds check says nothing of where it is
+        phase += f" of kernel {step.kernel.name}"
+    return node_error(repr(step.owner), phase, cause)
 
 
 def reset_variable(slot: Slot) -> None:

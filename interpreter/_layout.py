@@ -11,7 +11,7 @@ from litejit.jit.steps import Jump, Label, Step
 from litejit.opkit.node import Settings
 
 
-def _lifetimes(steps: Sequence[Step], kept: Iterable[Block]) -> dict[Block, list[int]]:
+def _lifetimes(steps: Sequence[Step], kept: Iterable[Block], preserve: bool) -> dict[Block, list[int]]:
     """The first and last step that need each unplaced block."""
     lifetimes: dict[Block, list[int]] = {}
     labels: dict[Label, int] = {}
@@ -29,7 +29,8 @@ def _lifetimes(steps: Sequence[Step], kept: Iterable[Block]) -> dict[Block, list
                     lifetimes[view.block][1] = at
     for block in kept:
         if block.bytes is None:
-            lifetimes.setdefault(block, [0, 0])[1] = len(steps)
+            # A loop comes back to earlier steps, so a preserved block shares with none of those either.
+            lifetimes[block] = [0 if preserve else lifetimes.get(block, [0])[0], len(steps)]
     return lifetimes
 
 
@@ -46,7 +47,7 @@ class Layout:
     """One arena. Blocks in `kept` outlive the steps."""
 
     def __init__(self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings) -> None:
-        self._lifetimes = lifetimes = _lifetimes(steps, kept)
+        self._lifetimes = lifetimes = _lifetimes(steps, kept, settings.preserve)
         self.requests: list[Request] = []
         self._request_of: dict[Block, int] = {}
         for block, (first, last) in lifetimes.items():

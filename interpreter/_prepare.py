@@ -30,6 +30,7 @@ def prepare(node: Node, workers: Workers) -> None:
                 output._slot.set_constant(values)
             return
         node._op.prepare(node)
+        node._was_prepared = True
         node._finish_binding()
         if foldable and node._steps:
             _fold(node, sum(array.nbytes for array in constants), workers)

@@ -1,14 +1,19 @@
-"""Finds the op for each node: the user's first, then our own."""
+"""Finds the op for each node: the user's first, then our own, then those of installed plugins."""
 
 import functools
 import importlib
 import pkgutil
-from collections.abc import Iterable
+import types
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from litejit import schema
 from litejit.opkit import Definition
-from litejit.opkit.authoring import definition_of
+from litejit.opkit.authoring import definition_of, ops_in
+from litejit.opkit.errors import printable
+
+ENTRY_POINT_GROUP = "litejit.ops"
 
 
 @functools.cache
@@ -20,24 +25,57 @@ def shipped_ops(package_name: str) -> dict[str, Definition]:
     return {op.name: op for module in modules for op in map(definition_of, getattr(module, "OPS", ()))}
 
 
+def definitions_in(ops: Any) -> list[Definition]:
+    """Those of one op, several, or a module."""
+    if isinstance(ops, types.ModuleType):
+        return ops_in(ops)
+    is_several = isinstance(ops, Iterable) and not isinstance(ops, str)
+    return [definition_of(op) for op in (ops if is_several else [ops])]
+
+
 class Resolver:
-    def __init__(self, custom_ops: Iterable[Any] = ()) -> None:
-        self._users = {definition.name: definition for definition in map(definition_of, custom_ops)}
+    def __init__(self, custom_ops: Any = ()) -> None:
+        self._users = definitions_in(custom_ops)
+        self.plugin_failures: list[str] = []
+
+    @functools.cached_property
+    def _plugins(self) -> list[Definition]:
+        """Every installed plugin's ops. The model has no say in what is imported."""
+        # Importing this and scanning the installed packages is slow, so only a model that needs a plugin pays.
+        from importlib.metadata import entry_points
+
+        definitions = []
+        for entry in entry_points(group=ENTRY_POINT_GROUP):
+            try:
+                definitions += definitions_in(entry.load())
+            except Exception as error:
+                self.plugin_failures.append(f"The op plugin {entry.name} ({entry.value}) failed to load: {error!r}")
+                warnings.warn(self.plugin_failures[-1], RuntimeWarning, stacklevel=1)
+        return definitions
+
+    def _namesakes(self, node: schema.Operator) -> Iterator[Sequence[Definition]]:
+        """The ops of the node's name, in groups of equal rank, best first."""
+        names = (node.name, node.name.removeprefix("Flex")) if node.is_custom else (node.name,)
+        for name in names:
+            yield [definition for definition in self._users if definition.name == name]
+        shipped = shipped_ops("litejit.custom_ops" if node.is_custom else "litejit.builtin_ops").get(names[-1])
+        yield [shipped] if shipped else []
+        for name in names:
+            yield [definition for definition in self._plugins if definition.name == name]
 
     def find(self, node: schema.Operator) -> Definition | None:
         """None for an op that nobody supplies. A builtin's unknown version is a ValueError, as in LiteRT."""
-        names = (node.name, node.name.removeprefix("Flex")) if node.is_custom else (node.name,)
-        for name in names:
-            if name in self._users and self._users[name].accepts(node.version):
-                return self._users[name]
-        definition = shipped_ops("litejit.custom_ops" if node.is_custom else "litejit.builtin_ops").get(names[-1])
-        if definition is None or definition.accepts(node.version):
-            return definition
-        if node.is_custom:
-            return None
-        raise ValueError(f"the model needs version {node.version} of {node.name}, which is newer than this litejit")
+        for group in self._namesakes(node):
+            if found := [definition for definition in group if definition.accepts(node.version)]:
+                if any(other is not found[0] for other in found):
+                    raise ValueError(
+                        f"several ops claim version {node.version} of {printable(node.name)}; "
+                        "pass only the one that you want in `custom_ops`"
+                    )
+                return found[0]
+        if not node.is_custom and node.name in shipped_ops("litejit.builtin_ops"):
+            raise ValueError(f"the model needs version {node.version} of {node.name}, which this litejit does not have")
+        return None
 
-
-def unresolved_error(nodes: list[tuple[schema.Subgraph, schema.Operator]]) -> RuntimeError:
-    names = ", ".join(dict.fromkeys(node.name for _, node in nodes))
-    return RuntimeError(f"Encountered unresolved custom op: {names}. Pass your own in Interpreter(custom_ops=[...]).")
+    def known_versions(self, node: schema.Operator) -> list[int]:
+        return sorted({version for group in self._namesakes(node) for op in group for version in op.versions or ()})

@@ -1,29 +1,58 @@
 """A model's graphs and ops, from Init to Free."""
 
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from litejit import schema
 from litejit.interpreter._graph import Graph, reset_variable
-from litejit.interpreter._resolver import Resolver, unresolved_error
+from litejit.interpreter._resolver import Resolver
+from litejit.interpreter._unresolved import unresolved_error
 from litejit.jit.workers import Workers
-from litejit.opkit import Node, Op
+from litejit.opkit import Node, Op, OpError
 from litejit.opkit.errors import node_error
 from litejit.opkit.node import Settings
 
+T = TypeVar("T")
+
 
 class Runtime:
+    # A call takes the runtime with `del runtime.idle`, which only one thread can do. Unlike acquiring a lock, that
+    # leaves no moment at which Ctrl-C could skip the `finally` that gives it back.
+    __slots__ = (
+        "__weakref__",
+        "_resolver",
+        "_unresolved",
+        "closed",
+        "graphs",
+        "idle",
+        "model",
+        "nodes",
+        "settings",
+        "workers",
+    )
+
     def __init__(self, model: schema.Model, resolver: Resolver, settings: Settings) -> None:
         self.model, self.settings, self._resolver = model, settings, resolver
         self.workers = Workers(settings.threads)
         settings.threads = self.workers.count
         self.nodes: list[Node] = []  # all whose Init has run, in that order
-        self._unresolved: list[tuple[schema.Subgraph, schema.Operator]] = []
+        self._unresolved: set[Node] = set()
         self.graphs: list[Graph] = []  # one for each subgraph, then copies for subgraphs with several callers
+        self.idle, self.closed = True, False
         try:
             for index in range(len(model.subgraphs)):
                 self._add_graph(index)
             self._link_calls()
         except BaseException:
-            self.close()
+            with contextlib.suppress(OpError):
+                self._free()
             raise
+
+    def __del__(self) -> None:
+        if hasattr(self, "idle"):
+            self.close()
 
     def _add_graph(self, index: int) -> Graph:
         spec = self.model.subgraphs[index]
@@ -33,9 +62,9 @@ class Runtime:
         self.graphs.append(graph)
         for number, operator in enumerate(spec.operators):
             definition = self._resolver.find(operator)
-            if definition is None:
-                self._unresolved.append((spec, operator))
             node = Node(number, index, operator, graph.slots, Op(), self.settings)
+            if definition is None:
+                self._unresolved.add(node)
             try:
                 node._op = definition.create() if definition else node._op
                 node._op.init(operator.options)
@@ -48,6 +77,8 @@ class Runtime:
     def _link_calls(self) -> None:
         """Give each call a graph of its own, as its shapes and memory belong to that call."""
         taken = {0, *(signature.subgraph for signature in self.model.signatures)}
+        for index in taken:
+            self.graphs[index].make_entry()
         for node in self.nodes:  # it grows as copies are made
             for option in () if node._spec.is_custom else node.options:
                 if option.endswith("subgraph_index"):
@@ -55,38 +86,75 @@ class Runtime:
                     node._callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
                     taken.add(index)
 
+    def exclusively(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function while no other call can begin."""
+        try:
+            del self.idle
+        except AttributeError:
+            raise self.unavailable() from None
+        try:
+            return function(*args)
+        finally:
+            if not self.closed:
+                self.idle = True
+
+    def unavailable(self) -> RuntimeError:
+        if self.closed:
+            return RuntimeError("this interpreter is closed")
+        return RuntimeError(
+            "this interpreter is in the middle of another call, and calls cannot overlap; "
+            "give each thread an interpreter of its own, or hold a lock around its use"
+        )
+
     def allocate(self, graph: Graph) -> None:
-        if self._unresolved:
-            raise unresolved_error(self._unresolved)
+        if graph.stages:
+            return
+        if missing := [node for member in graph.family() for node in member.nodes if node in self._unresolved]:
+            raise unresolved_error(missing, self._resolver)
+        graph.allocate()
+        for slot in graph.variables:
+            reset_variable(slot)
+
+    def invoke(self, graph: Graph) -> None:
         if not graph.stages:
-            graph.allocate()
-            for slot in graph.variables:
-                reset_variable(slot)
+            raise RuntimeError("the model is not ready: call allocate_tensors() before invoke(), and after a resize")
+        if self.settings.time_limit is not None:
+            self.settings.deadline = time.monotonic() + self.settings.time_limit
+        graph.invoke()
 
     def reset(self) -> None:
+        if not all(slot.is_placed for slot in self.graphs[0].variables):
+            raise RuntimeError("the variables are unallocated: call allocate_tensors() first")
         for slot in (slot for graph in self.graphs for slot in graph.variables if slot.is_placed):
             reset_variable(slot)
-        for node in self.nodes:
+        for node in (node for node in self.nodes if node._was_prepared):
             try:
                 node._op.reset()
             except Exception as error:
                 raise node_error(repr(node), "reset", error)  # noqa: B904 (it sets the cause)
 
     def close(self) -> None:
+        if not self.closed:
+            self.exclusively(self._free)
+
+    def _free(self) -> None:
         """Free every op, even if one fails, and drop the memory."""
-        self.workers.close()
+        self.closed = True
         nodes, self.nodes, failures = self.nodes, [], []
         for node in nodes:
             try:
                 node._op.free()
-            except Exception as error:
-                failures.append(node_error(repr(node), "free", error))
-        # Tensors, nodes and steps refer to one another, and an arena should not wait for the cycle collector.
-        for node in nodes:
-            vars(node).clear()
+            except BaseException as error:
+                failures.append(node_error(repr(node), "free", error) if isinstance(error, Exception) else error)
+        self.workers.close()
+        # Tensors, nodes and steps refer to one another, and their memory should not wait for the cycle collector.
         for graph in self.graphs:
             graph.stages.clear()
             for slot in graph.slots:
                 slot.clear()
+        for owner in (*nodes, *self.graphs):
+            vars(owner).clear()
+        self.settings.shared.clear()
+        self.model = schema.Model(())
         if failures:
             raise failures[0]

@@ -7,6 +7,10 @@ class OpError(RuntimeError):
     __module__ = "litejit"
 
 
+class OpTimeoutError(OpError, TimeoutError):
+    """An invoke ran past its time limit."""
+
+
 class ValueNeeded(BaseException):
     """Prepare asked for data that exists only during an invoke, so the node is prepared again there.
 
@@ -14,10 +18,18 @@ class ValueNeeded(BaseException):
     """
 
 
+def printable(text: str) -> str:
+    """Text from a model, with no line breaks or terminal codes."""
+    return text if text.isprintable() else ascii(text)
+
+
 def node_error(place: str, phase: str, cause: BaseException) -> BaseException:
     if isinstance(cause, OpError | MemoryError):
         return cause
     kind = "" if type(cause) is ValueError else f"{type(cause).__name__}: "
-    error = OpError(f"{place}, {phase}: {kind}{cause}")
+    message = f"{place}, {phase}: {kind}{cause}"
+    if isinstance(cause, ValueError) and message.endswith("read-only"):
+        message += ". An op must not write to its inputs, which other nodes may still need; work on a copy"
+    error = (OpTimeoutError if isinstance(cause, TimeoutError) else OpError)(message)
     error.__cause__ = cause
     return error

@@ -12,6 +12,7 @@ from litejit import schema
 from litejit.jit import Array, Kernel, View
 from litejit.jit.steps import Call, Host, Jump, Label, Step
 from litejit.kernels.copy import CHUNK, copy_bytes
+from litejit.opkit.errors import printable
 from litejit.opkit.op import Op
 from litejit.opkit.slot import Slot
 from litejit.opkit.tensor import Output, Tensor
@@ -73,6 +74,7 @@ class Node:
             op,
             settings,
         )
+        self._was_prepared = False
         self._callees: dict[str, Subgraph] = {}
         self._memos: dict[Hashable, tuple[list[Array], Any]] = {}
         self._folded: tuple[list[Array], list[Array]] | None = None
@@ -80,7 +82,7 @@ class Node:
 
     def __repr__(self) -> str:
         inside = f" of subgraph {self._subgraph_index}" if self._subgraph_index else ""
-        return f"node {self.index} ({self.name}){inside}"
+        return f"node {self.index} ({printable(self.name)}){inside}"
 
     def _unbind(self) -> None:
         self._steps: list[Step] = []
@@ -206,8 +208,11 @@ class Node:
     def _finish_binding(self) -> None:
         """Fall back on the op's `eval`, and give Python steps all the memory that they might touch."""
         is_constant = self.outputs and all(output.is_constant for output in self.outputs)
-        if not (self._bound or is_constant or type(self._op).eval is Op.eval):
-            self.run_python(functools.partial(self._op.eval, self))
+        if not (self._bound or is_constant):
+            if type(self._op).eval is not Op.eval:
+                self.run_python(functools.partial(self._op.eval, self))
+            elif any(out.size and not (out._slot.is_placed or out.dtype.hasobject) for out in self.outputs):
+                raise ValueError("nothing writes its outputs: the op has no `eval`, and `prepare` bound no kernel")
         if hosts := [step for step in self._steps if isinstance(step, Host) and step.owner is self]:
             slots = [tensor._slot for tensor in (*self.inputs, *self.outputs) if tensor is not None]
             planned = [slot.view for slot in slots if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]

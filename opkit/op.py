@@ -1,6 +1,6 @@
 """The lifecycle of an op, and the record that gives it a name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +46,7 @@ class Definition:
 
     name: str
     create: Callable[[], Op]
-    versions: range | None = None  # None accepts any
+    versions: Sequence[int] | None = None  # None accepts any
     types: str = ""  # for the op table
     native: bool = True  # for the op table: whether numeric data stays out of Python
 

@@ -13,6 +13,7 @@ from litejit.jit import Array, Shape, View, padded_zeros
 
 class SlotWatcher(Protocol):
     limits: schema.Limits
+    preparing: int | None  # the node whose Prepare is running
 
     def value_for_prepare(self, slot: "Slot") -> Array: ...
 

@@ -12,6 +12,16 @@ from litejit.opkit.slot import Slot
 from litejit.schema import Quantization
 
 
+def as_strings(values: ArrayLike) -> Array:
+    """What a string tensor holds: an object array of `bytes`, with `str` as UTF-8."""
+    strings = np.array(values, object)
+    for at, item in enumerate(strings.flat):
+        if not isinstance(item, str | bytes):
+            raise ValueError(f"a string tensor holds bytes or str, not {type(item).__name__}")
+        strings.flat[at] = item.encode() if isinstance(item, str) else bytes(item)
+    return strings
+
+
 class Tensor:
     """An input. Passed to a kernel, it arrives as a read-only array of its rank; `flat` has rank 1."""
 
@@ -92,15 +102,17 @@ class Tensor:
         Unless it is constant, the node is prepared during the invoke, and again whenever the data changes.
         """
         slot = self._slot
-        return slot.array if slot.is_constant else slot.watcher.value_for_prepare(slot)
+        return self.data if slot.is_constant or slot.watcher.preparing is None else slot.watcher.value_for_prepare(slot)
 
     @property
     def data(self) -> Array:
         """The data, for `eval`. The array is valid until `eval` returns."""
         slot = self._slot
-        array = slot.array
         if slot.is_constant or slot.spec.is_variable:
-            return array
+            return slot.array
+        if slot.watcher.preparing is not None:
+            raise ValueError(f"{self!r} has no `data` until eval; if a shape depends on it, read its `value`")
+        array = slot.array
         if self._readonly is None or self._readonly[0] is not array:
             view = array.view()
             view.flags.writeable = False
@@ -137,9 +149,10 @@ class Output(Tensor):
         slot = self._slot
         shape = slot.checked_shape(shape)
         if slot.is_dynamic and (shape != slot.shape or not slot.has_memory):
+            slot.watcher.dynamic_shape_changed()
+            slot.release()
             slot.shape = shape
             slot.allocate()
-            slot.watcher.dynamic_shape_changed()
         elif shape != slot.shape:
             if slot.has_memory:
                 raise ValueError(
@@ -173,12 +186,17 @@ class Output(Tensor):
         """Store a result in `eval`. Its type must be right, and so must its shape unless the output is dynamic."""
         slot, array = self._slot, np.asarray(values, object if self._slot.dtype.hasobject else None)
         if array.dtype != slot.dtype:
-            raise ValueError(f"the result for {self.name!r} is {array.dtype}, but the model says {slot.dtype}")
+            raise ValueError(
+                f"the result for {self.name!r} is {array.dtype}, but the model says {slot.dtype}; "
+                "convert it with astype()"
+            )
         if slot.is_dynamic:
             if array.shape != slot.shape or not slot.has_memory:
                 self.resize(array.shape)
         elif array.shape != slot.shape:
-            raise ValueError(f"the result for {self!r} has the shape {list(array.shape)}")
+            raise ValueError(
+                f"the result for {self.name!r} has the shape {list(array.shape)}, but was prepared as {list(slot.shape)}"
+            )
         slot.array[...] = array
 
     @property

@@ -1,0 +1,30 @@
+"""Brings a model's bytes into padded memory, so that kernels can use its constants in place."""
+
+import os
+
+import numpy as np
+
+from litejit import schema
+from litejit.jit import Array, padded_copy, padded_zeros
+
+
+def load(path: str | os.PathLike[str] | None, content: bytes | None, limits: schema.Limits) -> schema.Model:
+    if content is not None and not isinstance(content, bytes):
+        raise TypeError(f"model_content must be bytes, not {type(content).__name__}")
+    if path and content:
+        raise ValueError("give either `model_path` or `model_content`, not both")
+    if path:
+        return schema.read(_read_file(os.fspath(path)), limits)
+    if content is None:
+        raise ValueError("`model_path` or `model_content` must be specified")
+    return schema.read(padded_copy(np.frombuffer(content, np.uint8)), limits)
+
+
+def _read_file(path: str) -> Array:
+    # A mapped file would crash the process if it were truncated, and could change after it was verified.
+    try:
+        with open(path, "rb") as file:
+            memory = padded_zeros(os.fstat(file.fileno()).st_size, np.uint8)
+            return memory[: file.readinto(memory.data)]
+    except OSError as error:
+        raise ValueError(f"Could not open {path!r}: {error.strerror}") from None
