@@ -195,7 +195,7 @@ class Output(Tensor):
                 self.resize(array.shape)
         elif array.shape != slot.shape:
             raise ValueError(
-                f"the result for {self.name!r} has the shape {list(array.shape)}, but was prepared as {list(slot.shape)}"
+                f"the result for {self.name!r} has the shape {list(array.shape)}, but Prepare said {list(slot.shape)}"
             )
         slot.array[...] = array
 
