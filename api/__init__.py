@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from litejit._profiling.measure import profile as profile
     from litejit.interpreter import Interpreter as Interpreter
     from litejit.interpreter import Limits as Limits
     from litejit.interpreter import OpResolverType as OpResolverType
@@ -36,6 +37,7 @@ _HOMES = {
     "Tensor": "litejit.opkit",
     "custom_op": "litejit.opkit",
     "kernel": "litejit.opkit",
+    "profile": "litejit._profiling.measure",
     "state_array": "litejit.opkit",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,1 @@
+"""Where an invoke spends its time and its memory."""
