@@ -1,0 +1,43 @@
+"""LSTM's basic kernel. Its outputs are the new output and cell state, the joined input, and the gates' sums."""
+
+from typing import Any
+
+import numpy as np
+
+from litejit.builtin_ops.recurrent import weights
+from litejit.builtin_ops.recurrent.layer import checked
+from litejit.builtin_ops.recurrent.lstm_integer import integer_bits
+from litejit.jit import LANES
+from litejit.kernels.recurrent.basic_lstm import MEMORY_BITS, BasicResults, advance_basic, join_rows
+from litejit.opkit import Node
+
+
+def prepare_basic(node: Node) -> None:
+    x, previous, kernel, bias, memory = node.require(5, outputs=4)
+    new_hidden, new_memory, joined, gates = node.outputs
+    x.require_dtype(np.float32, np.uint8)
+    x.require_rank(2)
+    previous.require_rank(2)
+    is_float = x.dtype == np.float32
+    short, long = (np.float32, np.float32) if is_float else (np.int16, np.int32)
+    (batches, depth), cells = x.shape, previous.shape[1]
+    checked(previous, "last output", (batches, cells), x.dtype)
+    checked(kernel, "weights", (4 * cells, depth + cells), x.dtype)
+    checked(bias, "bias", (4 * cells,), long)
+    checked(memory, "cell state", (batches, cells), short)
+    for output, width, dtype in zip(node.outputs, (cells, cells, depth + cells, 4 * cells), (x.dtype, short) * 2):
+        output.require_dtype(dtype)
+        output.resize((batches, width))
+
+    layout, fixed = weights.Layout(1, weights.round_up(4 * cells, LANES)), None
+    if not is_float:
+        integer_bits(new_memory, range(MEMORY_BITS, MEMORY_BITS + 1))
+        fixed = weights.fixed(layout, 128, [4096 * bias.scale])
+    matrix = weights.matrix(node, "weights", layout, [kernel], batches, [bias], fixed, None if is_float else np.int16)
+    node.run(join_rows, x, previous, joined)
+    results: list[Any] = [new_hidden, new_memory, gates]
+    node.run(advance_basic, weights.multiply(node, matrix, joined.kernel_view()), memory, BasicResults(*results))
+    for new, old in ((new_hidden, previous), (new_memory, memory)):
+        # The state carries over to the next invoke, even in an input of the model that is not marked as a variable.
+        if old._slot.is_mutable and not old.is_constant:
+            node.copy(new, old._slot.view)

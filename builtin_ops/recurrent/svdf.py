@@ -1,0 +1,60 @@
+"""SVDF: a product over the features of one step, then a filter over the latest results."""
+
+import functools
+
+import numpy as np
+
+from litejit.builtin_ops.quantization import fixed_point_multiplier
+from litejit.builtin_ops.recurrent import layer, weights
+from litejit.builtin_ops.recurrent.layer import Stateful, checked, present
+from litejit.builtin_ops.recurrent.lstm_integer import scales_of
+from litejit.jit import LANES
+from litejit.kernels.recurrent.activation import Activation
+from litejit.kernels.recurrent.svdf import OutputScaling, filter_in_time
+from litejit.opkit import Node, Tensor, define
+
+
+def _real(left: Tensor, right: Tensor, result: Tensor) -> float:
+    scales = scales_of([left, right, result])
+    with np.errstate(all="ignore"):
+        return float(scales[0] * scales[1] / scales[2])
+
+
+def _prepare(node: Node) -> None:
+    x, by_feature, by_time = node.require(3, 2)
+    bias, state, output, rank = node.optional(3), present(node.optional(4), "state"), node.output, node.options["rank"]
+    source = layer.series_of(node, x, 2, np.float32, np.int8)
+    by_time.require_rank(2)
+    filters, length = by_time.shape
+    if rank < 1 or filters % rank or length < 1:
+        raise ValueError(
+            f"the time weights {by_time!r} need a column, and a number of rows that the rank {rank} divides"
+        )
+    units, batches, is_integer = filters // rank, source.batches, x.dtype == np.int8
+    short, long = (np.int16, np.int32) if is_integer else (np.float32, np.float32)
+    checked(by_feature, "feature weights", (filters, source.depth), *((np.int8,) if is_integer else layer.WEIGHT_TYPES))
+    by_time.require_dtype(short if is_integer else by_feature.dtype)
+    if bias is not None:
+        checked(bias, "bias", (units,), long)
+    memory = layer.state_view(state, "state", (batches, filters, length), short)
+    output.require_dtype(x.dtype)
+    output.resize((batches, units))
+
+    layout, fixed = weights.Layout(1, weights.round_up(filters, LANES)), None
+    finish: Activation | OutputScaling = layer.activation_of(node)
+    if is_integer:
+        if (name := node.options["fused_activation_function"]) != "RELU":
+            raise ValueError(f"its activation is {name}; with int8 it must be RELU")
+        fixed = weights.fixed(layout, x.zero_point, [_real(x, by_feature, state)])
+        # The output's range stands for the RELU.
+        finish = OutputScaling(*fixed_point_multiplier(_real(state, by_time, output)), output.zero_point)
+    matrix = weights.matrix(node, "features", layout, [by_feature], batches, (), fixed)
+    time_table = weights.table((units, rank * length), short, node, [(0, by_time)])
+    bias_table = weights.table(units, long, node, [(0, bias)])
+    features = weights.multiply(node, matrix, source.rows)
+    node.run_parallel(
+        filter_in_time, batches, features, memory, time_table, bias_table, finish, output, cycles=memory.size / 4
+    )
+
+
+OPS = [define("SVDF", functools.partial(Stateful, _prepare), 4, "float32, dynamic range, int8")]

@@ -1,0 +1,35 @@
+"""The fused activations of float recurrent ops, chosen at run time so that they share one kernel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from litejit.jit import LANES, Array, Vector, inline, simd
+from litejit.kernels import vector_math
+
+CLAMP, TANH, SIGN_BIT = range(3)
+
+
+class Activation(NamedTuple):
+    kind: int
+    low: np.float32
+    high: np.float32
+
+
+@inline
+def activate(activation: Activation, values: Vector) -> Vector:
+    def cheap() -> Vector:
+        signs = (values.view(np.uint32) >> 31).astype(np.float32)
+        return simd.where(activation.kind == SIGN_BIT, signs, simd.clamp(values, activation.low, activation.high))
+
+    return simd.branch(activation.kind == TANH, lambda: vector_math.tanh(values), cheap)
+
+
+class RnnCell(NamedTuple):
+    units: int
+    activation: Activation
+
+
+@inline
+def advance_rnn(cell: RnnCell, gates: Array, start: Vector, batch: Vector, emit: Vector) -> None:
+    simd.loop(0, cell.units, LANES, lambda at: emit(at, activate(cell.activation, simd.load(gates, start + at))))
