@@ -1,0 +1,101 @@
+"""Binds a layer to the depthwise kernel."""
+
+import numpy as np
+
+from litejit.builtin_ops.products import operands
+from litejit.builtin_ops.products.layer import Axis, Layer
+from litejit.builtin_ops.products.numerics import Numerics, constant, corrected_bias, stored_weights
+from litejit.jit import LANES, Array, cpu
+from litejit.kernels.products import staging
+from litejit.kernels.products.arithmetic import BYTES, FLOAT32
+from litejit.kernels.products.depthwise import Image, Strip, depthwise
+from litejit.opkit import Node
+
+# The kernel unrolls the window's width and the channel multiplier.
+_WIDEST_WINDOW = 32
+_LARGEST_MULTIPLIER = 8
+
+
+def suits(layer: Layer) -> bool:
+    if not (layer.is_depthwise and layer.x.size):
+        return False
+    return layer.axes[1].window <= _WIDEST_WINDOW and layer.columns <= _LARGEST_MULTIPLIER * layer.channels
+
+
+def _tile_starts(across: Axis, pixels: int) -> list[int]:
+    """A tile's pixels are a dilation apart. The last of a run steps back rather than run short."""
+    starts = []
+    for phase in range(min(across.dilation, across.out_size)):
+        count = len(range(phase, across.out_size, across.dilation))
+        starts += [phase + across.dilation * min(first, count - pixels) for first in range(0, count, pixels)]
+    return sorted(starts)
+
+
+def _pixels(across: Axis, numerics: Numerics) -> int:
+    registers = cpu.REGISTERS * 4 // np.dtype(numerics.arithmetic.total).itemsize
+    shortest, longer = divmod(across.out_size, across.dilation)
+    tallest = max(1, min(shortest, (registers - 4) // 2, 10))
+
+    def cycles(pixels: int) -> float:
+        tiles = longer * -(-(shortest + 1) // pixels) + (across.dilation - longer) * -(-shortest // pixels)
+        return tiles * (max(pixels, 4) + 2) * (1 if pixels in (7, 8) else 1.06)  # usual tiles are already compiled
+
+    return min(range(tallest, 0, -1), key=cycles)
+
+
+def _int8_terms(values: Array, count: int) -> Array:
+    terms = []
+    for _ in range(count):
+        terms.append(np.clip(values, -128, 127))
+        values = values - terms[-1]
+    return np.stack(terms, -1)
+
+
+def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
+    (down, across), channels, arithmetic = layer.axes, layer.columns, numerics.arithmetic
+    if (
+        across == Axis(1, 1, stride=across.stride, dilation=across.dilation)
+        and down.out_size >= 4
+        and down.window <= _WIDEST_WINDOW
+    ):
+        down, across = Axis(1, 1), down  # a column of pixels is laid out like a row
+    x, terms = operands.staged_input(node, layer, numerics)
+    if channels > layer.channels:
+        repeated = node.scratch(x.size * channels // layer.channels, x.dtype)
+        kernel = staging.repeat_channels(channels // layer.channels)
+        node.run_parallel(kernel, -(-x.size // LANES), x, repeated, cycles=repeated.size / 8)
+        x = repeated.readonly
+
+    weight_terms = 1
+    if arithmetic.group > 1:
+        values = stored_weights(node, layer).reshape(channels, -1)
+        terms = terms._replace(bias=corrected_bias(layer, numerics, values.sum(1, np.int64), values.shape[1]))
+        if arithmetic == BYTES:
+            lowest, highest = (int(extreme) - numerics.weight_zero_point for extreme in (values.min(), values.max()))
+            weight_terms = max(1, -(-highest // 127), -(lowest // 128))
+    groups = -(-down.window // arithmetic.group)
+    together = -(-down.window // groups)
+    lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
+    strip = Strip(_pixels(across, numerics), lanes, across.window, across.stride, together, weight_terms)
+
+    def pack(values: Array, filler: int) -> Array:
+        """To [channel block, row group, window column, term, lane, row of the group]."""
+        blocks = -(-channels // lanes)
+        padded = np.full((blocks * lanes, groups * together, across.window), filler, values.dtype)
+        padded[:channels, : down.window] = values.reshape(channels, down.window, across.window)
+        split = _int8_terms(padded, weight_terms) if weight_terms > 1 else padded
+        split = split.reshape(blocks, lanes, groups, together, across.window, weight_terms).transpose(0, 2, 4, 5, 1, 3)
+        packed = np.zeros((*split.shape[:-1], arithmetic.group), values.dtype)
+        packed[..., :together] = split
+        return packed
+
+    weights = operands.packed_weights(node, layer, numerics, (lanes, down.window), pack)
+    padding = constant(np.full(across.size * channels, layer.x.zero_point) if arithmetic.group > 1 else [0], x.dtype)
+    sizes = down.size, across.size, channels, down.out_size, across.out_size, down.window
+    image = Image(*sizes, down.stride, down.dilation, across.dilation, down.pad, across.pad)
+    starts = constant(_tile_starts(across, strip.pixels))
+    cycles = layer.rows * -(-channels // lanes) * (groups * across.window + 4)
+    arguments = x, weights, layer.output.flat, image, padding, terms, starts
+    node.run_parallel(
+        depthwise(arithmetic, strip, numerics.finish), layer.batch * down.out_size, *arguments, cycles=cycles
+    )

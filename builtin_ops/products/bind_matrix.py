@@ -1,0 +1,222 @@
+"""Binds a layer to the tiled product."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from litejit.builtin_ops.products import operands
+from litejit.builtin_ops.products.layer import Axis, Layer
+from litejit.builtin_ops.products.numerics import Numerics, constant, corrected_bias, stored_weights
+from litejit.builtin_ops.products.tiles import Slab, slabs
+from litejit.jit import Array, View
+from litejit.kernels.products.arithmetic import BYTES
+from litejit.kernels.products.finish import Finish, Terms
+from litejit.kernels.products.matrix import Rows, product
+from litejit.opkit import Node
+
+_BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
+_MOST_SWEEPS = 1 << 16
+
+
+class Sweep(NamedTuple):
+    """Along one axis, output `first + j * spacing` sums `x[j * stride + offset] * weights[tap]` over the taps."""
+
+    outputs: int
+    first: int
+    spacing: int
+    stride: int
+    taps: tuple[int, ...]
+    offsets: tuple[int, ...]
+
+
+def _sweeps(axis: Axis, transposed: bool) -> list[Sweep]:
+    """A transposed layer is an ordinary one for each remainder of the output position by the stride."""
+    sweeps = []
+    for first in range(min(axis.stride, axis.out_size)) if transposed else [0]:
+        if transposed:
+            count, spacing, stride = len(range(first, axis.out_size, axis.stride)), axis.stride, 1
+            shifts = [(first + axis.pad - tap * axis.dilation, tap) for tap in range(axis.window)]
+            pairs = sorted((shift // axis.stride, tap) for shift, tap in shifts if shift % axis.stride == 0)
+        else:
+            count, spacing, stride = axis.out_size, 1, axis.stride
+            pairs = [(tap * axis.dilation - axis.pad, tap) for tap in range(axis.window)]
+        # Taps that only ever see padding would make a large dilation cost memory.
+        pairs = [(offset, tap) for offset, tap in pairs if -(count - 1) * stride <= offset < axis.size]
+        sweeps.append(Sweep(count, first, spacing, stride, tuple(p[1] for p in pairs), tuple(p[0] for p in pairs)))
+    return sweeps
+
+
+def _padding(axis: Axis, sweeps: list[Sweep]) -> tuple[int, int]:
+    before = max((-sweep.offsets[0] for sweep in sweeps if sweep.taps), default=0)
+    reach = max(
+        ((sweep.outputs - 1) * sweep.stride + sweep.offsets[-1] + 1 for sweep in sweeps if sweep.taps), default=0
+    )
+    return max(before, 0), max(reach - axis.size, 0)
+
+
+def _grid(*axes: Any) -> Array:
+    return np.ravel(functools.reduce(np.add.outer, (np.asarray(axis, np.int64) for axis in axes)))
+
+
+def _steps(sizes: Sequence[int], unit: int) -> list[int]:
+    """How far one step along the batch and along each axis goes."""
+    return [unit * math.prod(sizes[at:]) for at in range(len(sizes) + 1)]
+
+
+class Walk(NamedTuple):
+    """Where one pass of the product reads and writes."""
+
+    rows: Rows
+    taps: Array
+    run: int
+
+
+def _walk(layer: Layer, sweeps: Sequence[Sweep], pads: Sequence[tuple[int, int]]) -> Walk:
+    steps = _steps([axis.size + sum(pad) for axis, pad in zip(layer.axes, pads)], layer.channels)
+    out_steps = _steps([axis.out_size for axis in layer.axes], layer.columns)
+    offsets = [
+        [(offset + pad[0]) * step for offset in sweep.offsets] for sweep, pad, step in zip(sweeps, pads, steps[1:])
+    ]
+    run = layer.channels // layer.groups
+    for along in reversed(offsets):
+        if any(later - earlier != run for earlier, later in itertools.pairwise(along)):
+            break
+        run *= len(along)
+        del along[1:]
+    counts = [layer.batch, *(sweep.outputs for sweep in sweeps)]
+    strides = [steps[0], *(sweep.stride * step for sweep, step in zip(sweeps, steps[1:]))]
+    spacings = [out_steps[0], *(sweep.spacing * step for sweep, step in zip(sweeps, out_steps[1:]))]
+    moving = [each for each in zip(counts, strides, spacings) if each[0] > 1] or [(1, 0, 0)]
+    table = np.zeros(0, np.int32)
+    if any((a[1], a[2]) != (b[0] * b[1], b[0] * b[2]) for a, b in itertools.pairwise(moving)):
+        table = np.stack([_grid(*(np.arange(each[0]) * each[side] for each in moving)) for side in (1, 2)], 1)
+    table = constant(table.ravel(), np.int32 if table.max(initial=0) < 2**31 else np.int64)
+    return Walk(Rows(math.prod(counts), 0, *moving[-1][1:], table), constant(_grid([0], *offsets)), run)
+
+
+def _pack(matrices: Array, filler: int, slab: Slab, group: int) -> Array:
+    """From [matrix, columns, taps, run] to [matrix, panel, taps, step, column, depth of one step]."""
+    width, depth = slab.tile.columns, slab.tile.fold * group
+    values = matrices[:, slab.start : slab.stop]
+    count, columns, taps, run = values.shape
+    panels, steps = -(-columns // width), -(-run // depth)
+    if (panels * width, steps * depth) != (columns, run):
+        padded = np.full((count, panels * width, taps, steps * depth), filler, values.dtype)
+        padded[:, :columns, :, :run] = values
+        values = padded
+    # Moving a whole step's depth at once is several times faster than moving its values.
+    units = np.ascontiguousarray(values).view(f"V{depth * values.itemsize}")
+    if units.itemsize <= 8:
+        units = units.view(f"u{units.itemsize}")
+    return np.ascontiguousarray(units.reshape(count, panels, width, -1).swapaxes(2, 3)).view(values.dtype)
+
+
+def _run(
+    node: Node, numerics: Numerics, slab: Slab, x: View, weights: View, out: View, walk: Walk, bases: Array
+) -> None:
+    """`bases` holds each matrix's (x offset, index of its weights, output offset, first column, first row)."""
+    tile, rows = slab.tile, walk.rows
+    columns = np.arange(slab.start, slab.stop, tile.columns)
+    depth = tile.fold * numerics.arithmetic.group
+    panel_size = tile.columns * walk.taps.size * -(-walk.run // depth) * depth
+    x_offset, matrix, out_offset, column, row = bases.T[:, :, None]
+    weight_offset = (matrix * columns.size + np.arange(columns.size)) * panel_size
+    words = x_offset, weight_offset, out_offset + columns, column + columns, slab.stop - columns, row
+    panels = constant(np.stack(np.broadcast_arrays(*words), -1).ravel())
+
+    per_block = rows.total
+    if len(bases) < 2 * node.threads:
+        block_bytes = min(max(weights.nbytes // 2, _BLOCK_BYTES[0]), _BLOCK_BYTES[1])
+        per_block = block_bytes // (walk.run * walk.taps.size * x.dtype.itemsize)
+        if node.threads > 1 and columns.size < 8 * node.threads:
+            per_block = min(per_block, rows.total // (4 * node.threads))
+    tiles = -(-rows.total // tile.rows)
+    blocks = -(-tiles // max(per_block // tile.rows, 1))
+    blocks = min(tiles, -(-blocks // node.threads) * node.threads) if blocks > 1 else 1
+    per_block = -(-tiles // blocks) * tile.rows
+    count = -(-rows.total // per_block) * len(bases) * columns.size
+    kernel = product(numerics.arithmetic, tile, numerics.finish)
+    arguments = x, weights, out, rows._replace(per_block=per_block), walk.taps, walk.run, numerics.terms, panels
+    node.run_parallel(kernel, count, *arguments, cycles=slab.cycles * len(bases))
+
+
+def _bases(layer: Layer, sweeps: Sequence[Sweep]) -> Array:
+    if layer.pairs is not None:
+        left, right = layer.pairs.T
+        out = np.arange(len(left)) * layer.batch * layer.columns
+        return np.stack([left * layer.batch * layer.channels, right, out, 0 * left, left * layer.batch], 1)
+    out_steps = _steps([axis.out_size for axis in layer.axes], layer.columns)
+    first = sum(sweep.first * step for sweep, step in zip(sweeps, out_steps[1:]))
+    groups, width = np.arange(layer.groups), layer.columns // layer.groups
+    return np.stack(
+        [groups * (layer.channels // layer.groups), groups, first + groups * width, groups * width, 0 * groups], 1
+    )
+
+
+def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
+    """`excess` times the sum of each row's operands, by a product with one column."""
+    sums = node.scratch(walk.rows.total, np.int32)
+    table = walk.rows.table.copy()
+    table[1::2] = np.arange(table.size // 2)
+    walk = walk._replace(rows=walk.rows._replace(place_stride=1, table=constant(table)))
+    numerics = Numerics(BYTES, Finish(), Terms(constant([0], np.int32)), np.dtype(np.int8))
+    (slab,) = slabs(BYTES, walk.rows.total, 1, walk.taps.size, walk.run)
+    weights = _pack(np.full((1, 1, walk.taps.size, walk.run), excess, np.int8), 0, slab, BYTES.group)
+    _run(node, numerics, slab, x, View.of(constant(weights)).flat, sums, walk, np.zeros((1, 5), np.int64))
+    return sums.readonly
+
+
+def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Sequence[Sweep], walk: Walk) -> None:
+    taps, width = tuple(sweep.taps for sweep in sweeps), layer.columns // layer.groups
+    is_empty = not (walk.run and walk.taps.size)
+    if is_empty:  # the output is the bias
+        table = walk.rows.table.copy()
+        table[0::2] = 0
+        walk = Walk(walk.rows._replace(start_stride=0, table=constant(table)), constant([0]), 1)
+        x = View.of(constant([0], numerics.arithmetic.operand))
+    if layer.transposed and numerics.quantizes:
+        numerics = replace(numerics, terms=numerics.terms._replace(rows_per_scale=walk.rows.total // layer.batch))
+
+    def select(values: Array) -> Array:
+        for at, (chosen, axis) in enumerate(zip(taps, layer.axes)):
+            if chosen != tuple(range(axis.window)):
+                values = values.take(chosen, 2 + at)
+        return values.reshape(-1, width, walk.taps.size, walk.run)
+
+    if not numerics.converts and numerics.arithmetic == BYTES and not is_empty:
+        values = select(stored_weights(node, layer).reshape(1, layer.columns, *(a.window for a in layer.axes), -1))
+        sums = node.memo(("sums", taps), [layer.weights], lambda: values.sum((2, 3), np.int32).ravel())
+        terms = numerics.terms._replace(bias=corrected_bias(layer, numerics, sums, walk.taps.size * walk.run))
+        zero_point, middle = numerics.weight_zero_point, 128 if values.dtype == np.uint8 else 0
+        if zero_point != middle:  # centred weights would need nine bits
+            terms = terms._replace(row_excess=_row_excess(node, x, walk, zero_point - middle))
+        numerics = replace(numerics, terms=terms, weight_zero_point=middle)
+
+    bases, group = _bases(layer, sweeps), numerics.arithmetic.group
+    for slab in slabs(numerics.arithmetic, walk.rows.total, width, walk.taps.size, walk.run):
+        if is_empty:
+            bases[:, :2] = 0
+            weights = View.of(constant(_pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, slab, group))).flat
+        else:
+            key = taps, slab.tile.vectors, slab.tile.fold, slab.start, slab.stop
+
+            def pack(values: Array, filler: int, slab: Slab = slab) -> Array:
+                return _pack(select(values), filler, slab, group)
+
+            weights = operands.packed_weights(node, layer, numerics, key, pack)
+        _run(node, numerics, slab, x, weights, layer.output.flat, walk, bases)
+
+
+def bind_matrix(node: Node, layer: Layer, numerics: Numerics) -> None:
+    if layer.transposed and math.prod(min(axis.stride, axis.out_size) for axis in layer.axes) > _MOST_SWEEPS:
+        raise ValueError(f"the product of its strides is over the limit of {_MOST_SWEEPS}")
+    sweeps = [_sweeps(axis, layer.transposed) for axis in layer.axes]
+    pads = [_padding(axis, each) for axis, each in zip(layer.axes, sweeps)]
+    x, terms = operands.staged_input(node, layer, numerics, pads)
+    for each in itertools.product(*sweeps):
+        _bind_pass(node, layer, replace(numerics, terms=terms), x, each, _walk(layer, each, pads))

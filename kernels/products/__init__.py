@@ -1,0 +1,1 @@
+"""The register-tiled products behind every convolution and dense layer."""

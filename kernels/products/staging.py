@@ -1,0 +1,126 @@
+"""Getting operands ready for a product: padding, converting, quantizing on the fly, and packing fed weights."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+
+
+class Lines(NamedTuple):
+    """Each target line is `before` fill values, `length` converted values, and fill to `stride`."""
+
+    sources: Any  # where each line starts in the input, or -1 for a line of fill
+    before: int
+    length: int
+    stride: int
+
+
+class Ranges(NamedTuple):
+    """The run-time quantization of a float input: one entry for every `size` values."""
+
+    scales: Any
+    inverses: Any
+    zero_points: Any
+    size: int
+
+
+@inline
+def _fill(out: Any, start: Vector, stop: Vector, value: Vector) -> None:
+    values = simd.splat(value, out.dtype, 4 * LANES // out.dtype.itemsize)
+    simd.loop(start, stop, values.lanes, lambda at: simd.store_first(out, at, values, stop - at))
+
+
+@inline
+def _convert(x: Any, source: Vector, out: Any, target: Vector, length: Vector, zero_point: Any, ranges: Any) -> None:
+    lanes = 4 * LANES // max(x.dtype.itemsize, min(out.dtype.itemsize, 4))
+    if ranges is not None:
+        inverse, offset = (array[source // ranges.size] for array in (ranges.inverses, ranges.zero_points))
+
+    def convert(at: Vector) -> None:
+        values = simd.load(x, source + at, lanes)
+        if ranges is not None:
+            shifted = values * inverse + offset
+            rounded = simd.trunc(shifted + simd.copysign(0.49999997, shifted))  # halves away from zero
+            values = (simd.clamp(rounded, -128, 127) - offset).astype(np.int32 if out.dtype.kind == "i" else out.dtype)
+        values = values.astype(out.dtype)
+        simd.store_first(out, target + at, values if zero_point is None else values - zero_point, length - at)
+
+    simd.loop(0, length, lanes, convert)
+
+
+@kernel
+def stage(part: Part, x: Array, out: Array, lines: Lines, fill: Any, zero_point: Any, ranges: Any) -> None:
+    for line in range(part.start, part.stop):
+        start, source = line * lines.stride, lines.sources[line]
+        if source < 0:
+            _fill(out, start, start + lines.stride, fill)
+        else:
+            _fill(out, start, start + lines.before, fill)
+            _convert(x, source, out, start + lines.before, lines.length, zero_point, ranges)
+            _fill(out, start + lines.before + lines.length, start + lines.stride, fill)
+
+
+@inline
+def _extremes(x: Any, start: Vector, size: Vector) -> Any:
+    """The least and the greatest of the values and zero, and a sum that is NaN unless they are all finite."""
+
+    def widen(at: Vector, seen: Any) -> Any:
+        values = simd.load_first(x, start + at, size - at)
+        return simd.minimum(seen[0], values), simd.maximum(seen[1], values), seen[2] + (values - values)
+
+    low, high, poison = simd.loop(0, size, LANES, widen, (simd.splat(0, np.float32),) * 3)
+    return simd.reduce_min(low), simd.reduce_max(high), simd.reduce_sum(poison)
+
+
+@kernel
+def measure_ranges(part: Part, x: Array, ranges: Ranges, symmetric: bool) -> None:
+    """Choose int8 quantization as LiteRT does for the input of a dynamic-range op."""
+    for entry in range(part.start, part.stop):
+        low, high, poison = _extremes(x, entry * ranges.size, ranges.size)
+        scale, inverse, zero_point = np.float32(1), np.float32(1), 0.0
+        if low < high and symmetric:
+            scale, inverse = max(-low, high) / np.float32(127), np.float32(127) / max(-low, high)
+        elif low < high:
+            step = (np.float64(high) - np.float64(low)) / 255
+            from_low = 128 - low / step < 127 + high / step  # whichever end loses less to rounding
+            zero_point = simd.round_away(min(max(-128 - low / step if from_low else 127 - high / step, -128.0), 127.0))
+            scale = np.float32(step)
+            inverse = np.float32(1) / scale
+        ranges.scales[entry], ranges.inverses[entry], ranges.zero_points[entry] = scale + poison, inverse, zero_point
+
+
+@functools.cache
+def repeat_channels(times: int) -> Kernel:
+    @inline
+    def repeat(x: Any, out: Any, at: Vector) -> None:
+        values = simd.shuffle(simd.load(x, at), [lane // times for lane in range(times * LANES)])
+        simd.store_first(out, at * times, values, out.size - at * times)
+
+    @kernel
+    def repeat_values(part: Part, x: Array, out: Array) -> None:
+        for chunk in range(part.start, part.stop):
+            repeat(x, out, chunk * LANES)
+
+    return repeat_values
+
+
+@inline
+def _gather(weights: Any, start: Vector, order: Any, at: Vector, zero_point: Any, out: Any) -> Vector:
+    picks = simd.load_first(order, at, order.size - at, -1)
+    values = simd.gather(simd.window(weights, start, weights.size - start), simd.maximum(picks, 0)).astype(out.dtype)
+    return simd.where(picks < 0, 0, values - zero_point)
+
+
+@kernel
+def pack_weights(part: Part, weights: Array, size: int, order: Array, zero_point: Any, out: Array) -> None:
+    """Pack matrices of `size` values each. `order` says which value goes to each place; -1 means zero."""
+    chunks = (order.size + LANES - 1) // LANES
+    matrix, at = part.start // chunks, part.start % chunks * LANES
+    for _ in range(part.start, part.stop):
+        values = _gather(weights, matrix * size, order, at, zero_point, out)
+        simd.store_first(out, matrix * order.size + at, values, order.size - at)
+        at += LANES
+        if at >= order.size:
+            matrix, at = matrix + 1, 0
