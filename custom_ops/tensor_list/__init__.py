@@ -1,0 +1,1 @@
+"""TensorFlow's lists of tensors, which RNNs, `map_fn`, `scan` and `TensorArray` convert to."""
