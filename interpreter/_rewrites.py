@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
+from litejit.interpreter._fuse_products import fuse_products
 from litejit.opkit import Node
 from litejit.opkit.slot import Slot
 
 
 def rewrite(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
     """`kept` holds the tensors that something beyond these nodes reads."""
+    fuse_products(nodes, kept)

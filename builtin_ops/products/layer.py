@@ -51,6 +51,7 @@ class Layer:
 
     # What happens to the sums, in this order. Rewrites add the rest to an op's own `activation`.
     residual: Tensor | None = None  # [rows, up to `columns`]
+    residual_repeats: bool = False  # it has one row for all
     activation: str = "NONE"
     slopes: Array | None = None
     function: Callable[..., Any] | None = None

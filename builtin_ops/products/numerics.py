@@ -71,7 +71,10 @@ def _float_finish(layer: Layer, rescale: str, bias: Any) -> tuple[Finish, Terms]
         low, high = map(layer.output.dtype.type, activation_range(layer.activation))
         terms = terms._replace(low=low, high=high)
     if layer.residual is not None:
-        terms = terms._replace(residual=layer.residual.flat, residual_columns=layer.residual.size // layer.rows)
+        stride = 0 if layer.residual_repeats else layer.residual.size // layer.rows
+        terms = terms._replace(
+            residual=layer.residual.flat, residual_stride=stride, residual_columns=stride or layer.columns
+        )
     if layer.slopes is not None:
         terms = terms._replace(slopes=constant(layer.slopes))
     return Finish(rescale, function), terms

@@ -30,6 +30,7 @@ class Terms(NamedTuple):
     row_scales: Any = None  # "hybrid": one for every `rows_per_scale` rows
     rows_per_scale: Any = None
     residual: Any = None  # added before the clamp; its missing columns count as zero
+    residual_stride: Any = None
     residual_columns: Any = None
     slopes: Any = None  # by column, for negative values
 
@@ -49,7 +50,7 @@ def _floats(finish: Finish, terms: Any, sums: Vector, row: Vector, column: Vecto
         sums = simd.fma(sums.astype(np.float32), scales, by_column(terms.bias))
     if terms.residual is not None:
         present = terms.residual_columns - column
-        at = row * terms.residual_columns + simd.minimum(column, terms.residual_columns)
+        at = row * terms.residual_stride + simd.minimum(column, terms.residual_columns)
         sums += simd.load_first(terms.residual, at, present, 0, sums.lanes)
     if terms.low is not None:
         sums = simd.clamp(sums, terms.low, terms.high)
