@@ -16,6 +16,7 @@ _LOG1P = (-0.4999999, 0.3333395, -0.25001764, 0.19962025, -0.16570264, 0.1491826
 _SIN = (-0.1666666, 0.0083330665, -0.00019809595, 2.605761e-06)
 _ERF = (1.1283791, 0.19040674, 0.052748766, 0.0037656303, 0.00028488328, 2.0500886e-06)
 _ERF_DIVISOR = (1.0, 0.5020763, 0.11410923, 0.014969244, 0.0011625392, 3.809176e-05)
+_ATAN = (-0.33333153, 0.19993773, -0.14211056, 0.106660046, -0.07552214, 0.04321186, -0.016367925, 0.0029206916)
 
 _LN2_HIGH = 0.693359375  # short, so its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -128,3 +129,39 @@ def sin(x: Vector) -> Vector:
 @inline
 def cos(x: Vector) -> Vector:
     return _wave("cos", x, 0.5)
+
+
+@inline
+def atan2(y: Vector, x: Vector) -> Vector:
+    across, up = simd.abs(x), simd.abs(y)
+    steep = up > across
+    slope = simd.where(steep, across, up) / simd.where(steep, up, across)
+    slope = simd.where(up == across, simd.where(up == 0.0, up, 1.0), slope)  # two zeros, or two infinities
+    square = slope * slope
+    angle = simd.fma(slope * square, _polynomial(square, _ATAN), slope)
+    angle = simd.where(steep, math.pi / 2 - angle, angle)
+    return simd.copysign(simd.where(x.view(np.int32) < 0, math.pi - angle, angle), y)
+
+
+def _wide_log(x: Vector) -> Vector:
+    """The logarithm of a float32 magnitude, in float64. Huge numbers stand for the infinite results."""
+    wide = x.astype(np.float64)
+    bits = wide.view(np.int64)
+    exponent = (bits - int(np.float64(math.sqrt(0.5)).view(np.int64))) >> 52
+    near_one = (bits - (exponent << 52)).view(np.float64)
+    ratio = (near_one - 1.0) / (near_one + 1.0)
+    series = ratio * _polynomial(ratio * ratio, [2 / odd for odd in range(1, 13, 2)])
+    result = simd.fma(exponent.astype(np.int32).astype(np.float64), math.log(2), series)
+    return simd.where(x == 0.0, -1e200, simd.where(x == math.inf, 1e200, result))
+
+
+@inline
+def power(x: Vector, y: Vector) -> Vector:
+    exponent = simd.clamp(_wide_log(simd.abs(x)) * simd.clamp(y, -3e38, 3e38).astype(np.float64), -110.0, 90.0)
+    whole = simd.rint(exponent * (1 / math.log(2)))
+    rest = simd.fma(whole, -math.log(2), exponent).astype(np.float32)
+    size = _scaled(_polynomial(rest, (1.0, 1.0, *_EXPM1)), whole.astype(np.float32) + _ROUNDER)
+    is_whole, half = simd.rint(y) == y, y * 0.5
+    result = simd.where(is_whole & (simd.rint(half) != half), simd.copysign(size, x), size)
+    undefined = (x != x) | ((x < 0.0) & (x > -math.inf) & ~is_whole)
+    return simd.where((x == 1.0) | (y == 0.0), 1.0, simd.where(undefined, math.nan, result))

@@ -1,0 +1,1 @@
+"""Ops whose every output element depends on one element of each input."""

@@ -1,0 +1,211 @@
+"""Arithmetic on two or more broadcast inputs."""
+
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from litejit.builtin_ops.elementwise import levels, tables
+from litejit.builtin_ops.elementwise.binding import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    REALS,
+    Map,
+    MapCall,
+    Operand,
+    Prepare,
+    alike_inputs,
+    bind,
+    computed_number,
+    forbid,
+    mapping,
+)
+from litejit.builtin_ops.elementwise.levels import is_quantized, scale_of, scaling, target_of, zero_points
+from litejit.builtin_ops.quantization import activation_range
+from litejit.jit import LANES, View
+from litejit.kernels.elementwise import formulas, quantized
+from litejit.kernels.elementwise.loops import Formula
+from litejit.opkit import Node, Tensor, define
+
+_EXACT_COST = 24
+_MOST_FLOAT_WEIGHT = 64  # output steps for one input step; beyond it, rounding errors would show
+_MOST_TERMS = 8  # that one kernel adds
+_SMALL_POWERS: dict[float, Formula] = {1: formulas.identity, 2: formulas.square, 3: formulas.cube}
+
+
+def _bind_plain(node: Node, formula: Formula, x: Tensor, y: Tensor, activation: str, cost: float = 2) -> None:
+    if activation == "NONE":
+        return bind(node, formula, [x, y], cost=cost)
+    if x.dtype.kind == "c":
+        raise ValueError(f"it cannot fuse the activation {activation} on complex numbers")
+    bounds = (computed_number(bound, x) for bound in activation_range(activation))
+    bind(node, formulas.clamped(formula), [x, y], *bounds, cost=cost)
+
+
+def _forbid_zero_divisors(node: Node, y: Tensor, zero: int = 0) -> None:
+    if y.dtype.kind in "iu":
+        forbid(node, y, operator.eq, zero, "division by zero")
+
+
+def _shifts_to_output(x: Tensor, y: Tensor, output: Tensor) -> tuple[np.int32, ...] | None:
+    """If all scales are powers of two and a right shift of at most one input aligns them, the shift of each."""
+    powers = [math.log2(tensor.scale) for tensor in (x, y, output)]
+    shifts = [round(powers[2]) - round(power) for power in powers[:2]]
+    whole = all(abs(power - round(power)) < 1e-3 for power in powers)
+    if not whole or any(zero_points(x, y, output)) or min(shifts) != 0 or max(shifts) > 30:
+        return None
+    return tuple(map(np.int32, shifts))
+
+
+def _prepare_sum(node: Node, sign: int, activation: str, shifts_int16: bool) -> None:
+    x, y = alike_inputs(node, 2, NUMBERS)
+    if not is_quantized(x):
+        return _bind_plain(node, formulas.add if sign > 0 else formulas.subtract, x, y, activation)
+    output = node.output
+    target, weights = target_of(output, activation), (x.scale / output.scale, sign * y.scale / output.scale)
+    if not node.reference and max(map(abs, weights)) <= _MOST_FLOAT_WEIGHT:
+        offset = output.zero_point - weights[0] * x.zero_point - weights[1] * y.zero_point
+        return bind(node, quantized.weighted_sum, [x, y], tuple(map(np.float32, weights)), np.float32(offset), target)
+    if shifts_int16 and x.dtype == np.int16 and (shifts := _shifts_to_output(x, y, output)):
+        return bind(node, quantized.shifted_sum, [x, y], shifts, np.int32(sign), target)
+    headroom, unit = 15 if x.dtype == np.int16 else 20, 2 * max(x.scale, y.scale)
+    exact = levels.alignment(x, y, headroom, unit), np.int32(sign), scaling(unit / 2**headroom / output.scale), target
+    bind(node, quantized.exact_sum, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
+
+
+def prepare_add(node: Node, activation: str = "NONE") -> None:
+    _prepare_sum(node, 1, activation, bool(node.options.get("pot_scale_int16")))
+
+
+def prepare_subtract(node: Node, activation: str = "NONE") -> None:
+    _prepare_sum(node, -1, activation, bool(node.options.get("pot_scale_int16")))
+
+
+@np.errstate(all="ignore")
+def prepare_multiply(node: Node, activation: str = "NONE") -> None:
+    x, y = node.require(2)
+    output = node.output
+    if x.dtype == y.dtype == np.int16 and output.dtype in (np.int8, np.uint8):
+        return bind(node, quantized.fraction_product, [x, y], target_of(output, activation))
+    alike_inputs(node, 2, NUMBERS)
+    if not is_quantized(x):
+        return _bind_plain(node, formulas.multiply, x, y, activation)
+    ratio, target = scale_of(x) * scale_of(y) / scale_of(output), target_of(output, activation)
+    if node.reference or not np.isfinite(ratio):
+        exact = zero_points(x, y), scaling(ratio), target
+        return bind(node, quantized.exact_product, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
+    bind(node, quantized.product, [x, y], zero_points(x, y), ratio, target)
+
+
+@np.errstate(all="ignore")
+def prepare_divide(node: Node, activation: str = "NONE") -> None:
+    """Integers round towards zero."""
+    x, y = alike_inputs(node, 2, NUMBERS)
+    _forbid_zero_divisors(node, y, y.zero_point if is_quantized(x) else 0)
+    if not is_quantized(x):
+        return _bind_plain(node, formulas.divide, x, y, activation, cost=6)
+    ratio, target = scale_of(x) / (scale_of(y) * scale_of(node.output)), target_of(node.output, activation)
+    if node.reference or not np.isfinite(ratio):
+        reciprocals = node.memo("reciprocals", (), lambda: tables.reciprocals(1 << 8 * y.dtype.itemsize))
+        exact = zero_points(x, y), reciprocals, scaling(ratio), target
+        return bind(node, quantized.exact_quotient, [x, y], *exact, cost=2 * _EXACT_COST, lanes=LANES)
+    bind(node, quantized.quotient, [x, y], zero_points(x, y), ratio, target, cost=6)
+
+
+def prepare_squared_difference(node: Node) -> None:
+    x, y = alike_inputs(node, 2, REALS)
+    if not is_quantized(x):
+        return bind(node, formulas.squared_difference, [x, y])
+    output, unit = node.output, 2 * max(x.scale, y.scale)
+    root = math.sqrt(output.scale)
+    # With a finer output than this, LiteRT's seven extra bits are off by more than a step.
+    if x.dtype == np.int16 or (not node.reference and unit <= 2 * root):
+        weights = x.scale / root, -y.scale / root
+        offset = np.float32(-weights[0] * x.zero_point - weights[1] * y.zero_point)
+        return bind(node, quantized.squared_sum, [x, y], tuple(map(np.float32, weights)), offset, target_of(output))
+    exact = levels.alignment(x, y, 7, unit), scaling(unit * unit / 2**14 / output.scale), target_of(output)
+    bind(node, quantized.exact_squared_difference, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
+
+
+@np.errstate(all="ignore")
+def prepare_prelu(node: Node) -> None:
+    x, slope = node.require(2)
+    if not is_quantized(x):
+        bind(node, formulas.leaky_relu, alike_inputs(node, 2, FLOATS))
+    else:
+        output = node.output
+        output.require_dtype(x.dtype)
+        slope.require_dtype(np.int8 if x.dtype == np.int16 else x.dtype)
+        ratios = scale_of(x) / scale_of(output), scale_of(x) * scale_of(slope) / scale_of(output)
+        if node.reference or not np.isfinite(ratios).all():
+            exact = zero_points(x, slope), tuple(map(scaling, ratios)), target_of(output)
+            bind(node, quantized.exact_prelu, [x, slope], *exact, cost=_EXACT_COST, lanes=LANES)
+        else:
+            bind(node, quantized.prelu, [x, slope], zero_points(x, slope), ratios, target_of(output), cost=4)
+    if node.output.shape != x.shape:
+        raise ValueError(f"{slope!r} must broadcast to the shape of {x!r}")
+
+
+def prepare_power(node: Node) -> None:
+    x, y = alike_inputs(node, 2, REALS)
+    if y.dtype.kind == "i":
+        forbid(node, y, operator.lt, 0, "an integer cannot be raised to a negative power")
+    if y.is_constant and y.size == 1 and y.ndim <= x.ndim and (formula := _SMALL_POWERS.get(y.value.item())):
+        return bind(node, formula, [x])
+    bind(node, formulas.power, [x, y], cost=40)
+
+
+def dividing(formula: Formula) -> Prepare:
+    """The prepare function of a formula that must not be given an integer divisor of zero."""
+
+    def prepare(node: Node) -> None:
+        x, y = alike_inputs(node, 2, REALS)
+        _forbid_zero_divisors(node, y)
+        bind(node, formula, [x, y], cost=16)
+
+    return prepare
+
+
+def prepare_add_n(node: Node) -> None:
+    first, *others = alike_inputs(node, None, NUMBERS)
+    if is_quantized(first):
+        raise ValueError(f"{first!r} is quantized, and it adds plain numbers")
+    for tensor in others:
+        tensor.require_shape(first.shape)
+    terms: list[Tensor | View] = [first, *others]
+    while first.size and len(terms) > _MOST_TERMS:
+        subtotal = node.scratch(first.shape, first.dtype)
+        views = (term if isinstance(term, View) else term.kernel_view() for term in terms[:_MOST_TERMS])
+        operands = tuple(Operand(view, False) for view in views)
+        node._add(MapCall(node, Map(formulas.add_all, operands, (), subtotal, _MOST_TERMS, LANES)))
+        terms[:_MOST_TERMS] = [subtotal]
+    bind(node, formulas.add_all, terms, cost=len(terms))
+
+
+def _with_activation(prepare: Callable[[Node, str], None]) -> Prepare:
+    return lambda node: prepare(node, node.options["fused_activation_function"])
+
+
+prepare_floor_divide, prepare_floor_modulo = dividing(formulas.floor_divide), dividing(formulas.floor_modulo)
+prepare_maximum, prepare_minimum = mapping(formulas.maximum, 2, REALS), mapping(formulas.minimum, 2, REALS)
+
+_QUANTIZED = "quantized int8, uint8, int16"
+OPS = [
+    define("ADD", _with_activation(prepare_add), 6, f"floats, integers, complex, {_QUANTIZED}"),
+    define("SUB", _with_activation(prepare_subtract), 5, f"floats, integers, complex, {_QUANTIZED}"),
+    define("MUL", _with_activation(prepare_multiply), 8, f"floats, integers, complex, {_QUANTIZED}"),
+    define("DIV", _with_activation(prepare_divide), 2, f"floats, integers, complex, {_QUANTIZED}"),
+    define("SQUARED_DIFFERENCE", prepare_squared_difference, 2, f"floats, integers, {_QUANTIZED}"),
+    define("PRELU", prepare_prelu, 1, f"floats, {_QUANTIZED}"),
+    define("MAXIMUM", prepare_maximum, 4, f"floats, integers, {_QUANTIZED}"),
+    define("MINIMUM", prepare_minimum, 4, f"floats, integers, {_QUANTIZED}"),
+    define("ADD_N", prepare_add_n, 1, "floats, integers, complex"),
+    define("POW", prepare_power, 1, "floats, integers"),
+    define("FLOOR_DIV", prepare_floor_divide, 3, "floats, integers"),
+    define("FLOOR_MOD", prepare_floor_modulo, 2, "floats, integers"),
+    define("ATAN2", mapping(formulas.atan2, 2, FLOATS, cost=16), 1, "floats"),
+    define("BITWISE_XOR", mapping(operator.xor, 2, INTEGERS), 1, "integers"),
+    define("RIGHT_SHIFT", mapping(formulas.shift_right, 2, INTEGERS), 1, "integers"),
+]

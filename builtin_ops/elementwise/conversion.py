@@ -1,0 +1,181 @@
+"""Ops that change how numbers are held: casts, quantization and buckets."""
+
+import numpy as np
+
+from litejit.builtin_ops.elementwise.binding import (
+    BOOLS,
+    NUMBERS,
+    alike_inputs,
+    bind,
+    family_of,
+    require_family,
+)
+from litejit.builtin_ops.elementwise.levels import PACKED_RANGES, bind_table, level_range, scaling, target_of
+from litejit.builtin_ops.elementwise.tables import rescaled
+from litejit.builtin_ops.quantization import round_half_away
+from litejit.jit import LANES, Array, padded_zeros
+from litejit.kernels.elementwise import formulas, quantized
+from litejit.kernels.elementwise.quantized import Target
+from litejit.opkit import Node, Tensor, define
+from litejit.schema import Blockwise
+
+_MOST_SCANNED_BOUNDARIES = 64
+
+
+def prepare_cast(node: Node) -> None:
+    (x,) = node.require(1)
+    output = node.output
+    if x.type == output.type:
+        return node.alias(x, output)
+    for tensor in (x, output):
+        if not tensor.type.startswith("FLOAT8"):
+            require_family(tensor, NUMBERS + BOOLS)
+    if "FLOAT8" in x.type + output.type:
+        return _cast_float8(node, x)
+    formula = formulas.cast_to(output.dtype.name)
+    if output.type in PACKED_RANGES:
+        return bind(node, formulas.clamped(formula), [x], *map(output.dtype.type, level_range(output)))
+    bind(node, formula, [x])
+
+
+def _cast_float8(node: Node, x: Tensor) -> None:
+    output = node.output
+    output.resize(x.shape)
+
+    @np.errstate(all="ignore")
+    def convert() -> None:
+        values = np.real(x.data).astype(np.float32)
+        if output.dtype.kind in "iu":
+            # Every finite 8-bit float fits an int32.
+            low, high = level_range(output)
+            bounded = np.clip(np.nan_to_num(values), max(low, -(2**20)), min(high, 2**20)).astype(output.dtype)
+            bounded = np.where(values == -np.inf, output.dtype.type(low), bounded)
+            values = np.where(values < np.inf, bounded, output.dtype.type(high))
+        output.assign(values.astype(output.dtype))
+
+    node.run_python(convert)
+
+
+def affine_parameters(tensor: Tensor, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """A tensor's scales and zero points in float32, shaped to broadcast against its data."""
+    quantization = tensor.quantization
+    if quantization is None or quantization.scales.size <= 1:
+        return np.array(tensor.scale, np.float32), np.array(tensor.zero_point, np.float32)
+    scales, zeros, axis = quantization.scales, quantization.zero_points, quantization.axis
+    if not 0 <= axis < len(shape) or scales.size != shape[axis] or zeros.size not in (0, 1, scales.size):
+        raise ValueError(f"{tensor!r} has {scales.size} scales and {zeros.size} zero points for its axis {axis}")
+    along = (-1,) + (1,) * (len(shape) - axis - 1)
+    return scales.reshape(along), (zeros if zeros.size else np.zeros(1)).astype(np.float32).reshape(along)
+
+
+def _block_parameters(node: Node, x: Tensor, block: Blockwise) -> tuple[Array, Array]:
+    """A column with the scale of each block along the last axis, and one with its zero point."""
+    if block.block_size <= 0 or not x.ndim or x.shape[-1] % block.block_size:
+        raise ValueError(f"the last axis of {x!r} does not split into blocks of {block.block_size}")
+
+    def column(index: int) -> Array:
+        slot = node._slots[index] if 0 <= index < len(node._slots) else None
+        if slot is None or not slot.is_constant or slot.array.size != x.size // block.block_size:
+            raise ValueError(f"{x!r} needs a constant with a scale, or a zero point, for each block")
+        return slot.array.astype(np.float32).reshape(-1, 1)
+
+    zeros = np.zeros((), np.float32) if block.zero_points_tensor < 0 else column(block.zero_points_tensor)
+    return column(block.scales_tensor), zeros
+
+
+@np.errstate(all="ignore")
+def prepare_dequantize(node: Node) -> None:
+    """A constant is converted by NumPy, so that loading a model's weights compiles nothing."""
+    (x,) = node.require(1)
+    output = node.output
+    output.require_dtype(np.float32)
+    output.resize(x.shape)
+    if "FLOAT" in x.type:
+        if x.is_constant:
+            return output.set_constant(x.value.astype(np.float32))
+        return prepare_cast(node)
+    x.require_dtype(np.int8, np.uint8, np.int16, np.int32)
+    if x.quantization is not None and (block := x.quantization.block):
+        if not x.is_constant:
+            raise ValueError(f"{x!r} is quantized by blocks, so it must be a constant")
+        (scales, zeros), shape = _block_parameters(node, x, block), (x.size // block.block_size, block.block_size)
+    else:
+        (scales, zeros), shape = affine_parameters(x, x.shape), x.shape
+    if not x.is_constant:
+        return bind(node, quantized.dequantize, [x, scales, zeros])
+    values = np.subtract(x.value.reshape(shape), zeros, out=padded_zeros(shape, np.float32), dtype=np.float32)
+    values *= scales
+    output.set_constant(values.reshape(x.shape))
+
+
+def _prepare_requantize(node: Node, x: Tensor) -> None:
+    output = node.output
+    x.require_dtype(np.float32, np.int8, np.uint8, np.int16, np.int32)
+    output.require_dtype(np.int8, np.uint8, np.int16, np.int32)
+    ratio, zero_point = x.scale / output.scale, np.int32(x.zero_point)
+    if (x.type, ratio, x.zero_point) == (output.type, 1, output.zero_point):
+        node.alias(x, output)
+    elif x.dtype.itemsize == output.dtype.itemsize == 1:
+        bind_table(node, x, lambda steps: rescaled(steps, ratio))
+    elif node.reference or output.dtype == np.int32 or ratio > 2**16:
+        bind(node, quantized.exact_requantize, [x], zero_point, scaling(ratio), target_of(output), cost=8)
+    else:
+        bind(node, quantized.requantize, [x], zero_point, np.float32(ratio), target_of(output))
+
+
+@np.errstate(all="ignore")
+def prepare_quantize(node: Node) -> None:
+    (x,) = node.require(1)
+    if family_of(x) != "f":
+        return _prepare_requantize(node, x)
+    output = node.output
+    x.require_dtype(np.float32, np.float16)
+    output.require_dtype(np.int8, np.uint8, np.int16)
+    scales, zeros = affine_parameters(output, x.shape)
+    if not ((scales > 0) & (scales < np.inf)).all():
+        raise ValueError(f"{output!r} has a scale that is not positive and finite")
+    target = Target(np.int32(0), *map(output.dtype.type, level_range(output)))
+    inverses = np.asarray(np.float32(1) / scales)
+    if node.reference or x.is_constant or np.isinf(inverses).any():
+        return bind(node, quantized.exact_quantize, [x, scales, zeros], target, cost=8)
+    lanes = 4 * LANES if scales.size == output.dtype.itemsize == 1 else LANES
+    bind(node, quantized.quantize, [x, inverses, zeros], target, lanes=lanes)
+
+
+@np.errstate(all="ignore")
+def prepare_fake_quant(node: Node, low: float, high: float, bits: int, narrow_range: bool = False) -> None:
+    """The range is moved a little, so that zero is one of its levels."""
+    (x,) = alike_inputs(node, 1, "f")
+    x.require_dtype(np.float32)
+    if not 2 <= bits <= 16:
+        raise ValueError(f"num_bits is {bits}; it must be from 2 to 16")
+    ends = np.array([narrow_range, 2**bits - 1], np.float32)
+    scale = (np.float32(high) - np.float32(low)) / (ends[1] - ends[0])
+    if not 0 < scale < np.inf:
+        raise ValueError(f"the range from {low} to {high} must be finite, and not empty")
+    zero_point = round_half_away(np.clip(ends[0] - np.float32(low) / scale, ends[0], ends[1]))
+    bind(node, quantized.fake_quantize, [x], *((ends - np.float32(zero_point)) * scale), scale, cost=4)
+
+
+def prepare_bucketize(node: Node, boundaries: Array) -> None:
+    (x,) = alike_inputs(node, 1, "fiu", np.int32)
+    boundaries = np.asarray(boundaries, np.float32).astype(np.float64 if x.dtype == np.float64 else np.float32)
+    if not (boundaries[1:] >= boundaries[:-1]).all():
+        raise ValueError("the boundaries must be sorted")
+    formula = formulas.bucket if boundaries.size <= _MOST_SCANNED_BOUNDARIES else formulas.searched_bucket
+    bind(node, formula, [x], boundaries, cost=2 + min(boundaries.size, 200))
+
+
+def _fake_quant(node: Node) -> None:
+    prepare_fake_quant(node, *(node.options[name] for name in ("min", "max", "num_bits", "narrow_range")))
+
+
+OPS = [
+    define("CAST", prepare_cast, 9, "floats, float8, integers, int4, int2, bool, complex"),
+    define("QUANTIZE", prepare_quantize, 6, "float32, int8, uint8, int16, int32; to int4 too, and per channel"),
+    define(
+        "DEQUANTIZE", prepare_dequantize, 9, "float16, float8, int8, uint8, int16, int4, int2; per channel or block"
+    ),
+    define("FAKE_QUANT", _fake_quant, 2, "float32"),
+    define("BUCKETIZE", lambda node: prepare_bucketize(node, node.options["boundaries"]), 1, "floats, integers"),
+]

@@ -1,0 +1,65 @@
+"""What the quantized elementwise ops work out in Prepare."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from litejit.builtin_ops.elementwise.binding import bind
+from litejit.builtin_ops.quantization import fixed_point_multiplier, quantized_activation_range
+from litejit.jit import Array, padded_copy
+from litejit.kernels.elementwise import quantized
+from litejit.kernels.elementwise.quantized import Scaling, Target
+from litejit.opkit import Node, Tensor
+
+PACKED_RANGES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
+
+
+def is_quantized(tensor: Tensor) -> bool:
+    return tensor.dtype.kind in "iu" and tensor.dtype.name in ("int8", "uint8", "int16") and bool(tensor.quantization)
+
+
+def level_range(tensor: Tensor) -> tuple[int, int]:
+    limits = np.iinfo(tensor.dtype)
+    return PACKED_RANGES.get(tensor.type, (limits.min, limits.max))
+
+
+def target_of(output: Tensor, activation: str = "NONE") -> Target:
+    low, high = level_range(output) if activation == "NONE" else quantized_activation_range(activation, output)
+    return Target(np.int32(output.zero_point), output.dtype.type(low), output.dtype.type(high))
+
+
+def scaling(ratio: Any) -> Scaling:
+    return Scaling(*fixed_point_multiplier(float(ratio)))
+
+
+def scale_of(tensor: Tensor) -> np.float32:
+    """LiteRT combines most scales in float32, and the last bit of a multiplier shows in the results."""
+    return np.float32(tensor.scale)
+
+
+def zero_points(*tensors: Tensor) -> tuple[np.int32, ...]:
+    return tuple(np.int32(tensor.zero_point) for tensor in tensors)
+
+
+def alignment(x: Tensor, y: Tensor, headroom: int, unit: float) -> tuple[Any, ...]:
+    """What brings both inputs to steps of `unit / 2^headroom`."""
+    return zero_points(x, y), np.int32(headroom), (scaling(x.scale / unit), scaling(y.scale / unit))
+
+
+def bind_table(node: Node, x: Tensor, result_of: Callable[[Array], Array]) -> None:
+    """Look each level of `x` up in a table. `result_of` works in int64 steps above the zero points."""
+    output, bits = node.output, np.dtype(f"uint{8 * x.dtype.itemsize}")
+
+    def table() -> Array:
+        levels = np.arange(np.iinfo(bits).max + 1).astype(x.dtype).astype(np.int64)
+        with np.errstate(all="ignore"):
+            results = np.nan_to_num(result_of(levels - x.zero_point) + output.zero_point)
+        return padded_copy(np.clip(results, *level_range(output)).astype(output.dtype).view(bits))
+
+    entries = node.memo("table", (), table)
+    operand = x.kernel_view()._replace(dtype=bits)
+    if entries.size == 256 and np.array_equal(entries, np.arange(256) ^ 0x80):
+        bind(node, quantized.flip_top_bit, [operand], cost=0.5, written_as=bits)
+    else:
+        bind(node, quantized.look_up, [operand], entries, cost=1 if entries.size == 256 else 16, written_as=bits)

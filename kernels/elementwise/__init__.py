@@ -1,0 +1,1 @@
+"""Elementwise kernels: loops that broadcast, and the formulas that they apply to vectors."""

@@ -1,0 +1,193 @@
+"""Formulas on quantized values, here called levels.
+
+Most come twice: in float32, which is fast and within one step of LiteRT, and in LiteRT's own fixed point.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from litejit.jit import LANES, Vector, cpu, integer_simd, simd, trace
+from litejit.kernels.elementwise.loops import Formula
+from litejit.kernels.fixed_point import doubling_high_multiply, rescale, rounding_shift_right
+
+
+class Target(NamedTuple):
+    """The output's zero point as an int32, and its range in its own type."""
+
+    zero_point: Any
+    low: Any
+    high: Any
+
+
+class Scaling(NamedTuple):
+    multiplier: Any
+    shift: Any
+
+
+def _packed(words: list[Vector], dtype: np.dtype[Any]) -> Vector:
+    """Four registers of int32 as one of saturated bytes, on x86."""
+
+    def pack(name: str, narrow: np.dtype[Any], left: Vector, right: Vector) -> Vector:
+        name = f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}"
+        lanes = 2 * left.lanes
+        return trace.Value(trace.call_function(name, trace.ir_type(narrow, lanes), left.ir, right.ir), narrow, lanes)
+
+    halves = [pack("packssdw", np.dtype(np.int16), *words[at : at + 2]) for at in (0, 2)]
+    mixed = pack("packsswb" if dtype.kind == "i" else "packuswb", dtype, *halves).view(np.int32)
+    # Packing stays within each 16 bytes.
+    return simd.shuffle(mixed, [4 * chunk + word for word in range(4) for chunk in range(LANES // 4)]).view(dtype)
+
+
+def _nearest(levels: Vector, target: Target) -> Vector:
+    """Round floats that include the zero point. NaN gives the lowest level."""
+    low, high = target.low.astype(np.float32), target.high.astype(np.float32)
+    if cpu.AVX2 and levels.lanes == 4 * LANES and target.low.dtype.itemsize == 1:
+        # What is too low for an int32 converts to the lowest one.
+        words = [simd.round_to_int32(part) for part in simd.split(simd.minimum(levels, high))]
+        return simd.maximum(_packed(words, target.low.dtype), target.low)
+    words = [simd.round_to_int32(part) for part in simd.split(simd.minimum(simd.maximum(low, levels), high))]
+    return simd.concatenate(*words).astype(target.low.dtype)
+
+
+def _finished(steps: Vector, target: Target) -> Vector:
+    """From int32 steps above the zero point."""
+    return simd.clamp(simd.saturating_add(steps, target.zero_point), target.low, target.high).astype(target.low.dtype)
+
+
+def _float(x: Vector) -> Vector:
+    return x.astype(np.int32).astype(np.float32)
+
+
+def _steps(x: Vector, zero_point: Vector) -> Vector:
+    return x.astype(np.int32) - zero_point
+
+
+def _scaled_float(steps: Vector, ratio: Vector, target: Target) -> Vector:
+    return _nearest(simd.fma(steps, ratio, target.zero_point), target)
+
+
+# In float32
+
+
+def weighted_sum(x: Vector, y: Vector, weights: Any, offset: Vector, target: Target) -> Vector:
+    return _nearest(simd.fma(_float(x), weights[0], simd.fma(_float(y), weights[1], offset)), target)
+
+
+def product(x: Vector, y: Vector, zero_points: Any, ratio: Vector, target: Target) -> Vector:
+    return _scaled_float(_float(_steps(x, zero_points[0])) * _float(_steps(y, zero_points[1])), ratio, target)
+
+
+def quotient(x: Vector, y: Vector, zero_points: Any, ratio: Vector, target: Target) -> Vector:
+    return _scaled_float(_float(_steps(x, zero_points[0])) / _float(_steps(y, zero_points[1])), ratio, target)
+
+
+def squared_sum(x: Vector, y: Vector, weights: Any, offset: Vector, target: Target) -> Vector:
+    total = simd.fma(_float(x), weights[0], simd.fma(_float(y), weights[1], offset))
+    return _scaled_float(total, total, target)
+
+
+def prelu(x: Vector, slope: Vector, zero_points: Any, ratios: Any, target: Target) -> Vector:
+    steps = _float(_steps(x, zero_points[0]))
+    return _scaled_float(
+        steps, simd.where(steps < 0, _float(_steps(slope, zero_points[1])) * ratios[1], ratios[0]), target
+    )
+
+
+def requantize(x: Vector, zero_point: Vector, ratio: Vector, target: Target) -> Vector:
+    return _scaled_float(_float(_steps(x, zero_point)), ratio, target)
+
+
+def quantize(x: Vector, inverse_scale: Vector, zero_point: Vector, target: Target) -> Vector:
+    return _nearest(simd.rint(x * inverse_scale) + zero_point, target)
+
+
+def dequantize(x: Vector, scale: Vector, zero_point: Vector) -> Vector:
+    return (_float(x) - zero_point) * scale
+
+
+def fake_quantize(x: Vector, low: Vector, high: Vector, scale: Vector) -> Vector:
+    return simd.round_away((simd.clamp(x, low, high) - low) * (1.0 / scale)) * scale + low
+
+
+# As LiteRT's reference kernels
+
+
+def _aligned(x: Vector, y: Vector, zero_points: Any, headroom: Vector, scalings: Any) -> list[Vector]:
+    """Both operands on one finer scale."""
+    return [rescale(_steps(v, zero) << headroom, *by) for v, zero, by in zip((x, y), zero_points, scalings)]
+
+
+def exact_sum(x: Vector, y: Vector, alignment: Any, sign: Vector, scaling: Scaling, target: Target) -> Vector:
+    x, y = _aligned(x, y, *alignment)
+    return _finished(rescale(x + y * sign, *scaling), target)
+
+
+def shifted_sum(x: Vector, y: Vector, shifts: Any, sign: Vector, target: Target) -> Vector:
+    """For int16 scales that are powers of two."""
+    x, y = (rounding_shift_right(v.astype(np.int32), bits) for v, bits in zip((x, y), shifts))
+    return _finished(x + y * sign, target)
+
+
+def exact_squared_difference(x: Vector, y: Vector, alignment: Any, scaling: Scaling, target: Target) -> Vector:
+    x, y = _aligned(x, y, *alignment)
+    return _finished(rescale((x - y) * (x - y), *scaling), target)
+
+
+@functools.cache
+def exact_comparison(compare: Formula) -> Formula:
+    def compare_levels(x: Vector, y: Vector, alignment: Any) -> Vector:
+        return compare(*_aligned(x, y, *alignment))
+
+    return compare_levels
+
+
+def exact_product(x: Vector, y: Vector, zero_points: Any, scaling: Scaling, target: Target) -> Vector:
+    return _finished(rescale(_steps(x, zero_points[0]) * _steps(y, zero_points[1]), *scaling), target)
+
+
+def fraction_product(x: Vector, y: Vector, target: Target) -> Vector:
+    """Two int16 fractions of one give an 8-bit one, whatever the scales say."""
+    fraction = simd.minimum((x.astype(np.int32) * y.astype(np.int32) + (1 << 14)) >> 15, 0x7FFF)
+    return _finished(rounding_shift_right(fraction, 8), target)
+
+
+def exact_quotient(
+    x: Vector, y: Vector, zero_points: Any, reciprocals: trace.ArrayRef, scaling: Scaling, target: Target
+) -> Vector:
+    """`reciprocals[n]` is the leading 31 bits of `1 / n`."""
+    x, y = _steps(x, zero_points[0]), _steps(y, zero_points[1])
+    x, y = simd.where(y < 0, -x, x), simd.abs(y)
+    headroom = simd.leading_zeros(x ^ (x >> 31)) - 1
+    fraction = doubling_high_multiply(x << headroom, simd.gather(reciprocals, y))
+    shift = scaling.shift - headroom - (31 - simd.leading_zeros(y))
+    steps = rescale(fraction, scaling.multiplier, simd.clamp(shift, -31, 0))
+    too_large = simd.where(x < 0, -(1 << 30), 1 << 30)
+    return _finished(simd.where((shift < -31) | (x == 0), 0, simd.where(shift > 0, too_large, steps)), target)
+
+
+def exact_prelu(x: Vector, slope: Vector, zero_points: Any, scalings: Any, target: Target) -> Vector:
+    steps = _steps(x, zero_points[0])
+    below = rescale(steps * _steps(slope, zero_points[1]), *scalings[1])
+    return _finished(simd.where(steps < 0, below, rescale(steps, *scalings[0])), target)
+
+
+def exact_requantize(x: Vector, zero_point: Vector, scaling: Scaling, target: Target) -> Vector:
+    most = 0x7FFFFFFF >> simd.maximum(scaling.shift, 0)  # more would wrap in the shift
+    return _finished(rescale(simd.clamp(_steps(x, zero_point), -most, most), *scaling), target)
+
+
+def exact_quantize(x: Vector, scale: Vector, zero_point: Vector, target: Target) -> Vector:
+    return _nearest(simd.round_away(x / scale) + zero_point, target)
+
+
+# By table. Levels arrive as their unsigned bits.
+
+
+def look_up(bits: Vector, table: trace.ArrayRef) -> Vector:
+    return integer_simd.lookup_bytes(table, bits) if bits.dtype.itemsize == 1 else simd.gather(table, bits)
+
+
+def flip_top_bit(bits: Vector) -> Vector:
+    return bits ^ 0x80
