@@ -39,5 +39,6 @@ def prepare_basic(node: Node) -> None:
     node.run(advance_basic, weights.multiply(node, matrix, joined.kernel_view()), memory, BasicResults(*results))
     for new, old in ((new_hidden, previous), (new_memory, memory)):
         # The state carries over to the next invoke, even in an input of the model that is not marked as a variable.
-        if old._slot.is_mutable and not old.is_constant:
+        graph: Any = old._slot.watcher
+        if old._slot in graph.lasting and not old.is_constant:
             node.copy(new, old._slot.view)

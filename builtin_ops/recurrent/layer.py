@@ -1,5 +1,6 @@
 """What LSTMs and RNNs have in common: checks, a pass over a sequence, and the two passes of a bidirectional op."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -94,6 +95,8 @@ def state_view(tensor: Tensor | None, role: str, shape: tuple[int, ...], dtype: 
     tensor.require_dtype(dtype)
     if not tensor.is_variable or tensor.is_constant:
         raise ValueError(f"its {role} {tensor!r} must be a variable tensor")
+    if tensor.size != math.prod(shape):
+        raise ValueError(f"its {role} {tensor!r} must be as large as {list(shape)}")
     return tensor.flat.reshape(shape)
 
 

@@ -1,14 +1,10 @@
-"""Sigmoid and tanh on int16 vectors, and an inverse square root, rounded at every step as LiteRT rounds them.
-
-Results of the first two have 15 fractional bits.
-"""
+"""Sigmoid and tanh on int16 vectors, rounded at every step as LiteRT rounds them. Results have 15 fractional bits."""
 
 import math
 
 import numpy as np
 
 from litejit.jit import LANES, Vector, cpu, inline, simd, trace
-from litejit.kernels.fixed_point import doubling_high_multiply, rounding_shift_right
 
 SHORTS = 2 * LANES
 ONE = 32767
@@ -73,18 +69,3 @@ def tanh(x: Vector, integer_bits: int = 3) -> Vector:
     size = _two_over_one_plus(_exp_of_negative(-simd.abs(x), integer_bits + 1)) - _fixed(1, 2)
     size = doubled(doubled(size))
     return simd.where(x > 0, size, simd.where(x == 0, 0, -size))
-
-
-@inline
-def inverse_sqrt(value: Vector) -> tuple[Vector, Vector]:
-    """The multiplier and shift, for `rescale`, of one over the root of a positive int32."""
-    pairs = (simd.leading_zeros(value) - 3) >> 1
-    value_with_3_bits = simd.where(pairs < 0, value >> 2, value << 2 * simd.maximum(pairs, 0)) >> 1
-    half = rounding_shift_right(value_with_3_bits, 1)
-    root: Vector = simd.constant(1 << 28, np.int32)
-    for _ in range(5):
-        cube = doubling_high_multiply(doubling_high_multiply(root, root), root).astype(np.int64)
-        root = doubling_high_multiply(root, 3 << 27) - doubling_high_multiply(half, simd.saturate(cube << 6, np.int32))
-        root = simd.saturate(root.astype(np.int64) << 3, np.int32)
-    root = doubling_high_multiply(root, round(math.sqrt(0.5) * 2**31)) << simd.maximum(pairs - 11, 0)
-    return simd.where(value > 1, root, 2**31 - 1), simd.where(value > 1, simd.minimum(pairs - 11, 0), 0)

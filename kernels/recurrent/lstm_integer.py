@@ -8,6 +8,7 @@ import numpy as np
 
 from litejit.jit import LANES, Array, Vector, kernel, padded_zeros, simd
 from litejit.kernels.fixed_point import rescale, rounding_shift_right
+from litejit.kernels.fixed_point_math import inverse_root
 from litejit.kernels.recurrent import fixed_math
 from litejit.kernels.recurrent.fixed_math import ONE, SHORTS
 from litejit.kernels.recurrent.lstm import CELL, FORGET, INPUT, Arithmetic, LstmCell, rewrite_gate, total_of
@@ -59,7 +60,7 @@ def _normalize(cell: LstmCell, gate: Vector, gates: Array, start: Vector) -> Non
     mean = total_of(gates, start, cells, lambda x: x, np.int64) * 1024 // cells
     squares = total_of(gates, start, cells, lambda x: x * x, np.int64)
     variance = ((squares * (2**20 // cells) - mean * mean) // 2**20).astype(np.int32)
-    inverse = fixed_math.inverse_sqrt(simd.where(variance < 1, least_variance, variance))
+    inverse = inverse_root(simd.where(variance < 1, least_variance, variance))
 
     def normalized(values: Vector, weights: Vector, bias: Vector) -> Vector:
         weighted = rescale(values * 1024 - mean, *inverse) * weights.astype(np.int32) + bias
