@@ -68,6 +68,7 @@ class Runtime:
             try:
                 node._op = definition.create() if definition else node._op
                 node._op.init(operator.options)
+                node._op._share(self.settings.shared)
             except Exception as error:
                 raise node_error(repr(node), "init", error)  # noqa: B904 (it sets the cause)
             graph.nodes.append(node)

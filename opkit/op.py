@@ -1,6 +1,6 @@
 """The lifecycle of an op, and the record that gives it a name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,9 @@ class Op:
 
     def init(self, options: Options) -> None:
         """Runs once, as the interpreter is built."""
+
+    def _share(self, shared: dict[Hashable, Any]) -> None:
+        """Runs after `init`, so that state which several nodes reach can be restored before any is prepared."""
 
     def prepare(self, node: "Node") -> None:
         """Check the inputs, size the outputs and bind any kernels. Runs again whenever a shape changes."""
