@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,12 +53,7 @@ class Variable:
         self.holder[0] = buffer.number
 
 
-def set_handle(output: Output, resource: object) -> None:
-    output.require_dtype(object)
-    output.set_constant(np.full(output.shape if output.size == 1 else (), resource, object))
-
-
-def _variable(node: Node, handle: Tensor) -> Variable:
+def _variable(handle: Tensor) -> Variable:
     variable = handle.value.item() if handle.size == 1 and handle.type == "RESOURCE" else None
     if not isinstance(variable, Variable):
         raise ValueError(f"{handle!r} is not the handle of a variable")
@@ -74,29 +69,33 @@ def _bind_move(node: Node, source: Tensor | View, target: Output | View, variabl
 class VarHandle(Op):
     def init(self, options: Options) -> None:
         self.key = Variable, options["container"] or "", options["shared_name"] or ""
-        self.variable: Variable | None = None
+
+    def _share(self, shared: dict[Hashable, Any]) -> None:
+        self.variable: Variable = shared.setdefault(self.key, Variable())
 
     def prepare(self, node: Node) -> None:
         node.require(0)
-        self.variable = node.shared.setdefault(self.key, Variable())
-        set_handle(node.output, self.variable)
+        output = node.output
+        output.require_dtype(object)
+        output.set_constant(np.full(output.shape if output.size == 1 else (), self.variable, object))
 
     def get_state(self) -> Mapping[str, Array]:
-        current = self.variable and self.variable.current
+        current = self.variable.current
         return {"value": current.array} if current else {}
 
     def set_state(self, state: Mapping[str, Array]) -> None:
-        if self.variable is not None and "value" in state:
+        if "value" in state:
             self.variable.write(np.asarray(state["value"]))
-        elif self.variable is not None:
+        else:
             self.variable.holder[0] = 0
 
 
 class ReadVariable(Op):
     def prepare(self, node: Node) -> None:
-        self.variable = variable = _variable(node, node.require(1)[0])
-        output = node.output
-        is_open = -1 in (output._slot.spec.shape_signature or ())
+        self.variable = variable = _variable(node.require(1)[0])
+        output, declared = node.output, node.output._slot.spec
+        # A later node may assign another shape only if the file leaves it open. Without a rank, [] means unknown.
+        is_open = -1 in (declared.shape_signature or ()) or not (declared.shape or declared.has_rank)
         if output.dtype.hasobject or is_open or variable.assigned_shapes - {output.shape}:
             return output.set_dynamic()
         self.buffer = variable.buffer(output.shape, output.dtype)
@@ -109,7 +108,7 @@ class ReadVariable(Op):
 class AssignVariable(Op):
     def prepare(self, node: Node) -> None:
         handle, value = node.require(2, outputs=0)
-        variable = _variable(node, handle)
+        variable = _variable(handle)
         variable.assigned_shapes.add(value.shape)
         if value.dtype.hasobject:
             return node.run_python(lambda: variable.write(value.data))

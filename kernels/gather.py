@@ -103,3 +103,37 @@ def find_corner(indices: Array, corners: Array, clamp: bool, side: int, fixed: A
             raise ValueError("the slice reaches outside its input")
         offset += (inside + corners[axis, 3] * (inside < 0)) * corners[axis, 4]
     starts[0], starts[1] = fixed[0] + offset * (1 - side), fixed[1] + offset * side
+
+
+class Sequences(NamedTuple):
+    """Both sides are [outer, rows, middle, columns, width]. One of rows and columns is time, the other the batch."""
+
+    rows: int
+    middle: int
+    columns: int
+    width: int
+    time_is_columns: bool
+
+
+@inline
+def _reverse_line(source: Array, lengths: Array, target: Array, line: Vector, job: Sequences) -> None:
+    row = line // job.middle % job.rows
+    step = simd.where(job.time_is_columns, job.width, job.middle * job.columns * job.width)
+
+    def places(column: Vector) -> Any:
+        time = simd.where(job.time_is_columns, column, row)
+        length = lengths[row + column - time].astype(np.int64)
+        at = (line * job.columns + column) * job.width
+        return at + simd.where(time < length, length - 1 - 2 * time, 0) * step, at
+
+    move_runs(source, target, job.width, job.columns, places)
+
+
+@kernel
+def reverse_sequences(part: Part, source: Array, lengths: Array, target: Array, job: Sequences) -> None:
+    """The work range counts lines of columns."""
+    for length in lengths:
+        if not 0 <= length <= (job.columns if job.time_is_columns else job.rows):
+            raise ValueError("a length is negative or longer than its sequence")
+    for line in range(part.start, part.stop):
+        _reverse_line(source, lengths, target, line, job)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import source_bytes, target_bytes
+from litejit.builtin_ops.movement.operands import require_scalar, source_bytes, target_bytes
 from litejit.jit import Array, Shape, View
 from litejit.kernels import padding, strided_copy
 from litejit.kernels.gather import Corner, find_corner
@@ -143,9 +143,7 @@ def take(
 def _element(output: Output | View, value: Tensor | int) -> View:
     if not isinstance(value, Tensor):
         return source_bytes(View.of(np.array([value], output.dtype)))
-    value.require_dtype(output.dtype)
-    if value.size != 1:
-        raise ValueError(f"{value!r} must hold one value")
+    require_scalar(value, output.dtype)
     return source_bytes(value)
 
 
@@ -154,9 +152,7 @@ def fill(node: Node, output: Output | View, value: Tensor | int = 0) -> None:
     if isinstance(output, Output) and output.dtype.hasobject:
         if not isinstance(value, Tensor):
             return node.run_python(lambda: output.data.fill(b""))
-        value.require_dtype(object)
-        if value.size != 1:
-            raise ValueError(f"{value!r} must hold one value")
+        require_scalar(value, object)
         return node.run_python(lambda: output.data.fill(value.data.item()))
     raw = target_bytes(output)
     node.run_parallel(padding.fill, -(-raw.size // BLOCK), raw, _element(output, value), cycles=raw.size / 32)

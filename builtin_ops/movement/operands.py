@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from litejit.jit import View
 from litejit.opkit import Output, Tensor
@@ -13,6 +14,17 @@ ANY = "any"  # for the op table
 def require_integers(tensor: Tensor) -> None:
     if tensor.dtype.kind not in "iu":
         raise ValueError(f"{tensor!r} is {tensor.type.lower()}; it must hold integers")
+
+
+def require_scalar(tensor: Tensor, dtype: DTypeLike) -> None:
+    tensor.require_dtype(dtype)
+    if tensor.size != 1:
+        raise ValueError(f"{tensor!r} must hold one value")
+
+
+def zero_of(tensor: Tensor) -> int:
+    """The stored value that stands for 0."""
+    return tensor.zero_point if tensor.dtype.kind in "iu" else 0
 
 
 def integers(tensor: Tensor, count: int | None = None) -> list[int]:

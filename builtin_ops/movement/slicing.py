@@ -4,8 +4,10 @@ import functools
 from typing import NamedTuple
 
 from litejit.builtin_ops.movement.layout import Layout, Shift, move, take
-from litejit.builtin_ops.movement.operands import ANY, integers, require_integers
+from litejit.builtin_ops.movement.operands import ANY, integers, require_integers, source_bytes, target_bytes
 from litejit.kernels.gather import Corner
+from litejit.kernels.scatter import copy_unless_same
+from litejit.kernels.strided_copy import BLOCK
 from litejit.opkit import Node, Tensor, define
 
 
@@ -121,7 +123,12 @@ def dynamic_update_slice(node: Node) -> None:
     if update.shape == x.shape:
         return node.alias(update, output)
     output.resize(x.shape)
-    node.copy(x, output)
+    if x.dtype.hasobject:
+        node.copy(x, output)
+    else:
+        output.may_overwrite(x)
+        raw = target_bytes(output)
+        node.run_parallel(copy_unless_same, -(-raw.size // BLOCK), source_bytes(x), raw, cycles=raw.size / 16)
     shift = Shift(starts, _corners(whole, list(update.shape)), moves_target=True, clamps=True)
     move(node, update, Layout.dense(update.shape), output, whole._replace(shape=update.shape), shift)
 
