@@ -388,7 +388,13 @@ def all(mask: Vector) -> Vector:
 
 @inline
 def compress(value: Vector, mask: Vector) -> Vector:
-    """Move the lanes under the mask to the front; the rest hold rubbish."""
+    """Move the lanes under the mask to the front; the rest hold rubbish. It takes up to `LANES` lanes."""
+    # LLVM joins the registers of a wider vector with an aligned store to an unaligned address.
+    if value.lanes > LANES:
+        raise TypeError(f"cannot compress {value.lanes} lanes at once; the most is {LANES}")
+    if value.dtype.itemsize == 8:
+        halves = value.view(np.uint32)
+        return interleave(compress(halves[::2], mask), compress(halves[1::2], mask)).view(value.dtype)
     return _intrinsic("experimental.vector.compress", value, mask.ir, ir.Constant(value.ir.type, ir.Undefined))
 
 
