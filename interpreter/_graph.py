@@ -161,7 +161,7 @@ class Graph:
         planned = [slot for slot in kept if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]
         layout = Layout(steps, [slot.view.block for slot in planned], self.settings)
         try:
-            program = Program(steps, self._workers, self.settings.checked)
+            program = Program([] if self.settings.plan_only else steps, self._workers, self.settings.checked)
         except StepError as failure:
             raise step_error(failure, "prepare") from failure.__cause__
         return Stage(end, layout, program, self._guards, end == len(self.nodes) and self.settings.time_limit is None)

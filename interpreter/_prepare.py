@@ -45,11 +45,15 @@ def _fold(node: Node, input_bytes: int, workers: Workers) -> None:
     too_large = sum(block.nbytes for block in blocks) > max(_FREE_GROWTH, _MOST_GROWTH * input_bytes)
     if too_large or any(output.is_variable for output in node.outputs):
         return
+    # Zeros can stand in for weights, but not for what a shape may come from.
+    plan_only = node._settings.plan_only
+    if plan_only and any(output.size < 2 or output.type in ("INT32", "INT64", "BOOL") for output in node.outputs):
+        return
     for block in blocks:
         block.place(padded_zeros(block.nbytes, np.uint8))
     # A node that fails is left for the invoke, which may never reach it.
     with contextlib.suppress(StepError):
-        Program(node._steps, workers, node._settings.checked).run()
+        Program([] if plan_only else node._steps, workers, node._settings.checked).run()
         for output in node.outputs:
             if not output._slot.is_placed:
                 output._slot.allocate()

@@ -28,6 +28,7 @@ class Settings:
     reference: bool = False  # equal LiteRT's reference kernels bit for bit
     preserve: bool = False  # every tensor keeps its value to the end of an invoke
     checked: bool = False  # kernels check bounds
+    plan_only: bool = False  # shapes and the arena are worked out, but nothing is compiled and nothing can run
     limits: schema.Limits = field(default_factory=schema.Limits)
     time_limit: float | None = None  # seconds for one invoke
     deadline: float | None = None  # of the running invoke, on the monotonic clock
