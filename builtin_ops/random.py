@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from litejit.builtin_ops.random_checks import BLOCKS_PER_VALUE, FLOATS, sized_classes, sized_output
+from litejit.builtin_ops.random_checks import BLOCKS_PER_VALUE, FLOATS, LOGITS, sized_classes, sized_output
 from litejit.builtin_ops.random_stream import StatefulRandom
 from litejit.jit import View
 from litejit.kernels.random import fills
@@ -19,7 +19,7 @@ class FloatFill(StatefulRandom):
     def prepare(self, node: Node) -> None:
         (shape,) = node.require(1)
         out = sized_output(node, shape, FLOATS)
-        self.sampler(node, self.stream, out.flat)
+        self.sampler(node, self.stream, out)
         self.advance(node, self.blocks(node, out))
 
     def blocks(self, node: Node, out: View) -> int:
@@ -27,9 +27,11 @@ class FloatFill(StatefulRandom):
 
 
 class Multinomial(StatefulRandom):
+    needs_finite_logit = True
+
     def prepare(self, node: Node) -> None:
         out, logits = sized_classes(node, *node.require(2))
-        multinomial(node, self.stream, out, logits)
+        multinomial(node, self.stream, out, logits, self.needs_finite_logit)
         rows, samples = out.shape
         self.advance(node, 2 * BLOCKS_PER_VALUE * rows * (-(-samples // 4) * 4))
 
@@ -49,11 +51,11 @@ class _BuiltinFill(_Builtin, FloatFill):
 
 
 class _BuiltinMultinomial(_Builtin, Multinomial):
-    pass
+    needs_finite_logit = False  # a model may test for the index that LiteRT gives such a row
 
 
 OPS = [
     define("RANDOM_UNIFORM", partial(_BuiltinFill, fills.uniform), 1, ", ".join(FLOATS)),
     define("RANDOM_STANDARD_NORMAL", partial(_BuiltinFill, fills.normal), 1, ", ".join(FLOATS)),
-    define("MULTINOMIAL", _BuiltinMultinomial, 1, ", ".join(FLOATS)),
+    define("MULTINOMIAL", _BuiltinMultinomial, 1, ", ".join(LOGITS)),
 ]

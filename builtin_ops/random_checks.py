@@ -8,6 +8,7 @@ from litejit.jit import View
 from litejit.opkit import Node, Tensor
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
+LOGITS = (*FLOATS, "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 INDICES = ("int32", "int64")
 BLOCKS_PER_VALUE = 256  # what TensorFlow sets aside, however few it uses
 
@@ -34,9 +35,11 @@ def integer_bounds(node: Node, *bounds: Tensor) -> list[View]:
     return [bound.flat.readonly for bound in bounds]
 
 
-def sized_classes(node: Node, logits: Tensor, count: Tensor, types: Iterable[str] = FLOATS) -> tuple[View, View]:
+def sized_classes(node: Node, logits: Tensor, count: Tensor, types: Iterable[str] = LOGITS) -> tuple[View, View]:
     """The output and the logits of a Multinomial."""
     require_type(logits, types)
+    if logits.quantization is not None and logits.dtype.kind in "iu":
+        raise ValueError(f"{logits!r} is quantized, and must be dequantized first")
     require_type(node.output, INDICES)
     count.require_dtype(np.int32)
     logits.require_rank(2)

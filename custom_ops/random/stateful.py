@@ -1,16 +1,78 @@
 """TensorFlow's stateful random ops."""
 
+import math
 from functools import partial
 
 from litejit.builtin_ops.random import FloatFill, Multinomial
-from litejit.builtin_ops.random_checks import FLOATS
+from litejit.builtin_ops.random_checks import (
+    BLOCKS_PER_VALUE,
+    FLOATS,
+    INDICES,
+    LOGITS,
+    integer_bounds,
+    require_type,
+    sized_output,
+)
+from litejit.builtin_ops.random_stream import StatefulRandom
+from litejit.custom_ops.random import legacy
 from litejit.kernels.random import fills
-from litejit.opkit import define
+from litejit.kernels.random.parameterized import Parameters, parameterized_truncated_normal
+from litejit.kernels.random.truncated import truncated_normal
+from litejit.opkit import Node, define
+
+_SHARED_BATCH = 100  # outputs in a batch, when all have the same parameters
+
+
+class _IntegerFill(StatefulRandom):
+    def prepare(self, node: Node) -> None:
+        shape, *bounds = node.require(3)
+        out = sized_output(node, shape, INDICES)
+        fills.integers(node, self.stream, out, *integer_bounds(node, *bounds))
+        self.advance(node, BLOCKS_PER_VALUE * out.size)
+
+
+class _ParameterizedTruncatedNormal(StatefulRandom):
+    def prepare(self, node: Node) -> None:
+        shape, *parameters = node.require(5)
+        out = sized_output(node, shape, FLOATS)
+        if not out.shape:
+            raise ValueError("the output must have at least one axis")
+        batches, length = out.shape[0], math.prod(out.shape[1:])
+        for parameter in parameters:
+            require_type(parameter, [out.dtype.name])
+            if parameter.shape not in ((), (1,), (batches,)):
+                raise ValueError(f"{parameter!r} must be a scalar, or a vector of 1 or {batches} values")
+        means, stddevs, minvals, maxvals = parameters
+        if means.size == stddevs.size == 1 and minvals.ndim == maxvals.ndim == 0:
+            batches, length = -(-out.size // _SHARED_BATCH), _SHARED_BATCH
+        views = Parameters(*(parameter.flat.readonly for parameter in parameters))
+        parameterized_truncated_normal(node, self.stream, out, views, length)
+        self.advance(node, 500 * batches * (length + 3))
+
+
+class _Uniform(legacy.MaybeLegacy, FloatFill):
+    prepare_legacy = staticmethod(legacy.uniform)
+
+
+class _Normal(legacy.MaybeLegacy, FloatFill):
+    prepare_legacy = staticmethod(legacy.normal)
+
+
+class _UniformInt(legacy.MaybeLegacy, _IntegerFill):
+    prepare_legacy = staticmethod(legacy.integers)
+
+
+class _Multinomial(legacy.MaybeLegacy, Multinomial):
+    prepare_legacy = staticmethod(legacy.multinomial)
+
 
 _FLOATS = ", ".join(FLOATS)
 
 OPS = [
-    define("RandomUniform", partial(FloatFill, fills.uniform), types=_FLOATS),
-    define("RandomStandardNormal", partial(FloatFill, fills.normal), types=_FLOATS),
-    define("Multinomial", Multinomial, types=_FLOATS),
+    define("RandomUniform", partial(_Uniform, fills.uniform), types=_FLOATS),
+    define("RandomStandardNormal", partial(_Normal, fills.normal), types=_FLOATS),
+    define("TruncatedNormal", partial(FloatFill, truncated_normal), types=_FLOATS),
+    define("ParameterizedTruncatedNormal", _ParameterizedTruncatedNormal, types=_FLOATS),
+    define("RandomUniformInt", _UniformInt, types="int32, int64, int8 (legacy)"),
+    define("Multinomial", _Multinomial, types=", ".join(LOGITS)),
 ]

@@ -1,7 +1,7 @@
 """log, exp, sin and cos on float32 and float64 vectors, for the narrow domains that samplers need."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def exp(x: Vector) -> Vector:
     """For arguments below 80. NaN gives 0, and so does any argument whose result would be near denormal."""
     _, fraction_bits = _layout(x)
     whole, exponent = _nearest(x, 1 / math.log(2))
-    terms, lowest = (8, -86.0) if x.dtype == np.float32 else (13, -700.0)
+    terms, lowest = (8, -86.0) if x.dtype == np.float32 else (12, -700.0)
     near_one = polynomial(_reduced(x, whole, _LN2[x.dtype.itemsize]), [1 / math.factorial(n) for n in range(terms)])
     return simd.where(x > lowest, (near_one.view(exponent.dtype) + (exponent << fraction_bits)).view(x.dtype), 0.0)
 
@@ -97,11 +97,9 @@ def sin_cos(angle: Vector) -> tuple[Vector, Vector]:
     return signed(simd.where(swapped, cos, sin), quadrant), signed(simd.where(swapped, sin, cos), quadrant + 1)
 
 
-def lane_by_lane(function: Callable[..., Sequence[Vector]], *vectors: Vector) -> list[Vector]:
-    """Apply a scalar function, with as many results as arguments, in a loop: slow, but little code."""
-
-    def one_lane(lane: Vector, results: list[Vector]) -> list[Vector]:
-        chosen = simd.iota(np.int32, vectors[0].lanes) == lane
-        return [simd.where(chosen, new, old) for new, old in zip(function(*(v[lane] for v in vectors)), results)]
-
-    return simd.loop(0, vectors[0].lanes, 1, one_lane, list(vectors))  # type: ignore[no-any-return]
+def running_sum(value: Vector) -> Vector:
+    zero, distance = simd.splat(0, value.dtype, value.lanes), 1
+    while distance < value.lanes:
+        value += simd.shuffle(zero, range(value.lanes - distance, 2 * value.lanes - distance), value)
+        distance *= 2
+    return value

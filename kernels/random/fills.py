@@ -1,4 +1,4 @@
-"""Philox samplers that use each block in turn, so any thread can start anywhere. Views are flat."""
+"""Philox samplers that use each block in turn, so any thread can start anywhere."""
 
 import functools
 from collections.abc import Callable
@@ -6,32 +6,38 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
+from litejit.jit import LANES, Array, Kernel, Part, Vector, View, cpu, inline, kernel, simd
 from litejit.kernels.random import philox, variates
 from litejit.kernels.random.floats import FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
 
-Convert: TypeAlias = Callable[[list[Vector]], list[Vector]]  # from the words of blocks to stored values
+Convert: TypeAlias = Callable[[philox.Blocks], Vector]  # to stored values, in order
+
+# Blocks in a run. A large fill keeps the most in flight that the registers hold; a small one is done sooner with few.
+WIDE, NARROW = LANES * cpu.REGISTERS // 16, LANES // 2
 
 
 def per_block(dtype: np.dtype[Any]) -> int:
     return 2 if dtype.itemsize == 8 else 4
 
 
-@functools.cache
-def _filler(converter: Callable[..., Convert], choice: Any) -> Kernel:
-    """The work range counts runs of `LANES` blocks."""
+def fill_blocks(position: philox.Position, start: Vector, stop: Vector, width: int, convert: Convert, out: Any) -> None:
+    """Write the values of the blocks from `start` to `stop`, as far as `out` goes."""
+    end = simd.minimum(stop * per_block(out.dtype), out.size)
 
+    def store(first: Vector, blocks: philox.Blocks) -> None:
+        at = first * per_block(out.dtype)
+        simd.store_first(out, at, convert(blocks), end - at)
+
+    philox.for_each_run(position, start, stop, width, store)
+
+
+@functools.cache
+def _filler(converter: Callable[..., Convert], choice: Any, width: int) -> Kernel:
     @inline
     def fill_part(part: Part, stream: Stream, parameters: Any, out: Array) -> None:
-        position, convert = philox.position_of(stream), converter(choice, *parameters or ())
-
-        def fill_run(first: Vector) -> None:
-            values = variates.in_order(convert(philox.consecutive_blocks(position, first, LANES)))
-            at = first * per_block(out.dtype)
-            simd.store_first(out, at, values, out.size - at)
-
-        simd.loop(part.start * LANES, part.stop * LANES, LANES, fill_run)
+        convert = converter(choice, *parameters or ())
+        fill_blocks(philox.position_of(stream), part.start * width, part.stop * width, width, convert, out)
 
     @kernel
     def fill(part: Part, stream: Stream, parameters: Any, out: Array) -> None:
@@ -40,42 +46,46 @@ def _filler(converter: Callable[..., Convert], choice: Any) -> Kernel:
     return fill
 
 
-def _fill(runner: Runner, fill: Kernel, stream: Stream, out: View, cycles: float, parameters: Any = None) -> None:
-    runs = -(-out.size // (LANES * per_block(out.dtype)))
-    runner.run_parallel(fill, runs, stream, parameters, out, cycles=cycles * runs)
+def _fill(
+    runner: Runner, stream: Stream, out: View, converter: Callable[..., Convert], choice: Any, parameters: Any = None
+) -> None:
+    blocks = -(-out.size // per_block(out.dtype))
+    width = WIDE if blocks > 2 * NARROW else NARROW
+    cycles = blocks * (12 if converter is _normal else 5)
+    fill = _filler(converter, choice, width)
+    runner.run_parallel(fill, -(-blocks // width), stream, parameters, out.flat, cycles=cycles)
 
 
 def _uniform(form: Format) -> Convert:
-    return lambda block: [form.narrow(value) for value in variates.uniforms(block, form)]
+    return lambda blocks: form.narrow(variates.unit_interval(variates.float_bits(blocks, form), form))
 
 
 def _normal(form: Format) -> Convert:
-    return lambda block: [form.narrow(value) for value in variates.normals(block, form)]
+    return lambda blocks: form.narrow(simd.interleave(*variates.normal_pair(*variates.bit_pairs(blocks, form))))
 
 
 def _bits(itemsize: int) -> Convert:
-    return lambda block: variates.integers(block, itemsize)
+    return lambda blocks: variates.integer_bits(blocks, itemsize)
 
 
 def _bounded(itemsize: int, low: Array, high: Array) -> Convert:
     into_range = variates.bounded(low[0], high[0])
-    return lambda block: [into_range(word) for word in variates.integers(block, itemsize)]
+    return lambda blocks: into_range(variates.integer_bits(blocks, itemsize))
 
 
 def uniform(runner: Runner, stream: Stream, out: View) -> None:
-    _fill(runner, _filler(_uniform, FORMATS[out.dtype.name]), stream, out, 50)
+    _fill(runner, stream, out, _uniform, FORMATS[out.dtype.name])
 
 
 def normal(runner: Runner, stream: Stream, out: View) -> None:
-    _fill(runner, _filler(_normal, FORMATS[out.dtype.name]), stream, out, 120)
+    _fill(runner, stream, out, _normal, FORMATS[out.dtype.name])
 
 
 def bits(runner: Runner, stream: Stream, out: View) -> None:
     """Integers of 32 or 64 bits, over their whole range."""
-    _fill(runner, _filler(_bits, out.dtype.itemsize), stream, out.retyped(f"u{out.dtype.itemsize}"), 50)
+    _fill(runner, stream, out.retyped(f"u{out.dtype.itemsize}"), _bits, out.dtype.itemsize)
 
 
 def integers(runner: Runner, stream: Stream, out: View, low: View, high: View) -> None:
     """Integers of 32 or 64 bits from `low` up to but without `high`, which each hold one value of that type."""
-    unsigned = out.retyped(f"u{out.dtype.itemsize}")
-    _fill(runner, _filler(_bounded, out.dtype.itemsize), stream, unsigned, 70, (low, high))
+    _fill(runner, stream, out.retyped(f"u{out.dtype.itemsize}"), _bounded, out.dtype.itemsize, (low, high))

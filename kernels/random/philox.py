@@ -1,5 +1,6 @@
 """Philox4x32-10 (Salmon et al., 2011), on one counter a lane. A block is the four words that a counter gives."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,30 +22,61 @@ class Position(NamedTuple):
     low: Vector
     high: Vector
 
+    def moved(self, offset: Vector) -> "Position":
+        low = self.low + offset
+        return Position(self.key, low, self.high + (low < self.low).astype(np.uint64))
+
+
+class Blocks(NamedTuple):
+    """Two uint32 lanes a block. Interleaved, they are the words in order."""
+
+    even: Vector  # words 0 and 2
+    odd: Vector  # words 1 and 3
+
 
 @inline
 def position_of(stream: Stream) -> Position:
     return Position(stream.key[0], stream.counter[0], stream.counter[1])
 
 
-@inline
-def blocks(position: Position, offsets: Vector) -> list[Vector]:
-    """Word 0 to word 3 of the blocks that lie uint64 `offsets` past a position."""
-    low = offsets + position.low
-    high = (low < offsets).astype(np.uint64) + position.high
-    # In 64-bit lanes a product is one instruction, and the rubbish in the upper halves never gets in the way.
-    words = [low, low >> 32, high, high >> 32]
-    keys = [position.key, position.key >> 32]
+def _encrypt(key: Vector, words: list[Vector]) -> Blocks:
+    """In 64-bit lanes a product is one instruction, and the rubbish in the upper halves never gets in the way."""
+    keys = [key, key >> 32]
     for _ in range(_ROUNDS):
         left, right = ((word & _WORD) * factor for word, factor in zip(words[::2], _MULTIPLIERS))
         words = [(right >> 32) ^ (words[1] ^ keys[0]), right, (left >> 32) ^ (words[3] ^ keys[1]), left]
         keys = [key + step for key, step in zip(keys, _KEY_STEPS)]
-    return [word.view(np.uint32)[::2] for word in words]
+    halves, lanes = [word.view(np.uint32) for word in words], 2 * words[0].lanes
+    lower_halves = [lane + side for lane in range(0, lanes, 2) for side in (0, lanes)]
+    return Blocks(*(simd.shuffle(halves[at], lower_halves, halves[at + 2]) for at in (0, 1)))
 
 
 @inline
-def consecutive_blocks(position: Position, first: Vector, count: int) -> list[Vector]:
-    return blocks(position, simd.iota(np.uint64, count) + first)  # type: ignore[no-any-return]
+def blocks_at(position: Position, offsets: Vector) -> Blocks:
+    """The blocks that lie a vector of uint64 `offsets` past a position."""
+    key, low, high = position.moved(offsets)
+    return _encrypt(key, [low, low >> 32, high, high >> 32])
+
+
+def for_each_run(
+    position: Position, start: Vector, stop: Vector, width: int, body: Callable[[Vector, Blocks], None]
+) -> None:
+    """Call `body(first, blocks)` on runs of `width` blocks that cover the offsets from `start` to `stop`.
+
+    A run varies the counter's lowest word alone, which makes the first rounds cheap. Where that word wraps, the rest
+    of the run is rubbish, and the next run starts again from the wrap.
+    """
+
+    def between_wraps(wrap: Vector) -> None:
+        key, low, high = position.moved(simd.maximum(wrap, start).astype(np.uint64))
+
+        def run(first: Vector) -> None:
+            lowest = simd.iota(np.uint64, width) + (first - wrap)
+            body(first, _encrypt(key, [lowest, low >> 32, high, high >> 32]))
+
+        simd.loop(simd.maximum(wrap, start), simd.minimum(wrap + (1 << 32), stop), width, run)
+
+    simd.loop(start - ((position.low + start) & _WORD), stop, 1 << 32, between_wraps)
 
 
 @kernel
@@ -56,7 +88,7 @@ def skip(counter: Array, count: np.uint64) -> None:
 @inline
 def _scramble(seed: Array, key: Array, counter: Array) -> None:
     position = Position(simd.constant(_SCRAMBLING_KEY, np.uint64), seed[0].astype(np.uint64), seed[1].astype(np.uint64))
-    halves = simd.concatenate(*consecutive_blocks(position, 0, 1)).view(np.uint64)
+    halves = simd.interleave(*blocks_at(position, simd.iota(np.uint64, 1))).view(np.uint64)
     key[0], counter[0], counter[1] = halves[0], 0, halves[1]
 
 

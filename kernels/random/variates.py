@@ -1,76 +1,52 @@
-"""TensorFlow's rules for turning random words into values. Lists hold one vector for each place in a block."""
+"""TensorFlow's rules for turning random words into values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from litejit.jit import Vector, simd
 from litejit.kernels.random import elementary
 from litejit.kernels.random.floats import FLOAT32, FLOAT64, Format
+from litejit.kernels.random.philox import Blocks
 
 _SMALLEST_UNIFORM = 1e-7  # keeps the logarithm finite
 
 
-def in_order(places: Sequence[Vector]) -> Vector:
-    """Interleave one, two or four vectors. It goes in pairs, which LLVM turns into the fewest shuffles."""
-    if len(places) == 1:
-        return places[0]
-    if len(places) == 2 or places[0].dtype.itemsize == 8:
-        return simd.interleave(*places)
-    pair = np.dtype(f"u{2 * places[0].dtype.itemsize}")
-    return simd.interleave(*(simd.interleave(*places[at : at + 2]).view(pair) for at in (0, 2))).view(places[0].dtype)
+def integer_bits(blocks: Blocks, itemsize: int) -> Vector:
+    """Unsigned integers, in order. A 64-bit one has its first word low."""
+    return simd.interleave(*blocks).view(f"u{itemsize}")
 
 
-def joined(low: Vector, high: Vector) -> Vector:
-    return simd.interleave(low, high).view(np.uint64)
+def float_bits(blocks: Blocks, form: Format) -> Vector:
+    """The bits behind each uniform, in order. A float64 has its first word high."""
+    return simd.interleave(blocks.odd, blocks.even).view(np.uint64) if form is FLOAT64 else simd.interleave(*blocks)
 
 
 def unit_interval(bits: Vector, form: Format) -> Vector:
-    """The low bits of each word, as the fraction of a number in [0, 1)."""
+    """The low bits of each lane, as the fraction of a number in [0, 1)."""
     spare = np.finfo(form.working).nmant - form.fraction_bits
     one = int(np.ones((), form.working).view(bits.dtype))
     return (((bits & (1 << form.fraction_bits) - 1) << spare) | one).view(form.working) - 1.0
 
 
-def uniforms(block: Sequence[Vector], form: Format) -> list[Vector]:
-    words = block if form.per_block == 4 else [joined(block[1], block[0]), joined(block[3], block[2])]
-    return [unit_interval(word, form) for word in words]
+def bit_pairs(blocks: Blocks, form: Format) -> tuple[Vector, Vector]:
+    """The even and the odd lanes of `float_bits`."""
+    if form is not FLOAT64:
+        return blocks
+    bits = float_bits(blocks, form)
+    return bits[::2], bits[1::2]
 
 
-def normal_sources(block: Sequence[Vector], form: Format) -> list[Vector]:
-    """The uniforms behind a block's normals. A 16-bit normal is a float32 one, rounded."""
-    return uniforms(block, FLOAT32 if form.per_block == 4 else FLOAT64)
+def box_muller(u: Vector, v: Vector, maths: Any = elementary) -> list[Vector]:
+    radius = simd.sqrt(maths.log(simd.maximum(u, _SMALLEST_UNIFORM)) * -2.0)
+    return [wave * radius for wave in maths.sin_cos(elementary.angle_of(v))]
 
 
-def box_muller(u: Vector, v: Vector) -> list[Vector]:
-    radius = simd.sqrt(elementary.log(simd.maximum(u, _SMALLEST_UNIFORM)) * -2.0)
-    return [wave * radius for wave in elementary.sin_cos(elementary.angle_of(v))]
-
-
-def _box_muller_of_libm(u: Vector, v: Vector) -> list[Vector]:
-    radius = simd.sqrt(simd.libm("log", simd.maximum(u, _SMALLEST_UNIFORM)) * -2.0)
-    return [simd.libm(wave, elementary.angle_of(v)) * radius for wave in ("sin", "cos")]
-
-
-def settled_box_muller(u: Vector, v: Vector, is_close_call: Callable[[Vector], Vector]) -> list[Vector]:
-    """For rejection samplers: where the last bits of a normal would decide, they come from the C library."""
-    pair = box_muller(u, v)
-    close = is_close_call(pair[0]) | is_close_call(pair[1])
-
-    def settle() -> list[Vector]:
-        exact = elementary.lane_by_lane(_box_muller_of_libm, u, v)
-        return [simd.where(close, new, old) for new, old in zip(exact, pair)]
-
-    return simd.branch(simd.any(close), settle, lambda: pair)  # type: ignore[no-any-return]
-
-
-def normals(block: Sequence[Vector], form: Format) -> list[Vector]:
-    sources = normal_sources(block, form)
-    return [normal for at in range(0, len(sources), 2) for normal in box_muller(*sources[at : at + 2])]
-
-
-def integers(block: Sequence[Vector], itemsize: int) -> list[Vector]:
-    return list(block) if itemsize == 4 else [joined(*block[:2]), joined(*block[2:])]
+def normal_pair(first: Vector, second: Vector, maths: Any = elementary) -> list[Vector]:
+    """Two normals from the bits of two uniforms. A 16-bit normal is a float32 one, rounded."""
+    form = FLOAT32 if first.dtype == np.uint32 else FLOAT64
+    return box_muller(unit_interval(first, form), unit_interval(second, form), maths)
 
 
 def _high_product(left: Vector, right: Vector) -> Vector:
