@@ -56,10 +56,11 @@ def log_of_sum(total: Vector) -> Vector:
 
 
 def inverse_root(value: Vector) -> tuple[Vector, Vector]:
-    """`1 / sqrt(value)` as a multiplier and a shift for `rescale`. A value of 0 counts as 1."""
+    """`1 / sqrt(value)` of an int64, as a multiplier and a shift for `rescale`. A value of 0 counts as 1."""
     # Powers of four bring the value between 2^27 and 2^29, where five Newton steps in Q3 converge.
-    pairs = ((simd.leading_zeros(value | 1) - 1) >> 1) - 1
-    reduced = (value << 2 * simd.maximum(pairs, 0)) >> 2 * simd.maximum(-pairs, 0)
+    pairs = ((simd.leading_zeros(value | 1) - 33) >> 1) - 1
+    reduced = ((value << 2 * simd.maximum(pairs, 0)) >> 2 * simd.maximum(-pairs, 0)).astype(np.int32)
+    pairs = pairs.astype(np.int32)
     half, estimate = rounding_shift_right(reduced >> 1, 1), simd.splat(1 << 28, np.int32, value.lanes)
     for _ in range(5):
         cube = _shifted_up(_times(estimate, estimate, estimate), 6)

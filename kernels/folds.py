@@ -53,6 +53,10 @@ def _converted(values: Vector, positions: Vector, dtype: np.dtype[Any]) -> Vecto
     return values.astype(dtype)
 
 
+def _truth(values: Vector, positions: Vector, dtype: np.dtype[Any]) -> Vector:
+    return (values != 0).astype(dtype)
+
+
 class Fold(NamedTuple):
     combine: Combine  # takes the total first
     identity: Callable[[np.dtype[Any]], float]
@@ -63,6 +67,8 @@ FOLDS = {
     "sum": Fold(add, lambda _: 0),
     "product": Fold(lambda total, x: total * x, lambda _: 1),
     "sum_of_squares": Fold(add, lambda _: 0, lambda x, *_: x * x),
+    "any": Fold(simd.maximum, lambda _: 0, _truth),
+    "all": Fold(simd.minimum, lambda _: 1, _truth),
     # LiteRT passes over NaN, and TensorFlow lets it spread.
     "max": Fold(simd.maximum, least),
     "min": Fold(simd.minimum, greatest),

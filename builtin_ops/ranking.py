@@ -1,0 +1,67 @@
+"""TOPK_V2 and non-max suppression."""
+
+import functools
+
+import numpy as np
+
+from litejit.builtin_ops.reduction import single_integer
+from litejit.kernels import ranking, suppression
+from litejit.opkit import Node, Output, Tensor, define
+
+
+def top_k(node: Node, x: Tensor, k: int, values: Output, positions: Output) -> None:
+    """Size the outputs and bind the `k` largest values of each row, in falling order."""
+    x.require_dtype(np.float32, np.int8, np.uint8, np.int16, np.int32, np.int64)
+    values.require_dtype(x.dtype)
+    positions.require_dtype(np.int16, np.int32, np.int64)
+    if not x.ndim or not 0 <= k <= x.shape[-1]:
+        raise ValueError(f"cannot take {k} values from the last axis of {x!r}")
+    for output in (values, positions):
+        output.resize((*x.shape[:-1], k))
+    if not values.size:
+        return
+    if x.shape[-1] > np.iinfo(positions.dtype).max:
+        raise ValueError(f"{positions.dtype} cannot index the last axis of {x!r}")
+    queue = ranking.lay_out_queue(x.shape[-1])
+    scratch = node.scratch((node.threads, queue.size), np.int64 if x.dtype == np.int64 else np.int32)
+    rows, cycles = values.size // k, x.size / 4 + 80 * values.size
+    node.run_parallel(ranking.top_k, rows, x.flat, values.flat, positions.flat, scratch, queue, k, cycles=cycles)
+
+
+def _prepare_top_k(node: Node) -> None:
+    x, k = node.require(2, outputs=2)
+    top_k(node, x, max(single_integer(k), 0), *node.outputs)
+
+
+def _prepare_suppression(is_soft: bool, node: Node) -> None:
+    boxes, scores, most, *limits = node.require(5 + is_soft, outputs=2 + is_soft)
+    chosen, *chosen_scores, total = node.outputs
+    for tensor in (boxes, scores, *limits, *chosen_scores):
+        tensor.require_dtype(np.float32)
+    for tensor in (most, chosen, total):
+        tensor.require_dtype(np.int32)
+    for tensor in (most, *limits):
+        tensor.require_rank(0)
+    scores.require_rank(1)
+    boxes.require_shape((scores.size, 4))
+    room = single_integer(most)
+    if room < 0:
+        raise ValueError(f"the most boxes to select is {room}; it must not be negative")
+    for output in (chosen, *chosen_scores):
+        output.resize((room,))
+    total.resize(())
+    queue = ranking.lay_out_queue(scores.size)
+    sigma = limits[2].flat if is_soft else np.zeros(1, np.float32)
+    outputs = chosen.flat, chosen_scores[0].flat if is_soft else node.scratch(room, np.float32), total.flat
+    kept = node.scratch((suppression.PLANES, min(room, scores.size)), np.float32)
+    scratch = node.scratch(queue.size, np.int32), kept, node.scratch(scores.size, np.int32)
+    node.run(
+        suppression.suppress, boxes.flat, scores.flat, (limits[0].flat, limits[1].flat, sigma), outputs, scratch, queue
+    )
+
+
+OPS = [
+    define("TOPK_V2", _prepare_top_k, 3, "float32, int8, uint8, int16, int32, int64"),
+    define("NON_MAX_SUPPRESSION_V4", functools.partial(_prepare_suppression, False), 1, "float32"),
+    define("NON_MAX_SUPPRESSION_V5", functools.partial(_prepare_suppression, True), 1, "float32"),
+]
