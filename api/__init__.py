@@ -8,7 +8,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from litejit._benchmarking import bench as bench
+    from litejit._compiling import compile as compile
+    from litejit._inspecting import inspect as inspect
     from litejit._profiling.measure import profile as profile
+    from litejit._running.run import run as run
+    from litejit._validation.validate import validate as validate
     from litejit.interpreter import Interpreter as Interpreter
     from litejit.interpreter import Limits as Limits
     from litejit.interpreter import OpResolverType as OpResolverType
@@ -35,10 +40,15 @@ _HOMES = {
     "Output": "litejit.opkit",
     "Part": "litejit.opkit",
     "Tensor": "litejit.opkit",
+    "bench": "litejit._benchmarking",
+    "compile": "litejit._compiling",
     "custom_op": "litejit.opkit",
+    "inspect": "litejit._inspecting",
     "kernel": "litejit.opkit",
     "profile": "litejit._profiling.measure",
+    "run": "litejit._running.run",
     "state_array": "litejit.opkit",
+    "validate": "litejit._validation.validate",
 }
 __all__ = list(_HOMES)
 

@@ -44,7 +44,8 @@ def profile(
             write_whole(path, render().encode())
     if as_json:
         return say_json(report)
-    say(f"{report.model}: {duration(report.invoke_seconds)} an invoke on {counted(threads, 'thread')}", "bold")
+    times = f"{duration(report.invoke_seconds)} an invoke (fastest {duration(report.fastest_invoke_seconds)})"
+    say(f"{report.model}: {times} on {counted(threads, 'thread')}", "bold")
     say(
         f"Once: load {duration(report.load_seconds)}, compile or read the cache {duration(report.compile_seconds)}, "
         f"prepare {duration(report.prepare_seconds)}. Arena {byte_size(sum(arena.size for arena in report.arenas))}."

@@ -61,6 +61,7 @@ def profile(
             compile_seconds=max(0.0, cold_seconds - prepare_seconds - first_seconds),
             prepare_seconds=prepare_seconds,
             invoke_seconds=statistics.median(whole) / 1e9,
+            fastest_invoke_seconds=min(whole) / 1e9,
             nodes=list(nodes.values()),
             ops=_by_op(nodes.values()),
             arenas=[_arena_map(stage.layout, interpreter) for stage in interpreter._graph.stages],

@@ -10,7 +10,7 @@ _COLOURS = ("#4269d0", "#efb118", "#ff725c", "#6cc5b0", "#3ca951", "#ff8ab7", "#
 _OTHER = "#9498a0"
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif; }
-body { max-width: 68rem; margin: 2rem auto; padding: 0 1rem; }
+body { max-width: 74rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { margin-bottom: 0; overflow-wrap: anywhere; }
 h2 { margin: 2rem 0 .4rem; font-size: 1.15rem; }
 p, dt, th { opacity: .72; }
@@ -20,7 +20,7 @@ dd { margin: 0; font-size: 1.5rem; font-weight: 600; }
 section { overflow-x: auto; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .6rem; text-align: left; white-space: nowrap; border-bottom: 1px solid #8883; }
-td { max-width: 19rem; overflow: hidden; text-overflow: ellipsis; }
+td { max-width: 15rem; overflow: hidden; text-overflow: ellipsis; }
 .number { text-align: right; }
 .bar { width: 22%; min-width: 6rem; }
 .bar div { height: .8rem; min-width: 1px; }
@@ -59,7 +59,7 @@ def page(profile: Profile) -> str:
         _table(profile, ("Op", "Nodes"), by_op, colours),
         *(_arena_map(arena) for arena in profile.arenas if arena.blocks),
         "<h2>Time by node</h2>",
-        f"<p>Left out: {counted(len(profile.nodes) - len(nodes), 'node')} with no work of their own.</p>",
+        f"<p>Nodes left out, as they are folded, fused or have no work: {len(profile.nodes) - len(nodes)}.</p>",
         _table(profile, ("Node", "Op", "Shapes", "Output"), by_node, colours),
         "</html>\n",
     ]

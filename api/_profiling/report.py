@@ -68,6 +68,7 @@ class Profile:
     compile_seconds: float  # compiling kernels, or fetching them from the code cache
     prepare_seconds: float
     invoke_seconds: float  # the median of whole invokes, which are not stopped at each step
+    fastest_invoke_seconds: float
     nodes: list[NodeTime]
     ops: list[OpTime]
     arenas: list[Arena]

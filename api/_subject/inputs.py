@@ -20,6 +20,7 @@ from litejit.jit import Array
 GivenInputs: TypeAlias = Mapping[Any, Any] | Sequence[Any] | Array | os.PathLike[str] | None
 
 _READERS = {".npy": read_numpy, ".npz": read_numpy, ".json": read_json}
+_RECORDED = "run0_in"  # the first inputs of a file from `validate --save`
 _TABLES = (".csv", ".tsv", ".txt")
 _SOUNDS = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff")
 _PICTURES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
@@ -67,6 +68,8 @@ class Inputs:
         notes: list[str] = []
         try:
             loaded = _load(Path(source), notes) if is_file else as_array(source)
+            if isinstance(loaded, dict) and f"{_RECORDED}0" in loaded:
+                loaded = {name.removeprefix(_RECORDED): loaded[name] for name in loaded if name.startswith(_RECORDED)}
             if isinstance(loaded, dict) and len(loaded) == 1 and (key is not None or len(self._subject.inputs) == 1):
                 (loaded,) = loaded.values()
             if isinstance(loaded, dict) and (key is not None or not loaded):
@@ -74,10 +77,9 @@ class Inputs:
             for name, value in loaded.items() if isinstance(loaded, dict) else [(key, loaded)]:
                 at = self._position(name)
                 self._given[at] = self._fit(value, at, notes)
-                if is_file or notes:
-                    origin = [f"from {os.fspath(source)}"] if is_file else []
-                    self.notes.append(f"{self._subject.input_names[at]}: {'; '.join(origin + notes)}")
-                    notes = []
+                origin = [f"from {os.fspath(source)}"] if is_file else []
+                self.notes += [f"{self._subject.input_names[at]}: {note}" for note in origin + notes]
+                notes = []
         except ValueError as error:
             what = os.fspath(source) if is_file else "an input" if key is None else f"input {key!r}"
             raise ValueError(f"{what}: {error}") from None

@@ -1,0 +1,30 @@
+"""`litejit compile`."""
+
+import litejit
+from litejit._cli import options
+from litejit._cli.printing import say, say_json, say_notes
+from litejit._subject.units import counted, duration
+
+
+def compile(
+    model: options.Model,
+    inputs: options.Inputs = None,
+    threads: options.Threads = 1,
+    signature: options.Signature = None,
+    ops: options.Ops = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fill the code cache, so that the first real run starts at once.
+
+    Use the CPU type and the thread count that the model will run with.
+
+    Example: LITEJIT_CACHE_DIR=/opt/cache litejit compile model.tflite
+    """
+    report = litejit.compile(
+        model, options.inputs(inputs), custom_ops=options.custom_ops(ops), num_threads=threads, signature=signature
+    )
+    if as_json:
+        return say_json(report)
+    kernels = counted(report.kernels, "kernel")
+    say(f"{report.model}: {kernels} for {report.cpu} in {report.cache_directory}, after {duration(report.seconds)}")
+    say_notes(report.notes)

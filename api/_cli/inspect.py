@@ -1,0 +1,93 @@
+"""`litejit inspect`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import litejit
+from litejit._cli import options
+from litejit._cli.printing import say, say_json, table
+from litejit._subject.units import byte_size, counted
+
+if TYPE_CHECKING:
+    from litejit._inspecting import Inspection
+    from litejit._subject.tensors import TensorInfo
+
+_SOURCES = {
+    "unseeded": "unseeded: new numbers in every interpreter",
+    "stateless": "stateless: its seed is an input",
+    "legacy": "legacy: one fixed stream",
+}
+
+
+def inspect(
+    model: options.Model,
+    tensors: Annotated[bool, typer.Option("--tensors", help="List every tensor.")] = False,
+    nodes: Annotated[bool, typer.Option("--nodes", help="List every node.")] = False,
+    signature: options.Signature = None,
+    ops: options.Ops = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show a model's inputs, outputs, ops, random nodes, state and memory.
+
+    Example: litejit inspect model.tflite --tensors
+    """
+    report = litejit.inspect(model, custom_ops=options.custom_ops(ops), signature=signature)
+    if as_json:
+        return say_json(report)
+    _overview(report)
+    _ports("", report.inputs, report.outputs)
+    for other in report.signatures:
+        if other.subgraph:
+            _ports(other.key, other.inputs, other.outputs)
+    table(
+        ("op", ">version", ">nodes", "supported"),
+        ((op.name, op.version, op.nodes, "yes" if op.supported else "NO") for op in report.ops),
+    )
+    table(("random node", "stream"), ((n.node, _SOURCES.get(n.kind, f"seeds {n.seeds}")) for n in report.random_nodes))
+    table(("state", "name"), ((each.kind, each.name) for each in report.state))
+    for number, graph in enumerate(report.subgraphs):
+        where = f" of subgraph {number}" * bool(number)
+        if tensors:
+            table((f">tensor{where}", *_TENSOR_HEADINGS), ((each.index, *_tensor_row(each)) for each in graph.tensors))
+        if nodes:
+            rows = ((node.index, node.op, list(node.inputs), list(node.outputs)) for node in graph.nodes)
+            table((f">node{where}", "op", "inputs", "outputs"), rows)
+    if report.missing_ops:
+        for line in ["", *report.missing_ops.splitlines()]:
+            say(line)
+
+
+_TENSOR_HEADINGS = ("name", "type", "shape", "quantization")
+
+
+def _tensor_row(tensor: "TensorInfo") -> tuple[object, ...]:
+    return tensor.name, tensor.type, list(tensor.shape), tensor.quantization
+
+
+def _ports(signature: str, inputs: list["TensorInfo"], outputs: list["TensorInfo"]) -> None:
+    sides = (("input", inputs), ("output", outputs))
+    rows = ((f"{side} {at}", *_tensor_row(each)) for side, tensors in sides for at, each in enumerate(tensors))
+    table((signature.lstrip(">"), *_TENSOR_HEADINGS), rows)
+
+
+def _overview(report: "Inspection") -> None:
+    graphs = report.subgraphs
+    count = counted(sum(len(graph.nodes) for graph in graphs), "node")
+    say(f"{report.model}: {byte_size(report.file_bytes)}, {count} in {counted(len(graphs), 'subgraph')}", "bold")
+    types = Counter(each.type + " quantized" * bool(each.quantization) for graph in graphs for each in graph.tensors)
+    facts = {
+        "Description": report.description,
+        "Signatures": ", ".join(each.key for each in report.signatures),
+        "Tensors": ", ".join(f"{count} {name}" for name, count in types.most_common()),
+        "Constants": byte_size(report.constant_bytes),
+        "Arena": f"unknown: {report.problem}",
+    }
+    if arena := report.arena:
+        facts["Arena"] = f"{byte_size(arena.size)} (lower bound {byte_size(arena.lower_bound)})"
+        if arena.nodes < len(graphs[0].nodes):
+            facts["Arena"] += f" for the first {counted(arena.nodes, 'node')}; later shapes are known only in a run"
+    for name, text in facts.items():
+        if text:
+            say(f"{name + ':':13}{text}")

@@ -1,0 +1,1 @@
+"""Runs a model once, and sums up or saves what comes out."""

@@ -1,0 +1,83 @@
+"""What a validation finds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["passed", "mismatch", "peer failed", "nothing checked"]
+Unit = Literal["steps", "absolute", "values", "distribution", "shape"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far a tensor is from the expected one, at its worst.
+
+    `error` and `allowed` count quantization "steps", an "absolute" distance, or the "values" that differ. For a
+    "distribution" they are Kolmogorov-Smirnov distances. A wrong "shape" or type is an infinite error.
+    """
+
+    name: str
+    unit: Unit
+    error: float
+    allowed: float
+    where: str
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.allowed
+
+    def amount(self, value: float) -> str:
+        if self.unit in ("steps", "values"):
+            return f"{value:g} {self.unit[:-1] if value == 1 else self.unit}"
+        return {"shape": "", "absolute": f"{value:.2g}", "distribution": f"KS {value:.3f}"}[self.unit]
+
+    def __str__(self) -> str:
+        size = f"off by {self.amount(self.error)}, {self.amount(self.allowed)} allowed; " * (self.unit != "shape")
+        return f"{self.name}: {size}{self.where}"
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first node that gives another result than the peer, from the peer's own inputs."""
+
+    index: int
+    op: str
+    difference: Difference
+
+    def __str__(self) -> str:
+        return f"The first node that diverges is node {self.index} ({self.op}). {self.difference}"
+
+
+@dataclass(frozen=True)
+class Validation:
+    model: str
+    reference: str  # the peer and its version, or the file of saved outputs
+    invokes: int
+    status: Status
+    checks: list[Difference]
+    divergence: Divergence | None
+    unchecked: list[str]
+    peer_failure: str | None
+    notes: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    def verdict(self) -> str:
+        return {
+            "passed": f"{self.model} matches {self.reference}{', as far as it was checked' * bool(self.unchecked)}.",
+            "mismatch": f"{self.model} does not match {self.reference}.",
+            "peer failed": f"{self.reference} failed on {self.model}: {self.peer_failure}",
+            "nothing checked": f"Nothing in {self.model} could be compared with {self.reference}.",
+        }[self.status]
+
+    def __str__(self) -> str:
+        findings = [*(check for check in self.checks if not check.passed), *filter(None, [self.divergence])]
+        unchecked = [f"Not checked: {part}" for part in self.unchecked]
+        return "\n".join([self.verdict(), *map(str, findings), *unchecked, *self.notes])
+
+
+def status_of(checks: list[Difference], divergence: Divergence | None = None) -> Status:
+    if divergence or not all(check.passed for check in checks):
+        return "mismatch"
+    return "passed" if checks else "nothing checked"
