@@ -33,6 +33,8 @@ def prepare_basic(node: Node) -> None:
     if not is_float:
         integer_bits(new_memory, range(MEMORY_BITS, MEMORY_BITS + 1))
         fixed = weights.fixed(layout, 128, [4096 * bias.scale])
+        # LiteRT's product here rounds at bit 31 and again after any right shift, with halves up both times.
+        fixed = fixed._replace(nudge=2**30 if fixed.shifts[0] < 0 else 0)
     matrix = weights.matrix(node, "weights", layout, [kernel], batches, [bias], fixed, None if is_float else np.int16)
     node.run(join_rows, x, previous, joined)
     results: list[Any] = [new_hidden, new_memory, gates]

@@ -55,6 +55,9 @@ class _IntegerLstm(Lstm):
         real = scales_of([self.projection]) * np.float32(hidden_scale) / scales_of([self.state_tensor])
         steps = _clip_steps(self.projection_clip, self.node.output, 127)
         fixed = weights.fixed(self.projection_layout, hidden_zero_point, real)
+        if hidden_type == np.int16:  # LiteRT sums these in 64 bits, and keeps 16 bits of the multiplier for that
+            reduced = np.minimum((fixed.multipliers.astype(np.int64) + 2**15) >> 16, 2**15 - 1) << 16
+            fixed = fixed._replace(multipliers=padded_copy(reduced, np.int32), nudge=0)
         bounds = (-steps, steps) if steps else (-128, 127)
         return self.project(layout, hidden_type, self.state_tensor.zero_point, bounds, fixed)
 

@@ -7,17 +7,10 @@ import numpy as np
 from litejit.builtin_ops.quantization import fixed_point_multiplier
 from litejit.builtin_ops.recurrent import layer, weights
 from litejit.builtin_ops.recurrent.layer import Stateful, checked, present
-from litejit.builtin_ops.recurrent.lstm_integer import scales_of
 from litejit.jit import LANES
 from litejit.kernels.recurrent.activation import Activation
 from litejit.kernels.recurrent.svdf import OutputScaling, filter_in_time
-from litejit.opkit import Node, Tensor, define
-
-
-def _real(left: Tensor, right: Tensor, result: Tensor) -> float:
-    scales = scales_of([left, right, result])
-    with np.errstate(all="ignore"):
-        return float(scales[0] * scales[1] / scales[2])
+from litejit.opkit import Node, define
 
 
 def _prepare(node: Node) -> None:
@@ -45,9 +38,9 @@ def _prepare(node: Node) -> None:
     if is_integer:
         if (name := node.options["fused_activation_function"]) != "RELU":
             raise ValueError(f"its activation is {name}; with int8 it must be RELU")
-        fixed = weights.fixed(layout, x.zero_point, [_real(x, by_feature, state)])
+        fixed = weights.fixed(layout, x.zero_point, [x.scale * by_feature.scale / state.scale])
         # The output's range stands for the RELU.
-        finish = OutputScaling(*fixed_point_multiplier(_real(state, by_time, output)), output.zero_point)
+        finish = OutputScaling(*fixed_point_multiplier(state.scale * by_time.scale / output.scale), output.zero_point)
     matrix = weights.matrix(node, "features", layout, [by_feature], batches, (), fixed)
     time_table = weights.table((units, rank * length), short, node, [(0, by_time)])
     bias_table = weights.table(units, long, node, [(0, bias)])

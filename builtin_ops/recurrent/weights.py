@@ -82,7 +82,7 @@ def _pack(
         packed = padded_zeros((layout.width // PANEL, round_up(depth, group) * PANEL), dtype)
         sums = None if group == 1 else padded_zeros(layout.width, np.int32)
         for column, gate in jobs:
-            if gate.is_constant:
+            if gate.is_constant and not node._settings.plan_only:
                 source = View.of(gate.value.view(stored(gate))).readonly
                 packer(group).bound(source, zero_point(gate), packed, sums, column)()
         return packed, sums
@@ -126,8 +126,9 @@ def _hybrid(node: Node, layout: Layout, gates: Gates, rows: int) -> Hybrid:
     return Hybrid(bool(node.options["asymmetric_quantize_inputs"]), ranges[0], ranges[1], scales)
 
 
-def fixed(layout: Layout, zero_point: int, reals: ArrayLike, limit: int = 2**15 - 1) -> Fixed:
-    return Fixed(zero_point, *layout.multipliers(reals), limit, None)
+def fixed(layout: Layout, zero_point: int, reals: ArrayLike) -> Fixed:
+    """The rescaling to int16, by one real for each gate."""
+    return Fixed(zero_point, *layout.multipliers(reals), 2**15 - 1)
 
 
 def per_gate(reals: ArrayLike) -> list[Array]:

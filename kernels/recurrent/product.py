@@ -38,7 +38,8 @@ class Fixed(NamedTuple):
     multipliers: Array
     shifts: Array
     limit: int
-    narrowing: Narrowing | None
+    narrowing: Narrowing | None = None
+    nudge: int | None = None  # if given, it is added to the product with the multiplier, and halves then round up
 
 
 class Matrix(NamedTuple):
@@ -127,6 +128,14 @@ def _sum_tile(matrix: Matrix, source: Array, row: Vector, count: int, panel: Vec
     return totals
 
 
+def _rescaled(scaling: Fixed, value: Vector, column: Vector) -> Vector:
+    multiplier, shift = simd.load(scaling.multipliers, column), simd.load(scaling.shifts, column)
+    if scaling.nudge is None:
+        return rescale(value, multiplier, shift)
+    halves = (value.astype(np.int64) * multiplier.astype(np.int64) + scaling.nudge) >> (30 - shift).astype(np.int64)
+    return ((halves + 1) >> 1).astype(np.int32)
+
+
 def _finish(matrix: Matrix, total: Vector, row: Vector, column: Vector, earlier: Vector) -> Vector:
     scaling, bias = matrix.scaling, simd.load(matrix.bias, column)
     if scaling is None or matrix.staged is None:
@@ -136,7 +145,7 @@ def _finish(matrix: Matrix, total: Vector, row: Vector, column: Vector, earlier:
     if isinstance(scaling, Hybrid):
         scales = simd.load(scaling.scales, column) * scaling.row_scales[row]
         return (earlier + bias) + total.astype(np.float32) * scales
-    total = rescale(total + bias, simd.load(scaling.multipliers, column), simd.load(scaling.shifts, column))
+    total = _rescaled(scaling, total + bias, column)
     if scaling.narrowing is not None:
         low, high, multipliers, shifts = (simd.load(table, column) for table in scaling.narrowing)
         total = rescale(simd.clamp(total, low, high), multipliers, shifts)
