@@ -11,7 +11,7 @@ import numpy as np
 
 from litejit.jit import cache, loader
 from litejit.jit.arguments import TupleKind, describe, flatten, resolve
-from litejit.jit.fingerprint import Fingerprint
+from litejit.jit.fingerprint import Fingerprint, toolchain
 from litejit.jit.memory import View, address_of, is_padded, padded_copy
 
 # Checked code tests every array access. It is for tests and for debugging a kernel.
@@ -37,7 +37,7 @@ class Kernel:
     def _key(self, signature: TupleKind, checked: bool) -> str:
         key = self._keys.get((signature, checked))
         if key is None:
-            key = cache.key_for(f"{Fingerprint(self.function).digest} {describe(signature)} {checked}")
+            key = cache.key_for(f"{toolchain()} {Fingerprint(self.function).digest} {describe(signature)} {checked}")
             if self._settled:
                 self._keys[signature, checked] = key
         return key

@@ -14,10 +14,9 @@ from numba.np import numpy_support
 
 from litejit.jit import cpu
 from litejit.jit.arguments import PART, ArrayKind, Kind, Part, TupleKind, describe
-from litejit.jit.cache import ObjectCode
 from litejit.jit.compiled import Kernel, KernelTypeError
 from litejit.jit.fingerprint import Fingerprint
-from litejit.jit.loader import ENTRY
+from litejit.jit.loader import ENTRY, packaged
 from litejit.jit.numba_bridge import TARGET, TYPING, callable_type, make_array, make_tuple
 
 _WORD = ir.IntType(64)
@@ -171,7 +170,7 @@ def assembly(function: Callable[..., Any], signature: TupleKind) -> str:
     return text
 
 
-def compile_kernel(function: Callable[..., Any], signature: TupleKind, checked: bool) -> ObjectCode:
+def compile_kernel(function: Callable[..., Any], signature: TupleKind, checked: bool) -> bytes:
     module = optimised_module(function, signature, checked)
     declared = [symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration]
-    return ObjectCode(_MACHINE.emit_object(module), tuple(name for name in declared if not name.startswith("llvm.")))
+    return packaged(_MACHINE.emit_object(module), [name for name in declared if not name.startswith("llvm.")])

@@ -1,18 +1,44 @@
 """The CPU that kernels are compiled for, and the vector widths that follow from it."""
 
+import contextlib
+import importlib
+import itertools
 import os
+from typing import Any
 
-import llvmlite.binding as llvm
+import llvmlite
+
+from litejit.jit import cache
 
 # LLVM knows what a CPU name implies but has no call that tells, so the common narrower settings are listed.
 _AVX2_CPUS = ("haswell", "broadwell", "skylake", "core-avx2", "x86-64-v3", "znver1", "znver2", "znver3")
+_IDENTITY_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part")
 
-# Code for another triple can be inspected but not run.
-TRIPLE: str = os.environ.get("LITEJIT_CROSS_TRIPLE") or llvm.get_process_triple()
-NAME: str = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-FEATURES: str = os.environ.get(
-    "NUMBA_CPU_FEATURES", "" if NAME == "generic" else llvm.get_host_cpu_features().flatten()
-)
+
+def llvm() -> Any:
+    """LLVM, which takes long enough to load that it waits until something must be compiled."""
+    return importlib.import_module("llvmlite.binding")
+
+
+def _host() -> list[str]:
+    """LLVM's triple, name and features for this machine, remembered under what Linux says of the CPU."""
+    identity = []
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
+        identity = [line for line in itertools.takewhile(str.strip, file) if line.startswith(_IDENTITY_FIELDS)]
+    key = cache.key_for(repr((identity, os.uname().machine, llvmlite.__version__)))
+    facts = cache.load(key) if identity else None
+    if facts is None:
+        binding = llvm()
+        found = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+        facts = " ".join(found).encode()
+        cache.store(key, facts)
+    return facts.decode().split(" ")
+
+
+_HOST_TRIPLE, _HOST_NAME, _HOST_FEATURES = _host()
+TRIPLE = os.environ.get("LITEJIT_CROSS_TRIPLE") or _HOST_TRIPLE  # code for another triple can be read but not run
+NAME = os.environ.get("NUMBA_CPU_NAME") or _HOST_NAME
+FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if NAME == "generic" else _HOST_FEATURES)
 
 
 def _enabled_features() -> frozenset[str]:
@@ -38,11 +64,11 @@ REGISTERS = 32 if AVX512 or NEON else 16
 LANES = VECTOR_BYTES // 4
 
 
-def target_machine() -> llvm.TargetMachine:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+def target_machine() -> Any:
+    llvm().initialize_all_targets()
+    llvm().initialize_all_asmprinters()
     # LLVM applies flags in order, and a late "+avx512bw" would bring back an extension that was turned off.
     flags = sorted(filter(None, FEATURES.split(",")), key=lambda flag: flag.startswith("-"))
     features = ",".join([*flags, "-prefer-256-bit"] if AVX512 else flags)
-    target = llvm.Target.from_triple(TRIPLE)
+    target = llvm().Target.from_triple(TRIPLE)
     return target.create_target_machine(cpu=NAME, features=features, opt=3, reloc="pic", codemodel="small")

@@ -3,19 +3,36 @@
 import enum
 import functools
 import hashlib
+import importlib.machinery
 import os
 import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numpy as np
 
-# These are covered by the cache's own key, which holds their versions and this package's source.
+from litejit.jit import cpu
+
+# These are covered by `toolchain`, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
 _VECTOR_LAYER = {f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics")}
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
+
+
+@functools.cache
+def toolchain() -> str:
+    """A digest of everything outside a kernel that shapes its code."""
+    # Importing Numba to ask its version would cost more than the cache saves.
+    numba = importlib.machinery.PathFinder.find_spec("numba")
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    if numba and numba.origin:
+        sources.append(Path(numba.origin).with_name("_version.py"))
+    facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, llvmlite.__version__, np.__version__, sys.version_info[:2]
+    return hashlib.sha256(repr(facts).encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def _is_library(module: str | None) -> bool:

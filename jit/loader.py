@@ -1,4 +1,4 @@
-"""Links object code into this process with llvmlite alone."""
+"""Links object code into this process, without Numba."""
 
 import ctypes
 import functools
@@ -6,10 +6,7 @@ import importlib
 import pickle
 from typing import Any
 
-import llvmlite.binding as llvm
-
-from litejit.jit import cpu
-from litejit.jit.cache import ObjectCode
+from litejit.jit import cpu, elf
 
 ENTRY = "litejit_entry"
 
@@ -27,7 +24,7 @@ class _Raised(ctypes.Structure):
 
 @functools.cache
 def _linker() -> Any:
-    linker = llvm.create_lljit_compiler(cpu.target_machine(), use_jit_link=True)
+    linker = cpu.llvm().create_lljit_compiler(cpu.target_machine(), use_jit_link=True)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # a worker may still run this code as Python exits
     return linker
 
@@ -36,20 +33,30 @@ def loaded(key: str) -> int | None:
     return _addresses.get(key)
 
 
-def link(key: str, code: ObjectCode) -> int:
-    """Return the address of the code's entry point. Code stays loaded for the life of the process."""
-    library = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process().export_symbol(ENTRY)
-    for name in code.imports:
+def packaged(image: bytes, imports: list[str]) -> bytes:
+    """What the cache holds: a line with the symbols that the code needs from the process, then the object file."""
+    return " ".join(imports).encode() + b"\n" + image
+
+
+def _link_with_llvm(key: str, image: bytes, imports: list[str]) -> int:
+    library = cpu.llvm().JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(ENTRY)
+    for name in imports:
         if not hasattr(ctypes.pythonapi, name):
             # Some maths functions live in Numba's own C helpers, which it registers as it sets up its compiler.
             importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
-            if symbol := llvm.address_of_symbol(name):
+            if symbol := cpu.llvm().address_of_symbol(name):
                 library.import_symbol(name, symbol)
     tracker = library.link(_linker(), key)
     tracker.detach()
     address: int = tracker[ENTRY]
-    _addresses[key] = address
     return address
+
+
+def link(key: str, package: bytes) -> int:
+    """Return the address of the code's entry point. Code stays loaded for the life of the process."""
+    imports, _, image = package.partition(b"\n")
+    _addresses[key] = elf.map_object(image, ENTRY) or _link_with_llvm(key, image, imports.decode().split())
+    return _addresses[key]
 
 
 def raised_at(address: int) -> Exception:
