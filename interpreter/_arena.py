@@ -86,8 +86,12 @@ def plan(requests: Sequence[Request]) -> tuple[list[int], int]:
     indices = [index for index, request in enumerate(requests) if request.size]
     if not indices:
         return [0] * len(requests), 0
-    best = _place(requests, sorted(indices, key=lambda index: (-requests[index].size, requests[index].first)))
+    by_size = sorted(indices, key=lambda index: (-requests[index].size, requests[index].first))
+    best = _place(requests, by_size)
     if best[1] > lower_bound(requests):
         by_area = sorted(indices, key=lambda at: -requests[at].size * (requests[at].last - requests[at].first + 1))
-        best = min(best, _place(requests, by_area), key=lambda outcome: outcome[1])
+        # This is LiteRT's order, so the result is never larger than its arena.
+        whole_run = 0, max(request.last for request in requests)
+        whole_run_first = sorted(by_size, key=lambda at: requests[at][1:] != whole_run)
+        best = min(best, _place(requests, by_area), _place(requests, whole_run_first), key=lambda outcome: outcome[1])
     return best
