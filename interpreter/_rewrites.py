@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from litejit.interpreter._fuse_elementwise import fuse_elementwise
 from litejit.interpreter._fuse_products import fuse_products
 from litejit.opkit import Node
 from litejit.opkit.slot import Slot
@@ -10,3 +11,4 @@ from litejit.opkit.slot import Slot
 def rewrite(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
     """`kept` holds the tensors that something beyond these nodes reads."""
     fuse_products(nodes, kept)
+    fuse_elementwise(nodes, kept)

@@ -22,7 +22,7 @@ from litejit.builtin_ops.elementwise.binding import (
     forbid,
     mapping,
 )
-from litejit.builtin_ops.elementwise.levels import is_quantized, scale_of, scaling, target_of, zero_points
+from litejit.builtin_ops.elementwise.levels import is_quantized, scaling, target_of, zero_points
 from litejit.builtin_ops.quantization import activation_range
 from litejit.jit import LANES, View
 from litejit.kernels.elementwise import formulas, quantized
@@ -31,6 +31,7 @@ from litejit.opkit import Node, Tensor, define
 
 _EXACT_COST = 24
 _MOST_FLOAT_WEIGHT = 64  # output steps for one input step; beyond it, rounding errors would show
+_MOST_FLOAT_RATIO = 2**30  # where fixed point, and so the error message, takes over
 _MOST_TERMS = 8  # that one kernel adds
 _SMALL_POWERS: dict[float, Formula] = {1: formulas.identity, 2: formulas.square, 3: formulas.cube}
 
@@ -83,7 +84,6 @@ def prepare_subtract(node: Node, activation: str = "NONE") -> None:
     _prepare_sum(node, -1, activation, bool(node.options.get("pot_scale_int16")))
 
 
-@np.errstate(all="ignore")
 def prepare_multiply(node: Node, activation: str = "NONE") -> None:
     x, y = node.require(2)
     output = node.output
@@ -92,26 +92,25 @@ def prepare_multiply(node: Node, activation: str = "NONE") -> None:
     alike_inputs(node, 2, NUMBERS)
     if not is_quantized(x):
         return _bind_plain(node, formulas.multiply, x, y, activation)
-    ratio, target = scale_of(x) * scale_of(y) / scale_of(output), target_of(output, activation)
-    if node.reference or not np.isfinite(ratio):
+    ratio, target = x.scale * y.scale / output.scale, target_of(output, activation)
+    if node.reference or ratio > _MOST_FLOAT_RATIO:
         exact = zero_points(x, y), scaling(ratio), target
         return bind(node, quantized.exact_product, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
-    bind(node, quantized.product, [x, y], zero_points(x, y), ratio, target)
+    bind(node, quantized.product, [x, y], zero_points(x, y), np.float32(ratio), target)
 
 
-@np.errstate(all="ignore")
 def prepare_divide(node: Node, activation: str = "NONE") -> None:
     """Integers round towards zero."""
     x, y = alike_inputs(node, 2, NUMBERS)
     _forbid_zero_divisors(node, y, y.zero_point if is_quantized(x) else 0)
     if not is_quantized(x):
         return _bind_plain(node, formulas.divide, x, y, activation, cost=6)
-    ratio, target = scale_of(x) / (scale_of(y) * scale_of(node.output)), target_of(node.output, activation)
-    if node.reference or not np.isfinite(ratio):
+    ratio, target = x.scale / (y.scale * node.output.scale), target_of(node.output, activation)
+    if node.reference or ratio > _MOST_FLOAT_RATIO:
         reciprocals = node.memo("reciprocals", (), lambda: tables.reciprocals(1 << 8 * y.dtype.itemsize))
         exact = zero_points(x, y), reciprocals, scaling(ratio), target
         return bind(node, quantized.exact_quotient, [x, y], *exact, cost=2 * _EXACT_COST, lanes=LANES)
-    bind(node, quantized.quotient, [x, y], zero_points(x, y), ratio, target, cost=6)
+    bind(node, quantized.quotient, [x, y], zero_points(x, y), np.float32(ratio), target, cost=6)
 
 
 def prepare_squared_difference(node: Node) -> None:
@@ -129,7 +128,6 @@ def prepare_squared_difference(node: Node) -> None:
     bind(node, quantized.exact_squared_difference, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
 
 
-@np.errstate(all="ignore")
 def prepare_prelu(node: Node) -> None:
     x, slope = node.require(2)
     if not is_quantized(x):
@@ -138,12 +136,13 @@ def prepare_prelu(node: Node) -> None:
         output = node.output
         output.require_dtype(x.dtype)
         slope.require_dtype(np.int8 if x.dtype == np.int16 else x.dtype)
-        ratios = scale_of(x) / scale_of(output), scale_of(x) * scale_of(slope) / scale_of(output)
-        if node.reference or not np.isfinite(ratios).all():
+        ratios = x.scale / output.scale, x.scale * slope.scale / output.scale
+        if node.reference or max(ratios) > _MOST_FLOAT_RATIO:
             exact = zero_points(x, slope), tuple(map(scaling, ratios)), target_of(output)
             bind(node, quantized.exact_prelu, [x, slope], *exact, cost=_EXACT_COST, lanes=LANES)
         else:
-            bind(node, quantized.prelu, [x, slope], zero_points(x, slope), ratios, target_of(output), cost=4)
+            rounded = zero_points(x, slope), tuple(map(np.float32, ratios)), target_of(output)
+            bind(node, quantized.prelu, [x, slope], *rounded, cost=4)
     if node.output.shape != x.shape:
         raise ValueError(f"{slope!r} must broadcast to the shape of {x!r}")
 

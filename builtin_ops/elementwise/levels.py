@@ -34,7 +34,7 @@ def scaling(ratio: Any) -> Scaling:
 
 
 def scale_of(tensor: Tensor) -> np.float32:
-    """LiteRT combines most scales in float32, and the last bit of a multiplier shows in the results."""
+    """For the tables, which LiteRT works out in float32."""
     return np.float32(tensor.scale)
 
 

@@ -3,6 +3,7 @@
 Each takes int64 steps above the input's zero point, and gives steps above the output's, not yet clamped.
 """
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -65,19 +66,20 @@ def sampled(function: Callable[[Array], Array], x: Tensor, output: Tensor, steps
     return np.asarray(line[segment] + _times(np.diff(line)[segment], inside, 7))
 
 
-def in_float32(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Correctly rounded, as the C library's functions all but always are."""
-    return lambda values: function(values.astype(np.float64)).astype(np.float32)
+def in_float32(name: str, values: Array) -> Array:
+    """A function of the C library, which LiteRT's tables follow to the last bit."""
+    function = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((f"{name}f", ctypes.pythonapi))
+    return np.array(list(map(function, values.tolist())), np.float32)
 
 
 def gelu(values: Array) -> Array:
-    tail = np.array([math.erfc(value) for value in (values * np.float32(-math.sqrt(0.5))).tolist()], np.float32)
+    tail = in_float32("erfc", values * np.float32(-math.sqrt(0.5)))
     return np.asarray(np.float32(0.5) * values * tail)
 
 
 def approximate_gelu(values: Array) -> Array:
     inner = np.float32(math.sqrt(2 / math.pi)) * (values + np.float32(0.044715) * values * values * values)
-    return np.asarray(np.float32(0.5) * values * (1 + in_float32(np.tanh)(inner)))
+    return np.asarray(np.float32(0.5) * values * (1 + in_float32("tanh", inner)))
 
 
 def hard_swish(x: Tensor, output: Tensor, steps: Array) -> Array:

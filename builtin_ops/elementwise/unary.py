@@ -72,12 +72,12 @@ def _sampling(function: Callable[[Array], Array]) -> Table:
 
 
 def _abs_table(x: Tensor, output: Tensor, steps: Array) -> Array:
-    return rescaled(np.abs(steps), scale_of(x) / scale_of(output))
+    return rescaled(np.abs(steps), x.scale / output.scale)
 
 
 def _log_table(x: Tensor, output: Tensor, steps: Array) -> Array:
     lowest = np.float32(level_range(output)[0] - output.zero_point) * scale_of(output)
-    return sampled(lambda values: np.where(values > 0, in_float32(np.log)(values), lowest), x, output, steps)
+    return sampled(lambda values: np.where(values > 0, in_float32("log", values), lowest), x, output, steps)
 
 
 def _sqrt_table(x: Tensor, output: Tensor, steps: Array) -> Array:
@@ -94,12 +94,14 @@ def _rsqrt_table(x: Tensor, output: Tensor, steps: Array) -> Array:
 def _logistic_table(x: Tensor, output: Tensor, steps: Array) -> Array:
     if x.dtype == np.int16:
         return tables.int16_logistic(x, output, steps)
-    return sampled(lambda values: 1 / (1 + in_float32(np.exp)(-values)), x, output, steps)
+    return sampled(lambda values: 1 / (1 + in_float32("exp", -values)), x, output, steps)
 
 
 def _tanh_table(x: Tensor, output: Tensor, steps: Array) -> Array:
     return (
-        tables.int16_tanh(x, output, steps) if x.dtype == np.int16 else sampled(in_float32(np.tanh), x, output, steps)
+        tables.int16_tanh(x, output, steps)
+        if x.dtype == np.int16
+        else sampled(functools.partial(in_float32, "tanh"), x, output, steps)
     )
 
 
@@ -111,15 +113,15 @@ def _hard_swish_table(x: Tensor, output: Tensor, steps: Array) -> Array:
 def prepare_clamp(node: Node, low: float, high: float) -> None:
     def table(x: Tensor, output: Tensor, steps: Array) -> Array:
         bounds = round_half_away(np.clip(np.array([low, high], np.float32) / scale_of(output), -(2**20), 2**20))
-        return np.asarray(np.clip(rescaled(steps, scale_of(x) / scale_of(output)), bounds[0], bounds[1]))
+        return np.asarray(np.clip(rescaled(steps, x.scale / output.scale), bounds[0], bounds[1]))
 
     _prepare(node, simd.clamp, table, REALS, 2, low, high)
 
 
 def prepare_leaky_relu(node: Node, alpha: float) -> None:
     def table(x: Tensor, output: Tensor, steps: Array) -> Array:
-        below = rescaled(steps, scale_of(x) * np.float32(abs(alpha)) / scale_of(output))
-        return np.where(steps < 0, -below if alpha < 0 else below, rescaled(steps, scale_of(x) / scale_of(output)))
+        below = rescaled(steps, x.scale * abs(alpha) / output.scale)
+        return np.where(steps < 0, -below if alpha < 0 else below, rescaled(steps, x.scale / output.scale))
 
     _prepare(node, formulas.leaky_relu, table, FLOATS, 2, alpha)
 
@@ -130,7 +132,7 @@ def prepare_gelu(node: Node, approximate: bool) -> None:
     _prepare(node, formulas.gelu, _sampling(tables.gelu), FLOATS, 12)
 
 
-_ELU_TABLE = _sampling(lambda values: np.where(values < 0, in_float32(np.expm1)(values), values))
+_ELU_TABLE = _sampling(lambda values: np.where(values < 0, in_float32("expm1", values), values))
 _BYTES = "floats, quantized int8, uint8"
 _LEVELS = f"{_BYTES}, int16"
 OPS = [
@@ -145,7 +147,7 @@ OPS = [
     define("COS", mapping(formulas.cos, 1, FLOATS, cost=16), 2, "floats"),
     define("SQRT", _root(simd.sqrt, _sqrt_table), 2, _LEVELS),
     define("RSQRT", _root(formulas.reciprocal_sqrt, _rsqrt_table), 3, _LEVELS),
-    define("EXP", _function(formulas.exp, _sampling(in_float32(np.exp))), 2, _LEVELS),
+    define("EXP", _function(formulas.exp, _sampling(functools.partial(in_float32, "exp"))), 2, _LEVELS),
     define("LOG", _function(formulas.log, _log_table), 2, _LEVELS),
     define("TANH", _function(formulas.tanh, _tanh_table), 3, _LEVELS),
     define("LOGISTIC", _function(formulas.sigmoid, _logistic_table), 3, _LEVELS),

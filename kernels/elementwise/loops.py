@@ -149,6 +149,26 @@ def map_kernel(formula: Formula, form: Form) -> Kernel:
     return kernel(run)
 
 
+class Link(NamedTuple):
+    """A formula in a chain. Its sources count the chain's operands, and then the results of earlier links."""
+
+    formula: Formula
+    sources: tuple[int, ...]
+
+
+@functools.cache
+def chained(links: tuple[Link, ...]) -> Formula:
+    """A formula whose one parameter holds those of each link."""
+
+    def elementwise_chain(*arguments: Any) -> Any:
+        *values, parameters = arguments
+        for link, own in zip(links, parameters):
+            values.append(link.formula(*(values[source] for source in link.sources), *own))
+        return values[-1]
+
+    return elementwise_chain
+
+
 @functools.cache
 def check_kernel(is_bad: Formula, message: str) -> Kernel:
     """Raises a ValueError if `is_bad(value, bound)` holds for any value."""

@@ -163,7 +163,7 @@ def exact_quotient(
     fraction = doubling_high_multiply(x << headroom, simd.gather(reciprocals, y))
     shift = scaling.shift - headroom - (31 - simd.leading_zeros(y))
     steps = rescale(fraction, scaling.multiplier, simd.clamp(shift, -31, 0))
-    too_large = simd.where(x < 0, -(1 << 30), 1 << 30)
+    too_large = (x >> 31) ^ 0x7FFFFFFF
     return _finished(simd.where((shift < -31) | (x == 0), 0, simd.where(shift > 0, too_large, steps)), target)
 
 
@@ -174,8 +174,10 @@ def exact_prelu(x: Vector, slope: Vector, zero_points: Any, scalings: Any, targe
 
 
 def exact_requantize(x: Vector, zero_point: Vector, scaling: Scaling, target: Target) -> Vector:
-    most = 0x7FFFFFFF >> simd.maximum(scaling.shift, 0)  # more would wrap in the shift
-    return _finished(rescale(simd.clamp(_steps(x, zero_point), -most, most), *scaling), target)
+    """`rescale`, but saturating where its left shift would wrap."""
+    bits = 31 - simd.maximum(scaling.shift, 0).astype(np.int64)
+    high = ((x.astype(np.int64) - zero_point) * scaling.multiplier + (1 << (bits - 1))) >> bits
+    return _finished(rounding_shift_right(simd.saturate(high, np.int32), simd.maximum(-scaling.shift, 0)), target)
 
 
 def exact_quantize(x: Vector, scale: Vector, zero_point: Vector, target: Target) -> Vector:
