@@ -43,6 +43,8 @@ def _scales(node: Node, table: Tensor, width: int) -> tuple[Array, int]:
         raise ValueError(f"blocks of {block.block_size} with the scales {scales!r} do not cover {table!r}")
     if not scales.is_constant:
         raise ValueError(f"the scales {scales!r} must be constant")
+    if block.zero_points_tensor >= 0 and node._slots[block.zero_points_tensor].spec.array().any():
+        raise ValueError(f"{table!r} must have the zero point 0")
     return node.memo("scales", [scales], lambda: scales.value.astype(np.float32).ravel()), block.block_size
 
 
@@ -109,7 +111,7 @@ def hashtable_lookup(node: Node) -> None:
 
 
 OPS = [
-    define("EMBEDDING_LOOKUP", embedding_lookup, 5, "any; int8, int4 and int2 to float32 or float16"),
+    define("EMBEDDING_LOOKUP", embedding_lookup, 6, "any; int8, int4 and int2 to float32 or float16"),
     define("EMBEDDING_LOOKUP_SPARSE", embedding_lookup_sparse, 1, "float32"),
     define("HASHTABLE_LOOKUP", hashtable_lookup, 1, ANY),
 ]

@@ -83,7 +83,7 @@ def gather_nd(part: Part, source: Array, indices: Array, sizes: Array, target: A
 
 
 class Corner(NamedTuple):
-    """How one fed index moves a window. It must lie in `range(lowest, highest + 1)`, and counts from `size` if < 0."""
+    """How one fed index moves a window. It must lie from `lowest` to `highest`, once `size` is added to one below 0."""
 
     position: int
     lowest: int
@@ -98,10 +98,11 @@ def find_corner(indices: Array, corners: Array, clamp: bool, side: int, fixed: A
     offset = 0
     for axis in range(corners.shape[0]):
         index = np.int64(indices[corners[axis, 0]])
+        index += corners[axis, 3] * (index < 0)
         inside = min(max(index, corners[axis, 1]), corners[axis, 2])
         if inside != index and not clamp:
             raise ValueError("the slice reaches outside its input")
-        offset += (inside + corners[axis, 3] * (inside < 0)) * corners[axis, 4]
+        offset += inside * corners[axis, 4]
     starts[0], starts[1] = fixed[0] + offset * (1 - side), fixed[1] + offset * side
 
 

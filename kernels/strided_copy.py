@@ -132,11 +132,29 @@ def _shuffled(unit: int, axes: list[Axis]) -> Plan | None:
     return _plan(nest, Rows(0, 0, 0, 0), [_loop(across, elements), *map(_loop, others)])
 
 
+def _repacked(unit: int, axes: list[Axis]) -> Plan | None:
+    """A plan for a few channels, forwards or backwards, out of pixels that have at most four."""
+    channels, pixels, *others = axes
+    ways, uneven = divmod(pixels.source_stride, unit)
+    is_dense = (channels.target_stride, pixels.target_stride) == (unit, channels.size * unit)
+    if not is_dense or abs(channels.source_stride) != unit or uneven or not channels.size <= ways <= 4:
+        return None
+    if unit not in UNITS or pixels.size < CHUNK // unit:
+        return None
+    step = channels.source_stride // unit
+    nest = _nest(tiles.repack, unit, ways, (channels.size - 1) * (step < 0), channels.size, step)
+    return _plan(nest, Rows(0, 0, 0, 0), [_loop(pixels, CHUNK // unit), *map(_loop, others)])
+
+
 def plan(width: int, axes: list[Axis]) -> Plan:
     """Plan the copy of what `folded` gave. No axis may be empty."""
     many = math.prod(axis.size for axis in axes) >= WORTH_SHUFFLING
     if many and width in UNITS and (shuffled := _shuffled(width, axes)):
         return shuffled
+    if many and len(axes) > 1 and (repacked := _repacked(width, axes)):
+        return repacked
+    if many and width % 3 == 0 and (repacked := _repacked(width // 3, [Axis(3, width // 3, width // 3), *axes])):
+        return repacked
     axes = list(axes) or [Axis(1, 0, 0)]
     # The tile loops over the innermost axis, unless that is too short to pay for starting a loop.
     long_enough = (at for at, axis in enumerate(axes) if axis.size >= 8 or axis.size * width >= 4 * CHUNK)

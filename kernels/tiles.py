@@ -76,6 +76,17 @@ def deinterleave(unit: int, ways: int, kept: int) -> Tile:
     return tile
 
 
+def repack(unit: int, ways: int, first: int, kept: int, step: int) -> Tile:
+    """Keep `kept` channels of each pixel of `ways`, from `first` in steps of `step`, as in RGBA to BGR."""
+    order = [pixel * ways + first + at * step for pixel in range(CHUNK // unit) for at in range(kept)]
+
+    def tile(source: Array, source_at: Vector, target: Array, target_at: Vector, rows: Rows) -> None:
+        pixels = _words(simd.load(source, source_at - first * unit, ways * CHUNK), unit)
+        simd.store(target, target_at, simd.shuffle(pixels, order).view("u1"))
+
+    return tile
+
+
 def reverse(unit: int) -> Tile:
     def tile(source: Array, source_at: Vector, target: Array, target_at: Vector, rows: Rows) -> None:
         value = simd.load(source, source_at + unit - CHUNK, CHUNK)

@@ -21,7 +21,7 @@ from litejit.kernels import scatter
 from litejit.opkit import Node, Tensor, define
 
 _SMALL = 1 << 16  # elements; a fill this small becomes a constant, so that what follows it folds
-_SUMMED = (np.float32, np.float64, np.bool_, *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))
+_SUMMED = ("float32", "float64", "bool", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))
 
 
 def full(node: Node, shape: Sequence[int], value: Tensor | int) -> None:

@@ -60,9 +60,10 @@ def _move_columns(node: Node, parts: Sequence[View], whole: View, height: int) -
 
 
 def _is_rescaled(x: Tensor, output: Tensor) -> bool:
-    if x.dtype.kind not in "iu" or not all(t.quantization and t.quantization.scales.size == 1 for t in (x, output)):
+    ours, theirs = x.quantization, output.quantization
+    if x.dtype.kind not in "iu" or not (ours and theirs and ours.scales.size == theirs.scales.size == 1):
         return False
-    return (x.scale, x.zero_point) != (output.scale, output.zero_point)
+    return bool(ours.scales[0] != theirs.scales[0]) or x.zero_point != output.zero_point
 
 
 def _rescaled_bytes(node: Node, x: Tensor) -> View:

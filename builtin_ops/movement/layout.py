@@ -73,15 +73,25 @@ class Shift(NamedTuple):
     moves_target: bool = False
     clamps: bool = False
 
+    @property
+    def extremes(self) -> tuple[int, int]:
+        return sum(c.lowest * c.stride for c in self.corners), sum(c.highest * c.stride for c in self.corners)
+
     def offset(self) -> int:
         total = 0
         for position, lowest, highest, size, stride in self.corners:
             index = int(self.indices.data.flat[position])
+            index += size * (index < 0)
             if not (self.clamps or lowest <= index <= highest):
                 raise ValueError("the slice reaches outside its input")
-            index = min(max(index, lowest), highest)
-            total += (index + size * (index < 0)) * stride
+            total += min(max(index, lowest), highest) * stride
         return total
+
+
+def _shifted(taken: Layout, placed: Layout, shift: Shift | None, offset: int) -> tuple[Layout, Layout]:
+    if shift is not None and shift.moves_target:
+        return taken, placed._replace(start=placed.start + offset)
+    return taken._replace(start=taken.start + offset), placed
 
 
 def _folded(taken: Layout, placed: Layout, unit: int) -> tuple[int, list[Axis]]:
@@ -95,8 +105,9 @@ def move(
     """Copy the elements `taken` to the places `placed`, which has the same shape."""
     if not taken.size:
         return
-    taken.require_inside(source.size)
-    placed.require_inside(target.size)
+    for offset in shift.extremes if shift else (0,):
+        for layout, memory in zip(_shifted(taken, placed, shift, offset), (source, target)):
+            layout.require_inside(memory.size)
     if isinstance(source, Tensor) and isinstance(target, Output) and source.dtype.hasobject:
         return node.run_python(lambda: _move_objects(source.data, taken, target.data, placed, shift))
     unit = source.dtype.itemsize
@@ -116,10 +127,7 @@ def move(
 
 
 def _move_objects(source: Array, taken: Layout, target: Array, placed: Layout, shift: Shift | None) -> None:
-    if shift is not None and shift.moves_target:
-        placed = placed._replace(start=placed.start + shift.offset())
-    elif shift is not None:
-        taken = taken._replace(start=taken.start + shift.offset())
+    taken, placed = _shifted(taken, placed, shift, shift.offset() if shift else 0)
     target.flat[placed.of(np.arange(target.size))] = source.flat[taken.of(np.arange(source.size))]
 
 

@@ -83,5 +83,5 @@ OPS = [
     define("REVERSE_V2", reverse, 4, ANY),
     define("REVERSE_SEQUENCE", _reverse_sequence, 1, "any number"),
     define("TILE", tile, 3, ANY),
-    define("BROADCAST_TO", broadcast_to, 4, ANY),
+    define("BROADCAST_TO", broadcast_to, 5, ANY),
 ]

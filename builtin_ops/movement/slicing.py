@@ -68,7 +68,7 @@ def strided_slice(
                 if not size:
                     raise ValueError(f"cannot take one index of the empty axis {axis} of {x!r}")
                 if not from_edge:
-                    corners.append(Corner(entry, -size, size - 1, size, whole.strides[axis]))
+                    corners.append(Corner(entry, 0, size - 1, size, whole.strides[axis]))
                 ranges.append(kept[::step][:1] if from_edge else range(1))
                 continue
             if end_is_offset and not (from_edge or to_edge or begin.is_constant):
@@ -108,7 +108,7 @@ def slice_box(node: Node) -> None:
 
 def _corners(whole: Layout, sizes: list[int]) -> list[Corner]:
     axes = enumerate(zip(whole.shape, sizes, whole.strides))
-    return [Corner(axis, 0, full - size, full, stride) for axis, (full, size, stride) in axes]
+    return [Corner(axis, 0, full - size, 0, stride) for axis, (full, size, stride) in axes]
 
 
 def dynamic_update_slice(node: Node) -> None:

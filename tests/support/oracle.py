@@ -59,6 +59,12 @@ def random_array(rng, shape, dtype):
     return np.asarray(values).astype(dtype)
 
 
+def _output(interpreter, details):
+    if 0 in details["shape"] and isinstance(interpreter, peer.Interpreter):  # it cannot read a dynamic empty tensor
+        return np.empty(details["shape"], object if details["dtype"] is np.bytes_ else details["dtype"])
+    return interpreter.get_tensor(details["index"])
+
+
 def _invoke(interpreter, arrays):
     inputs = interpreter.get_input_details()
     assert len(arrays) == len(inputs), f"{len(arrays)} arrays for a model with {len(inputs)} inputs"
@@ -69,6 +75,6 @@ def _invoke(interpreter, arrays):
     for details, array in zip(inputs, arrays):
         interpreter.set_tensor(details["index"], np.asarray(array))
     interpreter.invoke()
-    outputs = [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+    outputs = [_output(interpreter, details) for details in interpreter.get_output_details()]
     # A scalar comes back as a NumPy scalar, or as plain bytes if it is a string.
     return [np.asarray(output, object if isinstance(output, bytes) else None) for output in outputs]
