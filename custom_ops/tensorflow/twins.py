@@ -1,0 +1,76 @@
+"""TensorFlow ops that are a builtin under another name: the same operands, the same meaning, and no options."""
+
+import dataclasses
+
+from litejit.builtin_ops import segments
+from litejit.builtin_ops.elementwise import arithmetic, logic, unary
+from litejit.builtin_ops.movement import blocks, filling, gathering, padding, reordering, searching, shapes, slicing
+
+_BUILTIN_NAMES = {
+    "Abs": "ABS",
+    "Atan2": "ATAN2",
+    "BatchToSpaceND": "BATCH_TO_SPACE_ND",
+    "Bitcast": "BITCAST",
+    "BitwiseXor": "BITWISE_XOR",
+    "BroadcastArgs": "BROADCAST_ARGS",
+    "BroadcastTo": "BROADCAST_TO",
+    "Ceil": "CEIL",
+    "ComplexAbs": "COMPLEX_ABS",
+    "Cos": "COS",
+    "Elu": "ELU",
+    "Exp": "EXP",
+    "ExpandDims": "EXPAND_DIMS",
+    "Fill": "FILL",
+    "Floor": "FLOOR",
+    "FloorMod": "FLOOR_MOD",
+    "GatherNd": "GATHER_ND",
+    "Greater": "GREATER",
+    "GreaterEqual": "GREATER_EQUAL",
+    "Imag": "IMAG",
+    "Less": "LESS",
+    "LessEqual": "LESS_EQUAL",
+    "Log": "LOG",
+    "LogicalAnd": "LOGICAL_AND",
+    "LogicalNot": "LOGICAL_NOT",
+    "LogicalOr": "LOGICAL_OR",
+    "MatrixDiag": "MATRIX_DIAG",
+    "MatrixSetDiag": "MATRIX_SET_DIAG",
+    "Neg": "NEG",
+    "Pad": "PAD",
+    "PadV2": "PADV2",
+    "Pow": "POW",
+    "Rank": "RANK",
+    "Real": "REAL",
+    "Relu": "RELU",
+    "Relu6": "RELU6",
+    "ReverseV2": "REVERSE_V2",
+    "RightShift": "RIGHT_SHIFT",
+    "Rint": "ROUND",
+    "Rsqrt": "RSQRT",
+    "ScatterNd": "SCATTER_ND",
+    "Select": "SELECT",
+    "SelectV2": "SELECT_V2",
+    "Shape": "SHAPE",
+    "Sigmoid": "LOGISTIC",
+    "Sign": "SIGN",
+    "Sin": "SIN",
+    "Slice": "SLICE",
+    "SpaceToBatchND": "SPACE_TO_BATCH_ND",
+    "SparseToDense": "SPARSE_TO_DENSE",
+    "Sqrt": "SQRT",
+    "Square": "SQUARE",
+    "SquaredDifference": "SQUARED_DIFFERENCE",
+    "Tanh": "TANH",
+    "Tile": "TILE",
+    "Transpose": "TRANSPOSE",
+    "Unique": "UNIQUE",
+    "UnsortedSegmentMax": "UNSORTED_SEGMENT_MAX",
+    "UnsortedSegmentMin": "UNSORTED_SEGMENT_MIN",
+    "UnsortedSegmentProd": "UNSORTED_SEGMENT_PROD",
+    "UnsortedSegmentSum": "UNSORTED_SEGMENT_SUM",
+    "Where": "WHERE",
+}
+_DATA_MOVERS = blocks, filling, gathering, padding, reordering, searching, shapes, slicing
+_BUILTINS = {op.name: op for module in (arithmetic, logic, unary, segments, *_DATA_MOVERS) for op in module.OPS}
+
+OPS = [dataclasses.replace(_BUILTINS[builtin], name=name, versions=None) for name, builtin in _BUILTIN_NAMES.items()]
