@@ -4,8 +4,26 @@ import math
 
 import numpy as np
 
+from litejit.jit import View
 from litejit.kernels import fft
 from litejit.opkit import Node, define
+
+
+def transform_frames(
+    node: Node,
+    source: View,
+    frames: fft.Frames,
+    points: int,
+    precision: np.dtype,
+    target: View,
+    magnitudes: fft.Magnitudes | None = None,
+) -> None:
+    """Bind the transforms of frames that are padded to `2 * points` samples."""
+    method = fft.method(points, precision)
+    work = node.scratch((node.threads, method.work_size), precision)
+    arguments = method.tables(points, precision), frames, source.readonly, magnitudes, work, target
+    cycles = frames.count * points * precision.itemsize / 2
+    node.run_parallel(method.kernel, -(-frames.count // method.frames_per_job), *arguments, cycles=cycles)
 
 
 def _prepare(node: Node) -> None:
@@ -22,17 +40,17 @@ def _prepare(node: Node) -> None:
     *outer, rows, columns = x.shape
     images, bins, points = math.prod(outer), width // 2 + 1, max(width // 2, 1)
     node.output.resize((*outer, height, bins))
+    if not images:
+        return node.output.set_constant(np.empty(node.output.shape))
 
     precision = np.dtype(np.float64 if node.reference else np.float32)
-    lanes, cycles = fft.lanes_of(precision), node.output.size * 2
-    work = node.scratch((node.threads, fft.work_size(max(points, height))), precision)
     spectra = node.output.flat.retyped(np.float32).reshape((images * height, 2 * bins))
     frames = fft.Frames(images * height, min(columns, width), height, rows, rows * columns, columns)
-    blocks, plan = -(-frames.count // lanes), fft.plan(points, precision)
-    node.run_parallel(fft.transform_rows, blocks, plan, frames, x.flat, work, spectra, cycles=cycles)
+    transform_frames(node, x.flat, frames, points, precision, spectra)
     if height > 1:
-        blocks, plan = images * -(-bins // lanes), fft.plan(height, precision)
-        node.run_parallel(fft.transform_columns, blocks, plan, work, spectra, cycles=cycles)
+        work = node.scratch((node.threads, fft.work_size(height, precision)), precision)
+        jobs, plan = images * -(-bins // fft.lanes_of(precision)), fft.plan(height, precision)
+        node.run_parallel(fft.transform_columns, jobs, plan, work, spectra, cycles=spectra.size)
 
 
 OPS = [define("RFFT2D", _prepare, 1, "float32")]

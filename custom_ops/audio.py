@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from litejit.builtin_ops.fft import transform_frames
 from litejit.builtin_ops.movement.layout import Layout, move
 from litejit.custom_ops import attributes
 from litejit.jit import LANES, padded_copy, padded_zeros
@@ -31,23 +32,11 @@ def _spectrogram(node: Node) -> None:
         source = node.scratch(x.size, np.float32)
         move(node, x, Layout.dense(x.shape).transposed((1, 0)), source, Layout.dense((channels, samples)))
     # In float32, rounding would swamp the quiet bins, and Mfcc takes their logarithms.
-    precision = np.dtype(np.float64)
-    work = node.scratch((node.threads, fft.work_size(points)), precision)
-    window = padded_zeros(2 * points + LANES, precision)
+    window = padded_zeros(2 * points + LANES, np.float64)
     window[:length] = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length)
     frames = fft.Frames(channels * count, length, count, count, samples, stride)
-    node.run_parallel(
-        fft.spectrogram,
-        -(-frames.count // fft.lanes_of(precision)),
-        fft.plan(points, precision),
-        frames,
-        source.readonly,
-        window,
-        squared,
-        work,
-        output.flat.reshape((frames.count, points + 1)),
-        cycles=4 * output.size,
-    )
+    target = output.flat.reshape((frames.count, points + 1))
+    transform_frames(node, source, frames, points, window.dtype, target, fft.Magnitudes(window, squared))
 
 
 def _filterbank(node: Node, bins: int) -> mfcc.Filterbank:

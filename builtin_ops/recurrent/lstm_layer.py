@@ -39,6 +39,8 @@ class Lstm:
         first.require_rank(2)
         recurrent.require_rank(1, 2)
         self.cells, self.outputs = cells, outputs = first.shape[0], recurrent.shape[-1]
+        if not (cells and outputs):
+            raise ValueError(f"it has {cells} cells and {outputs} outputs, and needs at least one of each")
         is_integer = source.tensor.dtype == np.int8
         first.require_dtype(*((np.int8,) if is_integer else layer.WEIGHT_TYPES))
         short, long = (np.int16, np.int32) if is_integer else (np.float32, np.float32)

@@ -70,6 +70,9 @@ def _pack(
 ) -> tuple[Array, Any]:
     """The packed weights, and the sums of their columns if they are integers."""
     jobs = [(number * layout.stride, gate) for number, gate in enumerate(gates) if gate is not None]
+    size, limit = layout.width * depth * np.dtype(dtype).itemsize, node._settings.limits.tensor_bytes
+    if size > limit:
+        raise ValueError(f"its packed weights would take {size} bytes, over the limit `tensor_bytes` of {limit}")
 
     def zero_point(gate: Tensor) -> int:
         return gate.zero_point if dtype == np.int16 else 0

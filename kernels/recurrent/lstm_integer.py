@@ -60,7 +60,7 @@ def _normalize(cell: LstmCell, gate: Vector, gates: Array, start: Vector) -> Non
     mean = total_of(gates, start, cells, lambda x: x, np.int64) * 1024 // cells
     squares = total_of(gates, start, cells, lambda x: x * x, np.int64)
     variance = ((squares * (2**20 // cells) - mean * mean) // 2**20).astype(np.int32)
-    inverse = inverse_root(simd.where(variance < 1, least_variance, variance))
+    inverse = inverse_root(simd.where(variance < 1, least_variance, variance).astype(np.int64))
 
     def normalized(values: Vector, weights: Vector, bias: Vector) -> Vector:
         weighted = rescale(values * 1024 - mean, *inverse) * weights.astype(np.int32) + bias

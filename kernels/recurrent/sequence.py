@@ -33,9 +33,18 @@ class Projection(NamedTuple):
     high: Any
 
 
-def _multiply(matrix: Matrix, source: Array, batches: tuple[Vector, Vector], target: Array, *placement: Vector) -> None:
+def _multiply(
+    matrix: Matrix, time: Vector, source: Array, batches: tuple[Vector, Vector], target: Array, *placement: Vector
+) -> None:
+    panels = matrix.weights.shape[0]
+
+    def multiply(number: Vector) -> None:
+        # Going to and fro starts each step on the weights that are still in the cache.
+        panel = simd.where((time & 1) == 0, number, panels - 1 - number)
+        multiply_panel(matrix, source, batches, panel, target, *placement)
+
     simd.loop(*batches, 1, lambda batch: stage_row(matrix, source, batch))
-    simd.loop(0, matrix.weights.shape[0], 1, lambda at: multiply_panel(matrix, source, batches, at, target, *placement))
+    simd.loop(0, panels, 1, multiply)
 
 
 def add_elementwise(
@@ -61,7 +70,7 @@ def sequence_kernel(advance: Advance) -> Kernel:
     @inline
     def step(
         walk: Walk,
-        first_row: Vector,
+        time: Vector,
         batches: tuple[Vector, Vector],
         gates: Array,
         recurrent: Matrix | None,
@@ -72,6 +81,7 @@ def sequence_kernel(advance: Advance) -> Kernel:
         output: Array,
     ) -> None:
         width, outputs = gates.shape[1], state.shape[1]
+        first_row = walk.first + time * walk.time_stride
 
         def publish(batch: Vector, at: Vector, values: Vector) -> None:
             row = first_row + batch * walk.batch_stride
@@ -99,11 +109,11 @@ def sequence_kernel(advance: Advance) -> Kernel:
             publish(batch, at, simd.clamp(values, projection.low, projection.high).astype(state.dtype))
 
         if recurrent is not None:
-            _multiply(recurrent, state, batches, gates, first_row * width, walk.batch_stride * width, True)
+            _multiply(recurrent, time, state, batches, gates, first_row * width, walk.batch_stride * width, True)
         simd.loop(*batches, 1, run_cell)
         if projection is not None:
             results = projection.results
-            _multiply(projection.matrix, projection.hidden, batches, results, 0, results.shape[1], False)
+            _multiply(projection.matrix, time, projection.hidden, batches, results, 0, results.shape[1], False)
             simd.loop(*batches, 1, lambda b: simd.loop(0, outputs, LANES, lambda at: publish_projected(b, at)))
 
     @kernel
@@ -120,7 +130,6 @@ def sequence_kernel(advance: Advance) -> Kernel:
     ) -> None:
         batches = part.start * walk.block, min(part.stop * walk.block, state.shape[0])
         for time in range(walk.steps):
-            row = walk.first + time * walk.time_stride
-            step(walk, row, batches, gates, recurrent, diagonal, cell, projection, state, output)
+            step(walk, time, batches, gates, recurrent, diagonal, cell, projection, state, output)
 
     return run_sequence
