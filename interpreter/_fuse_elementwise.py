@@ -1,5 +1,6 @@
 """Joins consecutive float32 elementwise nodes into one pass over memory. The results stay the same to the bit."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
@@ -21,7 +22,7 @@ def fuse_elementwise(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
     """`kept` holds the tensors that something beyond these nodes reads."""
     working = [node for node in nodes if node._steps]
     maps = [_float_map(node) for node in working]
-    if not any(this and following for this, following in zip(maps, maps[1:])):
+    if not any(this and following for this, following in itertools.pairwise(maps)):
         return
     chains = [(working[span], _joined(chain)) for span, chain in _chains(maps, _spans(working, kept))]
     savings: Counter[object] = Counter()
@@ -104,4 +105,7 @@ def _joined(chain: Sequence[Map]) -> Map:
 
     links = tuple(Link(work.formula, tuple(map(source, work.operands))) for work in chain)
     parameters = tuple(work.parameters for work in chain)
-    return Map(chained(links), tuple(operands), (parameters,), chain[-1].out, sum(work.cost for work in chain), LANES)
+    out = chain[-1].out
+    is_flat = all(view.size in (1, out.size) for view, _ in operands)
+    lanes = max(work.lanes for work in chain) if is_flat else LANES
+    return Map(chained(links), tuple(operands), (parameters,), out, sum(work.cost for work in chain), lanes)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.jit import LANES, Array, Shape, View
+from litejit.jit import LANES, Array, Shape, View, cpu
 from litejit.jit.steps import Call
 from litejit.kernels.elementwise import loops
 from litejit.kernels.elementwise.elements import stored_as
@@ -23,6 +23,8 @@ NUMBERS = REALS + COMPLEX
 _FAMILY_NAMES = {"f": "a float", "i": "a signed integer", "u": "an unsigned integer", "c": "complex", "b": "bool"}
 
 _SPREADS = {(True, True): FULL, (False, True): ROW, (True, False): COLUMN, (False, False): SCALAR}
+# A long float32 formula waits on its own results unless several registers go through it side by side.
+INTERLEAVED = (4 if cpu.AVX512 else 2) * LANES
 _TILED_VECTORS, _MOST_TILED_BYTES = 8, 8192
 
 

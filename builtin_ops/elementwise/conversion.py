@@ -134,12 +134,11 @@ def prepare_quantize(node: Node) -> None:
     scales, zeros = affine_parameters(output, x.shape)
     if not ((scales > 0) & (scales < np.inf)).all():
         raise ValueError(f"{output!r} has a scale that is not positive and finite")
-    target = Target(np.int32(0), *map(output.dtype.type, level_range(output)))
-    inverses = np.asarray(np.float32(1) / scales)
-    if node.reference or x.is_constant or np.isinf(inverses).any():
+    inverse = np.float32(1) / scales
+    if node.reference or scales.ndim or np.isinf(inverse):
+        target = Target(np.int32(0), *map(output.dtype.type, level_range(output)))
         return bind(node, quantized.exact_quantize, [x, scales, zeros], target, cost=8)
-    lanes = 4 * LANES if scales.size == output.dtype.itemsize == 1 else LANES
-    bind(node, quantized.quantize, [x, inverses, zeros], target, lanes=lanes)
+    bind(node, quantized.quantize, [x], inverse, target_of(output), lanes=4 * LANES)
 
 
 @np.errstate(all="ignore")

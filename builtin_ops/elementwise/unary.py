@@ -12,6 +12,7 @@ from litejit.builtin_ops.elementwise import tables
 from litejit.builtin_ops.elementwise.binding import (
     COMPLEX,
     FLOATS,
+    INTERLEAVED,
     NUMBERS,
     REALS,
     Prepare,
@@ -40,7 +41,8 @@ def _prepare(node: Node, formula: Formula, table: Table, families: str, cost: fl
         node.output.require_dtype(x.dtype)
         return bind_table(node, x, lambda steps: table(x, node.output, steps))
     alike_inputs(node, 1, families)
-    bind(node, formula, [x], *(computed_number(number, x) for number in numbers), cost=cost)
+    lanes = INTERLEAVED if cost > 2 and x.dtype == np.float32 else None
+    bind(node, formula, [x], *(computed_number(number, x) for number in numbers), cost=cost, lanes=lanes)
 
 
 def _function(formula: Formula, table: Table, families: str = FLOATS, cost: float = 8) -> Prepare:
@@ -143,8 +145,8 @@ OPS = [
     define("CEIL", mapping(simd.ceil, 1, FLOATS), 1, "floats"),
     define("FLOOR", mapping(simd.floor, 1, FLOATS), 1, "floats"),
     define("ROUND", mapping(simd.rint, 1, FLOATS), 1, "floats"),
-    define("SIN", mapping(formulas.sin, 1, FLOATS, cost=16), 2, "floats"),
-    define("COS", mapping(formulas.cos, 1, FLOATS, cost=16), 2, "floats"),
+    define("SIN", _function(formulas.sin, _sampling(np.sin)), 2, _LEVELS),
+    define("COS", _function(formulas.cos, _sampling(np.cos)), 2, _LEVELS),
     define("SQRT", _root(simd.sqrt, _sqrt_table), 2, _LEVELS),
     define("RSQRT", _root(formulas.reciprocal_sqrt, _rsqrt_table), 3, _LEVELS),
     define("EXP", _function(formulas.exp, _sampling(functools.partial(in_float32, "exp"))), 2, _LEVELS),

@@ -170,7 +170,7 @@ def cube(x: Vector) -> Vector:
 
 
 def reciprocal_sqrt(x: Vector) -> Vector:
-    return 1.0 / simd.sqrt(x)
+    return vector_math.reciprocal_sqrt(x) if x.dtype == np.float32 else 1.0 / simd.sqrt(x)
 
 
 def real_part(x: Complex) -> Vector:

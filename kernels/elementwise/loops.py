@@ -10,8 +10,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
-from litejit.jit.trace import ArrayRef
+from litejit.jit import LANES, Array, Kernel, Part, Vector, cpu, inline, kernel, simd
+from litejit.jit.trace import ArrayRef, call_function
 from litejit.kernels.elementwise import elements
 
 Formula: TypeAlias = Callable[..., Any]
@@ -49,7 +49,16 @@ def _repeated(array: ArrayRef, kind: str, at: Vector, lanes: int) -> Any:
 
 
 def _picked(value: Vector, picks: Vector) -> Vector:
-    """LLVM turns this into one permutation."""
+    """Lanes by run-time index. LLVM finds the permutation in the last form, except for a whole register of bytes."""
+    if cpu.AVX512 and value.lanes == 64 and value.dtype.itemsize == 1 and "avx512vbmi" in cpu.ENABLED:
+        return value.like(call_function("llvm.x86.avx512.permvar.qi.512", value.ir.type, value.ir, picks.ir))
+    if cpu.AVX2 and value.lanes == 4 * LANES and value.dtype.itemsize == 1:
+        name = "llvm.x86.avx512.pshuf.b.512" if cpu.AVX512 else "llvm.x86.avx2.pshuf.b"
+        result = value
+        for at in range(0, value.lanes, 16):  # a byte shuffle reaches 16 lanes
+            piece = simd.shuffle(value, [at + lane % 16 for lane in range(value.lanes)])
+            result = simd.where(picks >= at, value.like(call_function(name, value.ir.type, piece.ir, picks.ir)), result)
+        return result
     picks = picks.astype(f"uint{8 * value.dtype.itemsize}")
     return simd.from_lanes([value[picks[lane]] for lane in range(value.lanes)])
 

@@ -26,8 +26,8 @@ class Scaling(NamedTuple):
     shift: Any
 
 
-def _packed(words: list[Vector], dtype: np.dtype[Any]) -> Vector:
-    """Four registers of int32 as one of saturated bytes, on x86."""
+def _packed(words: list[Vector], dtype: np.dtype[Any], offset: Vector) -> Vector:
+    """Four registers of int32 as one of saturated bytes, with `offset` added. For x86."""
 
     def pack(name: str, narrow: np.dtype[Any], left: Vector, right: Vector) -> Vector:
         name = f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}"
@@ -35,20 +35,21 @@ def _packed(words: list[Vector], dtype: np.dtype[Any]) -> Vector:
         return trace.Value(trace.call_function(name, trace.ir_type(narrow, lanes), left.ir, right.ir), narrow, lanes)
 
     halves = [pack("packssdw", np.dtype(np.int16), *words[at : at + 2]) for at in (0, 2)]
+    halves = [simd.saturating_add(half, offset) for half in halves]
     mixed = pack("packsswb" if dtype.kind == "i" else "packuswb", dtype, *halves).view(np.int32)
     # Packing stays within each 16 bytes.
     return simd.shuffle(mixed, [4 * chunk + word for word in range(4) for chunk in range(LANES // 4)]).view(dtype)
 
 
-def _nearest(levels: Vector, target: Target) -> Vector:
-    """Round floats that include the zero point. NaN gives the lowest level."""
-    low, high = target.low.astype(np.float32), target.high.astype(np.float32)
+def _nearest(levels: Vector, target: Target, offset: Vector = 0) -> Vector:
+    """Round floats, and add `offset`. NaN gives the lowest level."""
+    low, high = ((end.astype(np.int32) - offset).astype(np.float32) for end in (target.low, target.high))
     if cpu.AVX2 and levels.lanes == 4 * LANES and target.low.dtype.itemsize == 1:
         # What is too low for an int32 converts to the lowest one.
         words = [simd.round_to_int32(part) for part in simd.split(simd.minimum(levels, high))]
-        return simd.maximum(_packed(words, target.low.dtype), target.low)
+        return simd.maximum(_packed(words, target.low.dtype, offset), target.low)
     words = [simd.round_to_int32(part) for part in simd.split(simd.minimum(simd.maximum(low, levels), high))]
-    return simd.concatenate(*words).astype(target.low.dtype)
+    return (simd.concatenate(*words) + offset).astype(target.low.dtype)
 
 
 def _finished(steps: Vector, target: Target) -> Vector:
@@ -99,8 +100,8 @@ def requantize(x: Vector, zero_point: Vector, ratio: Vector, target: Target) -> 
     return _scaled_float(_float(_steps(x, zero_point)), ratio, target)
 
 
-def quantize(x: Vector, inverse_scale: Vector, zero_point: Vector, target: Target) -> Vector:
-    return _nearest(simd.rint(x * inverse_scale) + zero_point, target)
+def quantize(x: Vector, inverse_scale: Vector, target: Target) -> Vector:
+    return _nearest(x * inverse_scale, target, target.zero_point)
 
 
 def dequantize(x: Vector, scale: Vector, zero_point: Vector) -> Vector:

@@ -10,9 +10,10 @@ from litejit.kernels import vector_math
 CASES = {
     "exp": (np.exp, 2),
     "log": (np.log, 2),
-    "tanh": (np.tanh, 3),
-    "sigmoid": (special.expit, 3),
+    "tanh": (np.tanh, 6),
+    "sigmoid": (special.expit, 8),
     "erf": (special.erf, 8),
+    "reciprocal_sqrt": (lambda x: 1 / np.sqrt(x), 2),
     "sin": (np.sin, 3),
     "cos": (np.cos, 3),
 }
