@@ -94,8 +94,9 @@ class ReadVariable(Op):
     def prepare(self, node: Node) -> None:
         self.variable = variable = _variable(node.require(1)[0])
         output, declared = node.output, node.output._slot.spec
-        # A later node may assign another shape only if the file leaves it open. Without a rank, [] means unknown.
-        is_open = -1 in (declared.shape_signature or ()) or not (declared.shape or declared.has_rank)
+        # A later node may assign another shape only if the file leaves it open, and [] may mean unknown.
+        is_ranked = declared.shape or (declared.has_rank and variable.assigned_shapes)
+        is_open = -1 in (declared.shape_signature or ()) or not is_ranked
         if output.dtype.hasobject or is_open or variable.assigned_shapes - {output.shape}:
             return output.set_dynamic()
         self.buffer = variable.buffer(output.shape, output.dtype)
