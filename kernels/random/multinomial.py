@@ -49,8 +49,11 @@ def _over_chunks(row: Array, form: Format, body: Callable[[Vector, Vector, Any],
         logits = form.widen(simd.load(row, at, _CHUNK))
         logits = simd.where(logits < math.inf, logits, -math.inf)
         inside = row.size - at
-        last = lambda: simd.where(simd.iota(np.int32, _CHUNK) < inside, logits, -math.inf)  # noqa: E731
-        return body(at, simd.branch(inside < _CHUNK, last, lambda: logits), carry)
+
+        def cut_off() -> Vector:
+            return simd.where(simd.iota(np.int32, _CHUNK) < inside, logits, -math.inf)
+
+        return body(at, simd.branch(inside < _CHUNK, cut_off, lambda: logits), carry)
 
     return simd.loop(0, row.size, _CHUNK, chunk, carry)
 
@@ -142,12 +145,14 @@ def _choose_in_row(row: Array, uniforms: Array, sums: Array, out: Array, strict:
         if form.working != np.float32:
             return exactly()
         are_few = (out.size * 16 <= row.size + 128) & (out.size * row.size <= _MOST_PAIRS)
-        with simd.when(~simd.branch(are_few, lambda: _search_roughly(row, largest, sums, uniforms, out, form), bool)):
+        sure = simd.branch(are_few, lambda: _search_roughly(row, largest, sums, uniforms, out, form), lambda: False)
+        with simd.when(~sure):
             exactly()
 
     def give_up() -> None:
         simd.require(~strict, "a row of logits has no finite value")
-        simd.loop(0, out.size, 1, lambda at: out.__setitem__(at, row.size))
+        no_class = simd.splat(row.size, out.dtype)
+        simd.loop(0, out.size, LANES, lambda at: simd.store_first(out, at, no_class, out.size - at))
 
     simd.branch(largest > -math.inf, choose, give_up)
 

@@ -20,6 +20,7 @@ _NORMAL, _UNIFORM, _EXPONENTIAL = range(3)  # where candidates come from
 _WIDE_ENOUGH = 1.3  # deviations from the mean to a bound, beyond which plain normals are the best candidates
 _MOST_MISSES = 4096  # in a row; sound parameters accept a third of the candidates or more
 _LARGEST_WINDOW = 1024
+_RUN = 4 * LANES  # a window is a multiple of it
 
 
 class Parameters(NamedTuple):
@@ -125,10 +126,10 @@ def _sampler(form: Format) -> Kernel:
     @inline
     def fill_normals(bits: Array, normals: Array) -> None:
         def transform(at: Vector) -> None:
-            pairs = simd.load(bits, at, 2 * LANES)
+            pairs = simd.load(bits, at, _RUN)
             simd.store(normals, at, simd.interleave(*variates.normal_pair(pairs[::2], pairs[1::2])))
 
-        simd.loop(0, bits.size, 2 * LANES, transform)
+        simd.loop(0, bits.size, _RUN, transform)
 
     @inline
     def step(law: _Law, bits: Array, normals: Array, at: Vector, out: Array, done: Vector, end: Vector) -> Any:
@@ -148,9 +149,13 @@ def _sampler(form: Format) -> Kernel:
         count, apart = simd.count_ones(simd.bitmask(accepted)), simd.where(law.proposal == _NORMAL, 1, 2)
 
         def to_end_of_batch() -> Vector:
-            used = (simd.compress(simd.iota(), accepted)[end - done - 1].astype(np.int64) + 1) * apart
+            last = simd.branch(
+                end - done == 1,  # the quick way, for batches of one
+                lambda: simd.trailing_zeros(simd.bitmask(accepted)),
+                lambda: simd.compress(simd.iota(), accepted)[end - done - 1].astype(np.int64),
+            )
             unit = simd.where(law.proposal == _UNIFORM, 2 * per_block, per_block)
-            return (used + unit - 1) & -unit
+            return ((last + 1) * apart + unit - 1) & -unit
 
         return count, simd.branch(done + count < end, lambda: apart * LANES, to_end_of_batch)
 
@@ -184,8 +189,8 @@ def parameterized_truncated_normal(
     """Batches are `length` outputs long, but the last may be shorter."""
     if not out.size:
         return
-    form, run = FORMATS[out.dtype.name], 4 * LANES
-    window = min(-(-(out.size * 9 // 8 + 2 * LANES) // run) * run, _LARGEST_WINDOW)
+    form = FORMATS[out.dtype.name]
+    window = min(-(-(out.size * 9 // 8 + 2 * LANES) // _RUN) * _RUN, _LARGEST_WINDOW)
     bits, normals = runner.scratch(window, f"u{form.working.itemsize}"), runner.scratch(window, form.working)
     varies = any(parameter.size > 1 for parameter in parameters)
     runner.run(_sampler(form), stream, parameters, varies, length, bits, normals, out.flat)

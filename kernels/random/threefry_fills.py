@@ -43,31 +43,41 @@ def _layout_of(shape: Shape) -> _Layout:
     return _Layout(1, outer * length, inner) if length % 2 == 0 else _Layout(outer, length, inner)
 
 
-def _place_pairs(part: Part, layout: _Layout, adjacent: bool, pairs: Callable[..., Sequence[Vector]], out: Any) -> None:
-    """Store `pairs(number, at)` for each vector of pairs. `at` is their place if the middle axis is made even."""
+def _places(group: int) -> list[list[int]]:
+    """Where the firsts and the seconds of a vector of pairs go, if the inner axis has the length `group`."""
+    return [[lane + (lane // group + side) * group for lane in range(LANES)] for side in (0, 1)]
+
+
+def _place_pairs(part: Part, layout: _Layout, group: int, pairs: Callable[..., Sequence[Vector]], out: Any) -> None:
+    """Store `pairs(number, at)` for each vector of pairs. `at` is their place if the middle axis is made even.
+
+    With a `group`, the inner axis is that short, and a vector runs on along the middle one.
+    """
     halves = (layout.length + 1) // 2
-    width = halves if adjacent else layout.inner
+    width = halves * group if group else layout.inner
     vectors = (width + LANES - 1) // LANES
 
     def place(item: Vector) -> None:
         row, column = item // vectors, item % vectors * LANES
-        if adjacent:
-            values = simd.interleave(*pairs(row * width + column, 2 * (row * width + column)))
-            return simd.store_first(out, row * layout.length + 2 * column, values, layout.length - 2 * column)  # type: ignore[no-any-return]
-        first, second = pairs(row * width + column, 2 * row * width + column)
-        index = row % halves * 2
-        at = (row // halves * layout.length + index) * width + column
-        simd.store_first(out, at, first, width - column)
-        simd.store_first(out, at + width, second, simd.where(index + 1 < layout.length, width - column, 0))
+        number = row * width + column
+        first, second = pairs(number, 2 * number if group else number + row * width)
+        if group:
+            values, size = simd.shuffle(first, np.argsort(_places(group), None).tolist(), second), layout.length * group
+            simd.store_first(out, row * size + 2 * column, values, size - 2 * column)
+        else:
+            index = row % halves * 2
+            at = (row // halves * layout.length + index) * width + column
+            simd.store_first(out, at, first, width - column)
+            simd.store_first(out, at + width, second, simd.where(index + 1 < layout.length, width - column, 0))
 
     simd.loop(part.start, part.stop, 1, place)
 
 
-def _run_pairs(runner: Runner, sampler: Callable[[bool], Kernel], out: View, *args: Any) -> None:
+def _run_pairs(runner: Runner, sampler: Callable[[int], Kernel], out: View, *args: Any) -> None:
     outer, length, inner = layout = _layout_of(out.shape)
-    halves = -(-length // 2)
-    count = outer * -(-halves // LANES) if inner == 1 else outer * halves * -(-inner // LANES)
-    runner.run_parallel(sampler(inner == 1), count, *args, layout, out.flat, cycles=60 * count)
+    halves, group = -(-length // 2), inner if inner in (1, 2, 4) else 0
+    count = outer * -(-halves * group // LANES) if group else outer * halves * -(-inner // LANES)
+    runner.run_parallel(sampler(group), count, *args, layout, out.flat, cycles=60 * count)
 
 
 def _words(stream: Stream, first: Vector) -> tuple[Vector, Vector]:
@@ -75,11 +85,11 @@ def _words(stream: Stream, first: Vector) -> tuple[Vector, Vector]:
 
 
 @functools.cache
-def _narrow_filler(converter: Callable[..., Convert], choice: Any, adjacent: bool) -> Kernel:
+def _narrow_filler(converter: Callable[..., Convert], choice: Any, group: int) -> Kernel:
     @inline
     def fill_part(part: Part, stream: Stream, parameters: Any, layout: _Layout, out: Array) -> None:
         convert = converter(choice, *parameters or ())
-        _place_pairs(part, layout, adjacent, lambda number, _: list(map(convert, _words(stream, number))), out)
+        _place_pairs(part, layout, group, lambda number, _: list(map(convert, _words(stream, number))), out)
 
     @kernel
     def fill_pairs(part: Part, stream: Stream, parameters: Any, layout: _Layout, out: Array) -> None:
@@ -107,18 +117,19 @@ def _wide_filler(converter: Callable[..., Convert], choice: Any) -> Kernel:
 
 
 @functools.cache
-def _normal_maker(form: Format, adjacent: bool) -> Kernel:
+def _normal_maker(form: Format, group: int) -> Kernel:
     @inline
     def make_part(part: Part, bits: Array, layout: _Layout, out: Array) -> None:
         def pairs(_: Vector, at: Vector) -> list[Vector]:
-            if adjacent:
+            if group:
                 both = simd.load(bits, at, 2 * LANES)
-                sources = both[::2], both[1::2]
+                sources = [simd.shuffle(both, places) for places in _places(group)]
             else:
-                sources = simd.load(bits, at), simd.load(bits, at + layout.inner)
-            return list(map(form.narrow, variates.box_muller(*(_unit_interval(each, form) for each in sources))))
+                sources = [simd.load(bits, at), simd.load(bits, at + layout.inner)]
+            u, v = (_unit_interval(each, form) for each in sources)
+            return list(map(form.narrow, variates.box_muller(u, v * math.tau)))
 
-        _place_pairs(part, layout, adjacent, pairs, out)
+        _place_pairs(part, layout, group, pairs, out)
 
     @kernel
     def make_normals(part: Part, bits: Array, layout: _Layout, out: Array) -> None:

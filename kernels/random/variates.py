@@ -38,15 +38,15 @@ def bit_pairs(blocks: Blocks, form: Format) -> tuple[Vector, Vector]:
     return bits[::2], bits[1::2]
 
 
-def box_muller(u: Vector, v: Vector, maths: Any = elementary) -> list[Vector]:
+def box_muller(u: Vector, angle: Vector, maths: Any = elementary) -> list[Vector]:
     radius = simd.sqrt(maths.log(simd.maximum(u, _SMALLEST_UNIFORM)) * -2.0)
-    return [wave * radius for wave in maths.sin_cos(elementary.angle_of(v))]
+    return [wave * radius for wave in maths.sin_cos(angle)]
 
 
 def normal_pair(first: Vector, second: Vector, maths: Any = elementary) -> list[Vector]:
     """Two normals from the bits of two uniforms. A 16-bit normal is a float32 one, rounded."""
     form = FLOAT32 if first.dtype == np.uint32 else FLOAT64
-    return box_muller(unit_interval(first, form), unit_interval(second, form), maths)
+    return box_muller(unit_interval(first, form), elementary.angle_of(unit_interval(second, form)), maths)
 
 
 def _high_product(left: Vector, right: Vector) -> Vector:
