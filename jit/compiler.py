@@ -141,7 +141,9 @@ def _optimise(module: Any) -> None:
 def _explain(error: Exception) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m|Failed in nopython mode pipeline \(step: [^)]*\)\n", "", str(error)).strip()
     if re.search(r"setitem\(readonly|Cannot modify readonly|store into a readonly", text):
-        return f"it writes to an input, and inputs are read-only\n\n{text}"
+        return f"it writes to an input, or to an array that is not from state_array(); both are read-only\n\n{text}"
+    if text.startswith("Signature mismatch"):
+        return f"{text}; node.run_parallel() passes a Part first, and node.run() does not"
     if re.search(r"NRT required|Only accept returning of array", text):
         return f"it allocates memory or formats a message; use node.scratch(), and constant messages\n\n{text}"
     return text

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -107,9 +108,13 @@ class Program:
         self._enter = loader.Entry(native_loop.run_steps.address(self._loop.signature))
         self._outcome = outcome.data
         # Arguments that are already C values halve the cost of the usual call.
-        self._enter_at_start = ctypes.CFUNCTYPE(None)(ctypes.cast(self._enter, ctypes.c_void_p).value or 0)
-        self._enter_at_start.argtypes = None  # type: ignore[assignment]
-        self._whole = tuple(ctypes.c_void_p.from_param(word) for word in (self._loop_address, 0, self._end + 1, 0))
+        enter = ctypes.CFUNCTYPE(None)(ctypes.cast(self._enter, ctypes.c_void_p).value or 0)
+        enter.argtypes = None  # type: ignore[assignment]
+        self._run_from = {
+            at: functools.partial(enter, *map(ctypes.c_void_p.from_param, (self._loop_address, at, self._end + 1, 0)))
+            for at in range(self._end)
+            if at == 0 or self._hosts[at - 1]
+        }
 
     def _chunks(self, call: Call) -> int:
         threads = self._workers.count
@@ -134,10 +139,8 @@ class Program:
                 continue
             if self._loops or deadline is not None:
                 self._run_for_a_while(at)
-            elif at:
-                self._enter(self._loop_address, at, end + 1, 0)
             else:
-                self._enter_at_start(*self._whole)
+                self._run_from[at]()
             at = self._outcome[0]
             if self._outcome[1]:
                 raise StepError(self.steps[at]) from loader.raised_at(self._outcome[1])
