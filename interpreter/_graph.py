@@ -18,7 +18,7 @@ from litejit.jit import Array
 from litejit.jit.program import Program, StepError
 from litejit.jit.steps import Call
 from litejit.jit.workers import Workers
-from litejit.opkit import Node, Tensor
+from litejit.opkit import Node, Output, Tensor
 from litejit.opkit.errors import ValueNeeded, node_error
 from litejit.opkit.node import Inlined, Settings
 from litejit.opkit.slot import Slot
@@ -31,6 +31,10 @@ class Stage:
     program: Program
     guards: list[tuple[Array, object]]  # data that its shapes came from, and what that held
     runs_alone: bool  # an invoke is its program and nothing more
+    dynamic: list[Output]  # whose shapes the next stage waits for
+
+    def is_stale(self) -> bool:
+        return any(_contents(array) != held for array, held in self.guards)
 
 
 def _contents(array: Array) -> object:
@@ -96,9 +100,9 @@ class Graph:
 
     def resize_input(self, slot: Slot, shape: tuple[int, ...]) -> None:
         if shape != slot.shape:
+            self.stages.clear()
             slot.clear()
             slot.shape = shape
-            self.stages.clear()
 
     def allocate(self) -> None:
         if self.stages:
@@ -164,7 +168,9 @@ class Graph:
             program = Program([] if self.settings.plan_only else steps, self._workers, self.settings.checked)
         except StepError as failure:
             raise step_error(failure, "prepare") from failure.__cause__
-        return Stage(end, layout, program, self._guards, end == len(self.nodes) and self.settings.time_limit is None)
+        runs_alone = end == len(self.nodes) and self.settings.time_limit is None
+        dynamic = [output for node in self.nodes[start:end][-1:] for output in node.outputs if output._slot.is_dynamic]
+        return Stage(end, layout, program, self._guards, runs_alone, dynamic)
 
     # Running
 
@@ -175,11 +181,11 @@ class Graph:
             stage = stages[0]
             run(stage.program, deadline)
             while stage.end < count:
-                for output in self.nodes[stage.end - 1].outputs if stage.end else ():
-                    if output._slot.is_dynamic and not output._slot.has_memory:
+                for output in stage.dynamic:
+                    if output._slot._array is None:
                         output.resize(output.shape)  # its op left it alone
                 self._running = at = at + 1
-                if at == len(stages) or any(_contents(array) != held for array, held in stages[at].guards):
+                if at == len(stages) or (stages[at].guards and stages[at].is_stale()):
                     del stages[at:]
                     stages.append(self._prepare_stage(stage.end))
                 stage = stages[at]
@@ -218,12 +224,12 @@ class Graph:
         for slot, argument, array in zip(self.inputs, inputs, arrays):
             if isinstance(argument, Tensor) and argument.is_constant:
                 if not slot.is_constant or slot.array is not array:
-                    slot.set_constant(array)
                     self.stages.clear()
+                    slot.set_constant(array)
             elif self._inputs_are_shared or slot.is_constant or slot.shape != array.shape:
+                self.stages.clear()
                 slot.clear()
                 slot.shape = array.shape
-                self.stages.clear()
         self._inputs_are_shared = False
         self.allocate()
         for slot, array in zip(self.inputs, arrays):

@@ -226,7 +226,8 @@ class Interpreter:
     def _subgraph(self, index: int) -> Graph:
         if self._runtime.closed:
             raise self._runtime.unavailable()
-        if not 0 <= index < (count := len(self._runtime.model.subgraphs)):
+        count = len(self._runtime.model.subgraphs)
+        if not 0 <= index < count:
             raise ValueError(f"Invalid subgraph index {index}: the model has {count} subgraphs")
         return self._runtime.graphs[index]
 
@@ -247,7 +248,7 @@ class Interpreter:
         self._subgraph(0)
         return {
             each.key: {"inputs": dict(sorted(each.inputs.items())), "outputs": dict(sorted(each.outputs.items()))}
-            for each in sorted(self._runtime.model.signatures, key=lambda signature: signature.key)
+            for each in self._runtime.model.signatures
         }
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
@@ -121,8 +122,9 @@ class FunctionOp(Op):
 
 def _resize(node: Node, answer: Any) -> None:
     outputs = node.outputs
+    answers = [answer] if len(outputs) == 1 else answer
     try:
-        shapes = [None if shape is None else tuple(shape) for shape in ([answer] if len(outputs) == 1 else answer)]
+        shapes = [None if shape is None else tuple(map(operator.index, shape)) for shape in answers]
     except TypeError:
         shapes = []
     if len(shapes) != len(outputs):

@@ -1,6 +1,5 @@
 """A node, as its op sees it: tensors, options, and the ways to bind its work."""
 
-import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -211,7 +210,7 @@ class Node:
         is_constant = self.outputs and all(output.is_constant for output in self.outputs)
         if not (self._bound or is_constant):
             if type(self._op).eval is not Op.eval:
-                self.run_python(functools.partial(self._op.eval, self))
+                self.run_python(self._eval)
             elif any(out.size and not (out._slot.is_placed or out.dtype.hasobject) for out in self.outputs):
                 raise ValueError("nothing writes its outputs: the op has no `eval`, and `prepare` bound no kernel")
         if hosts := [step for step in self._steps if isinstance(step, Host) and step.owner is self]:
@@ -219,6 +218,10 @@ class Node:
             planned = [slot.view for slot in slots if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]
             for step in hosts:
                 step.views = [*planned, *self._scratch]
+
+    def _eval(self) -> None:
+        if self._op.eval(self) is not None:  # type: ignore[func-returns-value]
+            raise ValueError("`eval` returned a value; store a result with node.output.assign(array)")
 
     def _callee(self, option: str) -> Subgraph:
         """The subgraph that an option, such as "body_subgraph_index", names."""
