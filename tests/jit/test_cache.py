@@ -1,0 +1,88 @@
+"""The code cache and the loader, each case in processes of its own."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import math, sys
+import numpy as np
+from litejit import kernel
+
+@kernel
+def compute(x):
+    if x[0] < 0:
+        raise ValueError("negative")
+    x[0] = math.{function}(x[0])
+
+x = np.array([3.0])
+compute(x)
+assert abs(x[0] - math.{function}(3)) < 1e-12
+try:
+    compute(-x)
+except ValueError as error:
+    print(error, "compiled" if "litejit.jit.compiler" in sys.modules else "cached", "llvmlite.binding" in sys.modules)
+"""
+
+
+def start(cache, function="tanh", **environment):
+    environment = {**os.environ, "LITEJIT_CACHE_DIR": str(cache), **environment}
+    command = [sys.executable, "-c", SCRIPT.format(function=function)]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def outcome(process):
+    message, source, loaded_llvm = process.communicate()[0].split()
+    assert (process.returncode, message) == (0, "negative")
+    return source, loaded_llvm == "True"
+
+
+def test_a_warm_start_loads_neither_numba_nor_llvm(tmp_path):
+    assert outcome(start(tmp_path / "cache")) == ("compiled", True)
+    assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
+    has_own_loader = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    assert outcome(start(tmp_path / "cache")) == ("cached", not has_own_loader)
+
+
+def test_code_that_calls_numbas_helpers_is_cached_too(tmp_path):
+    assert [outcome(start(tmp_path, "gamma"))[0] for _ in range(2)] == ["compiled", "cached"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-9]),
+        lambda path: path.write_bytes(path.read_bytes()[:-1] + b"\1"),
+        lambda path: path.chmod(0o666),
+    ],
+    ids=["cut short", "changed", "writable by others"],
+)
+def test_a_damaged_entry_is_compiled_again(tmp_path, damage):
+    outcome(start(tmp_path))
+    for path in tmp_path.iterdir():
+        damage(path)
+    assert [outcome(start(tmp_path))[0] for _ in range(2)] == ["compiled", "cached"]
+
+
+def test_another_cpu_does_not_get_this_ones_code(tmp_path):
+    outcome(
+        start(
+            tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="+sse3" if platform.machine() == "x86_64" else "+crc"
+        )
+    )
+    assert outcome(start(tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=""))[0] == "compiled"
+
+
+def test_an_unwritable_cache_costs_only_the_compile(tmp_path):
+    (tmp_path / "file").touch()
+    assert outcome(start(tmp_path / "file" / "cache"))[0] == "compiled"
+
+
+def test_eight_processes_may_start_at_once(tmp_path):
+    for process in [start(tmp_path) for _ in range(8)]:
+        outcome(process)
+    assert not list(tmp_path.glob("*.partial"))
+    assert outcome(start(tmp_path))[0] == "cached"

@@ -1,0 +1,49 @@
+"""The hot kernels compile to NEON. The code is read, not run, so any machine can check it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import os, re
+import numpy as np
+from litejit.interpreter import Interpreter
+del os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"]  # we have read them; Numba itself stays on the host
+from litejit.jit import Kernel, compiler
+from litejit.models import Spec, one_op
+
+def show(self, signature, checked=False):
+    print(self.name, *set(re.findall(r"^\\s+(\\w+)\\s+v\\d+\\.", compiler.assembly(self.function, signature), re.M)))
+    return 1
+
+Kernel.cached_address = Kernel.address = show
+for dtype, levels in ((np.float32, {}), (np.int8, {"scale": 0.1})):
+    x = Spec((1, 16, 16, 32), dtype, **levels)
+    for name, shape in (("CONV_2D", (32, 3, 3, 32)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 32))):
+        print("#", name, np.dtype(dtype))
+        Interpreter(model_content=one_op(name, [x, Spec.constant(np.ones(shape, dtype), **levels)], x)).allocate_tensors()
+x = Spec((8, 1000))
+for name, inputs in (("ADD", [x, x]), ("SOFTMAX", [x]), ("RANDOM_STANDARD_NORMAL", [np.array([8, 1000], np.int32)])):
+    print("#", name, "float32")
+    Interpreter(model_content=one_op(name, inputs, x)).allocate_tensors()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "integer_product"),
+    [("cortex-a76", "+neon,+dotprod", {"sdot"}), ("cortex-a72", "+neon", {"smlal", "smull"})],
+    ids=["Raspberry Pi 5", "Raspberry Pi 4"],
+)
+def test_hot_kernels_use_neon(name, features, integer_product):
+    target = {
+        "LITEJIT_CROSS_TRIPLE": "aarch64-unknown-linux-gnu",
+        "NUMBA_CPU_NAME": name,
+        "NUMBA_CPU_FEATURES": features,
+    }
+    text = subprocess.check_output([sys.executable, "-c", SCRIPT], env={**os.environ, **target}, text=True)
+    sections = [section.split() for section in text.split("#")[1:]]
+    assert len(sections) == 7
+    for op, dtype, *words in sections:
+        assert set(words) & (integer_product if dtype == "int8" else {"fadd"} if op == "ADD" else {"fmla"}), op
