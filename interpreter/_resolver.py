@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import pkgutil
 import types
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,12 +16,33 @@ ENTRY_POINT_GROUP = "litejit.ops"
 
 
 @functools.cache
-def shipped_ops(package_name: str) -> dict[str, Definition]:
-    """The ops that the modules of a package list in `OPS`."""
-    package = importlib.import_module(package_name)
-    found = pkgutil.walk_packages(package.__path__, f"{package_name}.")
-    modules = [importlib.import_module(module.name) for module in found]
-    return {op.name: op for module in modules for op in map(definition_of, getattr(module, "OPS", ()))}
+def _ops_of(module: str) -> dict[str, Definition]:
+    return {op.name: op for op in map(definition_of, getattr(importlib.import_module(module), "OPS", ()))}
+
+
+def op_modules(package: str) -> dict[str, dict[str, Definition]]:
+    """The ops that each module of a package lists in `OPS`."""
+    import pkgutil
+
+    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    return {module.name: _ops_of(module.name) for module in found}
+
+
+@functools.cache
+def shipped_ops(package: str) -> dict[str, Definition]:
+    return {name: op for ops in op_modules(package).values() for name, op in ops.items()}
+
+
+@functools.cache
+def _indexed_modules(package: str) -> dict[str, str]:
+    lines = map(str.split, importlib.import_module(f"{package}._index").MODULES.strip().splitlines())
+    return {name: module for module, *names in lines for name in names}
+
+
+def _shipped_op(package: str, name: str) -> Definition | None:
+    """Importing every op would double the start-up time, so the index is asked first."""
+    module = _indexed_modules(package).get(name)
+    return (_ops_of(module).get(name) if module else None) or shipped_ops(package).get(name)
 
 
 def definitions_in(ops: Any) -> list[Definition]:
@@ -58,7 +78,7 @@ class Resolver:
         names = (node.name, node.name.removeprefix("Flex")) if node.is_custom else (node.name,)
         for name in names:
             yield [definition for definition in self._users if definition.name == name]
-        shipped = shipped_ops("litejit.custom_ops" if node.is_custom else "litejit.builtin_ops").get(names[-1])
+        shipped = _shipped_op("litejit.custom_ops" if node.is_custom else "litejit.builtin_ops", names[-1])
         yield [shipped] if shipped else []
         for name in names:
             yield [definition for definition in self._plugins if definition.name == name]

@@ -1,0 +1,61 @@
+"""Which module holds each op. docs/update_ops.py writes this file."""
+
+MODULES = """
+litejit.custom_ops.audio AudioSpectrogram Mfcc
+litejit.custom_ops.detection TFLite_Detection_PostProcess
+litejit.custom_ops.hadamard aeq.hadamard_rotation
+litejit.custom_ops.mediapipe Landmarks2TransformMatrix MaxPoolingWithArgmax2D MaxUnpooling2D TransformLandmarks
+litejit.custom_ops.mediapipe TransformTensorBilinear
+litejit.custom_ops.numeric_verify NumericVerify
+litejit.custom_ops.random.stateful Multinomial ParameterizedTruncatedNormal RandomStandardNormal RandomUniform
+litejit.custom_ops.random.stateful RandomUniformInt TruncatedNormal
+litejit.custom_ops.random.stateless StatelessRandomGetAlg StatelessRandomGetKeyCounter
+litejit.custom_ops.random.stateless StatelessRandomGetKeyCounterAlg StatelessRandomNormalV2
+litejit.custom_ops.random.stateless StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2
+litejit.custom_ops.random.stateless StatelessRandomUniformV2 StatelessTruncatedNormalV2 StochasticCastToInt
+litejit.custom_ops.signal SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog
+litejit.custom_ops.signal SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalPCAN SignalRfft
+litejit.custom_ops.signal SignalWindow
+litejit.custom_ops.tensor_list.reading TensorListConcat TensorListConcatV2 TensorListElementShape
+litejit.custom_ops.tensor_list.reading TensorListGather TensorListGetItem TensorListLength TensorListPopBack
+litejit.custom_ops.tensor_list.reading TensorListStack
+litejit.custom_ops.tensor_list.writing EmptyTensorList TensorListFromTensor TensorListPushBack
+litejit.custom_ops.tensor_list.writing TensorListReserve TensorListResize TensorListScatter
+litejit.custom_ops.tensor_list.writing TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem
+litejit.custom_ops.tensor_list.writing TensorListSplit VariantAddN VariantZerosLike
+litejit.custom_ops.tensorflow.checks Assert CheckNumerics EnsureShape NoOp
+litejit.custom_ops.tensorflow.elementwise Acos Acosh Add AddN AddV2 Angle Asin Asinh Atan Atanh BitwiseAnd
+litejit.custom_ops.tensorflow.elementwise BitwiseOr Cast ClipByValue Complex Conj Cosh Digamma Div DivNoNan
+litejit.custom_ops.tensorflow.elementwise Equal Erf Erfc Expm1 FloorDiv Inv Invert IsFinite IsInf IsNan
+litejit.custom_ops.tensorflow.elementwise LeakyRelu LeftShift Lgamma Log1p Maximum Minimum Mod Mul MulNoNan
+litejit.custom_ops.tensorflow.elementwise NotEqual PopulationCount RealDiv Reciprocal Relu6Grad ReluGrad Round
+litejit.custom_ops.tensorflow.elementwise RsqrtGrad Selu SigmoidGrad Sinh Softplus Softsign SqrtGrad Sub Tan
+litejit.custom_ops.tensorflow.elementwise TanhGrad TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
+litejit.custom_ops.tensorflow.layers AvgPool AvgPool3D BiasAdd BiasAddGrad FusedBatchNorm FusedBatchNormV2
+litejit.custom_ops.tensorflow.layers FusedBatchNormV3 LogSoftmax MaxPool MaxPool3D ResizeBilinear
+litejit.custom_ops.tensorflow.layers ResizeNearestNeighbor Softmax
+litejit.custom_ops.tensorflow.linear_algebra Cholesky FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D
+litejit.custom_ops.tensorflow.linear_algebra LogMatrixDeterminant MatrixDeterminant MatrixInverse MatrixSolve
+litejit.custom_ops.tensorflow.linear_algebra MatrixTriangularSolve RFFT RFFT2D RFFT3D
+litejit.custom_ops.tensorflow.movement BroadcastGradientArgs Concat ConcatV2 DepthToSpace Gather GatherV2
+litejit.custom_ops.tensorflow.movement Identity IdentityN InvertPermutation MirrorPad OneHot OnesLike Pack
+litejit.custom_ops.tensorflow.movement PreventGradient Range Reshape ReverseSequence ShapeN Size Snapshot
+litejit.custom_ops.tensorflow.movement SpaceToDepth Split SplitV Squeeze StopGradient StridedSlice Unpack
+litejit.custom_ops.tensorflow.movement ZerosLike
+litejit.custom_ops.tensorflow.products BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D Conv2DBackpropInput
+litejit.custom_ops.tensorflow.products Conv3D Conv3DBackpropInputV2 DepthwiseConv2dNative Einsum MatMul
+litejit.custom_ops.tensorflow.rearranging ExtractImagePatches MatrixBandPart Roll TensorScatterAdd
+litejit.custom_ops.tensorflow.rearranging TensorScatterMax TensorScatterMin TensorScatterSub
+litejit.custom_ops.tensorflow.rearranging TensorScatterUpdate
+litejit.custom_ops.tensorflow.reductions All Any ArgMax ArgMin Cumprod Cumsum Max Mean Min Prod SegmentSum Sum
+litejit.custom_ops.tensorflow.reductions TopKV2
+litejit.custom_ops.tensorflow.twins Abs Atan2 BatchToSpaceND Bitcast BitwiseXor BroadcastArgs BroadcastTo Ceil
+litejit.custom_ops.tensorflow.twins ComplexAbs Cos Elu Exp ExpandDims Fill Floor FloorMod GatherNd Greater
+litejit.custom_ops.tensorflow.twins GreaterEqual Imag Less LessEqual Log LogicalAnd LogicalNot LogicalOr
+litejit.custom_ops.tensorflow.twins MatrixDiag MatrixSetDiag Neg Pad PadV2 Pow Rank Real Relu Relu6 ReverseV2
+litejit.custom_ops.tensorflow.twins RightShift Rint Rsqrt ScatterNd Select SelectV2 Shape Sigmoid Sign Sin
+litejit.custom_ops.tensorflow.twins Slice SpaceToBatchND SparseToDense Sqrt Square SquaredDifference Tanh Tile
+litejit.custom_ops.tensorflow.twins Transpose Unique UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd
+litejit.custom_ops.tensorflow.twins UnsortedSegmentSum Where
+litejit.custom_ops.transpose_bias Convolution2DTransposeBias
+"""
