@@ -6,6 +6,7 @@ import numpy as np
 
 from litejit.builtin_ops.reduction import single_integer
 from litejit.kernels import ranking, suppression
+from litejit.kernels.rows import lay_out
 from litejit.opkit import Node, Output, Tensor, define
 
 
@@ -22,10 +23,13 @@ def top_k(node: Node, x: Tensor, k: int, values: Output, positions: Output) -> N
         return
     if x.shape[-1] > np.iinfo(positions.dtype).max:
         raise ValueError(f"{positions.dtype} cannot index the last axis of {x!r}")
+    rows, arrays = values.size // k, (x.flat, values.flat, positions.flat)
+    if x.shape[-1] <= 64 and rows >= 8 and x.dtype != np.int64:
+        layout, columns = lay_out(rows, x.shape[-1], x.dtype.itemsize)
+        return node.run_parallel(ranking.top_few(columns), layout.blocks, *arrays, layout, k, cycles=x.size * k)
     queue = ranking.lay_out_queue(x.shape[-1])
     scratch = node.scratch((node.threads, queue.size), np.int64 if x.dtype == np.int64 else np.int32)
-    rows, cycles = values.size // k, x.size / 4 + 80 * values.size
-    node.run_parallel(ranking.top_k, rows, x.flat, values.flat, positions.flat, scratch, queue, k, cycles=cycles)
+    node.run_parallel(ranking.top_k, rows, *arrays, scratch, queue, k, cycles=x.size / 4 + 80 * values.size)
 
 
 def _prepare_top_k(node: Node) -> None:

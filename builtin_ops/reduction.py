@@ -63,7 +63,7 @@ def _passes(shape: Shape, axes: Collection[int], lanes: int) -> list[tuple[int, 
         if inner == 1 and length >= _LONG_ROW and outer < 8:  # pieces, for threads to share
             pieces = max(count for count in range(1, 65) if length % count == 0)
             passes += [(length // pieces, 1), (pieces, 1)]
-        elif 1 < inner < 4 * lanes and length >= 256:  # rows side by side, to fill a tile
+        elif 1 < inner < 16 * lanes and length >= 256:  # rows side by side, to fill a tile
             abreast = math.gcd(length, 4 * lanes // math.gcd(inner, 4 * lanes))
             passes += [(length // abreast, abreast * inner), (abreast, inner)]
         else:
@@ -101,7 +101,7 @@ def reduce(
 ) -> None:
     """Size the output and bind a reduction of the stored values, whatever their quantization.
 
-    `operation` is "mean", or a key of `FOLDS` such as "sum", "product", "max" or "max_or_nan". Integers wrap.
+    `operation` is "mean", "sum", "product", "max", "min", "max_or_nan" or "min_or_nan". Integers wrap.
     The result for no values is `empty`, or else the operation's identity.
     """
     x.require_dtype(*_NUMBERS, *([np.bool_] if operation in ("max", "min") else []))
@@ -166,7 +166,7 @@ def _quantized_product(node: Node, x: Tensor, axes: Iterable[int], keep_dims: bo
 def _operands(node: Node) -> tuple[Tensor, list[int], bool]:
     x, axes = node.require(2)
     axes.require_dtype(np.int32, np.int64)
-    return x, np.unique(axes.value).tolist() if x.ndim else [], node.options["keep_dims"]
+    return x, sorted(set(axes.value.ravel().tolist())) if x.ndim else [], node.options["keep_dims"]
 
 
 def _prepare_arithmetic(operation: str, node: Node) -> None:

@@ -63,7 +63,7 @@ def pool(name: str, total_type: np.dtype[Any], unrolled: int) -> Kernel:
                 at = (row * along.outputs + x) * depth + channel
                 simd.store_first(target, at, simd.clamp(result, how.low, how.high).astype(target.dtype), end - at)
 
-            simd.loop(0, depth, lanes, pool_channels)
+            simd.loop(0, depth, lanes, pool_channels, at_least_once=True)
 
         def pool_any(first: Vector, stop: Vector) -> None:
             simd.loop(first, stop, 1, lambda x: pool_pixel(x, *_overlap(along, x), any_window))

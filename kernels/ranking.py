@@ -4,15 +4,16 @@ The queue keeps its n integers in groups of about sqrt(n), with the peak of each
 finding or changing its best entry reads only the peaks and one group, with no branch that depends on the data.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Part, Vector, inline, kernel, simd
-from litejit.kernels.folds import least, ordered
-from litejit.kernels.rows import across
+from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from litejit.kernels.folds import key_positions, least, ordered, rank_keys
+from litejit.kernels.rows import Layout, across, open_block
 
 
 class Queue(NamedTuple):
@@ -139,3 +140,36 @@ def top_k(part: Part, source: Array, values: Array, positions: Array, scratch: A
         rank(simd.window(source, start, queue.length), memory, queue, simd.window(positions, row * k, k))
         for at in range(row * k, (row + 1) * k):
             values[at] = source[start + positions[at]]
+
+
+@functools.cache
+def top_few(columns: int) -> Kernel:
+    """For short rows, where a pass for each place beats a queue. The work range counts blocks of rows."""
+    key_type = np.dtype(np.int64)
+
+    @inline
+    def rank_block(source: Any, values: Any, positions: Any, layout: Layout, index: Vector, k: Vector) -> None:
+        block, nothing = open_block(source, layout, index, columns), simd.constant(least(key_type), key_type)
+
+        def key_below(x: Vector, at: Vector, limit: Vector) -> Vector:
+            keys = rank_keys(x, at, key_type)
+            return simd.where(keys <= limit, keys, nothing)
+
+        def take(place: Vector, limits: Vector) -> Vector:
+            keys = block.fold(simd.maximum, nothing, key_below, limits)
+
+            def write(lane: Vector) -> None:
+                row, position = block.first + lane, key_positions(keys[lane])
+                positions[row * k + place], values[row * k + place] = position, source[row * layout.length + position]
+
+            simd.loop(0, block.height, 1, write)
+            return keys - 1
+
+        simd.loop(0, k, 1, take, simd.splat(2**63 - 1, key_type))
+
+    @kernel
+    def rank_short_rows(part: Part, source: Array, values: Array, positions: Array, layout: Layout, k: int) -> None:
+        for index in range(part.start, part.stop):
+            rank_block(source, values, positions, layout, index, k)
+
+    return rank_short_rows

@@ -10,6 +10,8 @@ from litejit.kernels.fixed_point import rescale_wide
 from litejit.kernels.folds import FOLDS, Finish, Requantized, finished, lanes_for
 from litejit.kernels.rows import Layout, open_block
 
+_BYTES_IN_INT16 = 128  # the sum of this many cannot overflow
+
 
 @functools.cache
 def fold_rows(name: str, total_type: np.dtype[Any], columns: int) -> Kernel:
@@ -48,7 +50,19 @@ def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
             values = [simd.load(source, start + row * inner + at, lanes) for at in range(0, width, lanes)]
             return [fold.combine(total, fold.term(x, position, total_type)) for total, x in zip(totals, values)]
 
-        totals = simd.loop(0, length, 1, step, [simd.splat(fold.identity(total_type), total_type, lanes)] * vectors)
+        def add_bytes(first: Vector, totals: list[Vector]) -> list[Vector]:
+            def add_row(row: Vector, subtotal: Vector) -> Vector:
+                return subtotal + simd.load(source, start + row * inner, width).astype(np.int16)
+
+            stop = simd.minimum(first + _BYTES_IN_INT16, length)
+            subtotal = simd.loop(first, stop, 1, add_row, simd.splat(0, np.int16, width))
+            return [total + each.astype(total_type) for total, each in zip(totals, simd.split(subtotal, lanes))]
+
+        totals = [simd.splat(fold.identity(total_type), total_type, lanes)] * vectors
+        if name == "sum" and source.dtype.itemsize == 1:  # twice as many fit a register
+            totals = simd.loop(0, length, _BYTES_IN_INT16, add_bytes, totals)
+        else:
+            totals = simd.loop(0, length, 1, step, totals)
         for at, total in zip(range(0, width, lanes), totals):
             result = finished(total, finish, target.dtype)
             simd.store_first(target, outer * inner + column + at, result, inner - column - at)

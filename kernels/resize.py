@@ -38,17 +38,21 @@ def _rounded(values: Vector, dtype: np.dtype[Any]) -> Vector:
 def _stretch(source: Any, row: Vector, lines: Any, start: Vector, along: Taps, depth: Vector) -> None:
     """Resize one input row along its width. A store may run on into the next pixel, or the line's spare room."""
 
-    def stretch_pixel(x: Vector) -> None:
+    def stretch_pixel(x: Vector, stop: Vector, lanes: int) -> None:
         sides = [(row * along.size + taps[x]) * depth for taps in (along.first, along.second)]
-        weight = simd.splat(along.weights[x])
+        weight = simd.splat(along.weights[x], lanes=lanes)
 
         def stretch_channels(at: Vector) -> None:
-            left, right = (simd.load(source, side + at).astype(lines.dtype) for side in sides)
+            left, right = (simd.load(source, side + at, lanes).astype(lines.dtype) for side in sides)
             simd.store(lines, start + x * depth + at, _blend(left, right, weight))
 
-        simd.loop(0, depth, LANES, stretch_channels)
+        simd.loop(0, stop, lanes, stretch_channels, at_least_once=True)
 
-    simd.loop(0, along.weights.size, 1, stretch_pixel)
+    simd.branch(
+        depth <= 4,
+        lambda: simd.loop(0, along.weights.size, 1, lambda x: stretch_pixel(x, 4, 4)),
+        lambda: simd.loop(0, along.weights.size, 1, lambda x: stretch_pixel(x, depth, LANES)),
+    )
 
 
 @inline

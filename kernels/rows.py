@@ -15,7 +15,8 @@ Combine: TypeAlias = Callable[[Vector, Vector], Vector]
 Term: TypeAlias = Callable[..., Vector]
 
 _BLOCK_ELEMENTS = 2048  # a block and its scratch stay in the first-level cache
-_MOST_COLUMNS = 4
+_FEW_COLUMNS = 4  # these lie within a few vectors, and are cheap to pick apart
+_MANY_ROWS = 512  # worth a kernel for their very length
 
 
 class Layout(NamedTuple):
@@ -35,8 +36,9 @@ class Layout(NamedTuple):
 
 def lay_out(rows: int, length: int, itemsize: int) -> tuple[Layout, int]:
     """The layout, and the compile-time `columns` for `open_block`."""
-    is_narrow = length <= _MOST_COLUMNS and itemsize <= 4 and rows >= LANES
-    return Layout(rows, length, max(1, min(LANES, rows, _BLOCK_ELEMENTS // max(length, 1)))), length * is_narrow
+    most = 2 * LANES if rows >= _MANY_ROWS else _FEW_COLUMNS if rows >= LANES else 0
+    columns = length if length <= most and itemsize <= 4 else 0
+    return Layout(rows, length, max(1, min(LANES, rows, _BLOCK_ELEMENTS // length))), columns
 
 
 def across(combine: Combine, vector: Vector) -> Vector:
@@ -50,6 +52,23 @@ def add(left: Vector, right: Vector) -> Vector:
     return left + right
 
 
+def _transposed(vectors: list[Vector]) -> list[Vector]:
+    """Up to `LANES` vectors as a square, whose blocks swap across the diagonal at each size in turn."""
+    vectors = [vectors[at % len(vectors)] for at in range(LANES)]
+    for side in (1 << bit for bit in reversed(range(LANES.bit_length() - 1))):
+        low = [lane + LANES - side if lane & side else lane for lane in range(LANES)]
+        high = [lane + side for lane in low]
+        vectors = [
+            simd.shuffle(vectors[at & ~side], high if at & side else low, vectors[at | side]) for at in range(LANES)
+        ]
+    return vectors
+
+
+def _row_starts(first: Vector, height: Vector, length: int) -> list[Vector]:
+    """A short block repeats its last row."""
+    return [first * length + simd.minimum((height - 1) * length, row * length) for row in range(LANES)]
+
+
 class Columns(NamedTuple):
     """Rows so short that they are turned on their side and held in registers."""
 
@@ -61,17 +80,23 @@ class Columns(NamedTuple):
         return [term(column, simd.splat(at, "int32"), *per_row) for at, column in enumerate(self.columns)]
 
     def fold(self, combine: Combine, identity: Vector, term: Term, *per_row: Vector) -> Vector:
-        return functools.reduce(combine, self._terms(term, per_row), simd.splat(identity))
+        terms, nothing = self._terms(term, per_row), simd.splat(identity)
+        return functools.reduce(combine, [functools.reduce(combine, terms[at::4], nothing) for at in range(4)])
 
     def keep_and_sum(self, scratch: Any, zero: Vector, term: Term, *per_row: Vector) -> tuple["Columns", Vector]:
         terms = self._terms(term, per_row)
         return self._replace(columns=terms), functools.reduce(add, [each.astype(zero.dtype) for each in terms])
 
     def store(self, target: Any, term: Term, *per_row: Vector) -> None:
-        length = len(self.columns)
-        woven = simd.interleave(*self._terms(term, per_row))
-        for at, vector in zip(range(0, woven.lanes, LANES), simd.split(woven)):
-            simd.store_first(target, self.first * length + at, vector, self.height * length - at)
+        length, terms = len(self.columns), self._terms(term, per_row)
+        if length <= _FEW_COLUMNS:
+            for at, vector in enumerate(simd.split(simd.interleave(*terms))):
+                simd.store_first(target, self.first * length + at * LANES, vector, self.height * length - at * LANES)
+            return
+        starts = _row_starts(self.first, self.height, length)
+        for at in range(0, length, LANES):
+            for start, vector in zip(starts, _transposed(terms[at : at + LANES])):
+                simd.store_first(target, start + at, vector, length - at)
 
 
 class Rows(NamedTuple):
@@ -125,6 +150,8 @@ class Rows(NamedTuple):
 
             def keep(at: Vector) -> Vector:
                 terms = read(at)
+                # This pass is all arithmetic, so memory can fetch the next block meanwhile.
+                simd.prefetch(self.source, self.start + (self.height + row) * self.stride + at)
                 simd.store(scratch, row * stride + at, terms)
                 return terms.astype(zero.dtype)
 
@@ -153,6 +180,10 @@ def open_block(source: Any, layout: Layout, index: Vector, columns: int, lanes: 
     height = simd.minimum(layout.rows - first, layout.block)
     if not columns:
         return Rows(first, height, layout.length, source, first * layout.length, layout.length, lanes)
+    if columns > _FEW_COLUMNS:
+        starts = _row_starts(first, height, columns)
+        squares = [_transposed([simd.load(source, start + at) for start in starts]) for at in range(0, columns, LANES)]
+        return Columns(first, height, [column for square in squares for column in square][:columns])
     values = simd.load(source, first * columns, columns * LANES)
     return Columns(first, height, [values[at::columns] for at in range(columns)])
 

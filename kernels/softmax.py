@@ -1,5 +1,6 @@
 """Softmax and its logarithm on blocks of rows: in floats, and in the fixed point of LiteRT's reference kernels."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from litejit.kernels.fixed_point import doubling_high_multiply, rescale, roundin
 from litejit.kernels.fixed_point_math import log_of_sum, normalized, reciprocal_of_one_plus
 from litejit.kernels.folds import least
 from litejit.kernels.rows import Block, add
+
+_POWER_OF_TWO = (0.0013264742, 0.009671518, 0.055507336, 0.24022242, 0.693147, 1.0)  # minimax, from -1/2 to 1/2
+_ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a float32's exponent field in the low bits
 
 
 class Scaling(NamedTuple):
@@ -47,13 +51,23 @@ def _stored(values: Vector, dtype: np.dtype[Any], how: Scaling) -> Vector:
     return simd.round_to_int32(steps).astype(dtype)
 
 
+def _weight(values: Vector, peak: Vector, how: Scaling) -> Vector:
+    """`exp((values - peak) * beta)`. It is cheaper than the general `exp`, as it lets denormal weights be 0."""
+    octaves = simd.clamp((_real(values) - peak) * (how.beta * np.float32(1 / math.log(2))), -127.0, 128.0)
+    shifted = octaves + _ROUNDER
+    rest, power = octaves - (shifted - _ROUNDER), _POWER_OF_TWO[0]
+    for coefficient in _POWER_OF_TWO[1:]:
+        power = simd.fma(power, rest, coefficient)
+    return (shifted.view(np.int32) << 23).view(np.float32) * power
+
+
 def _real_peaks(block: Block) -> Vector:
     return block.fold(simd.maximum, simd.constant(-np.inf, np.float32), lambda x, _: _real(x))
 
 
 def softmax(block: Block, target: Any, scratch: Any, how: Scaling) -> None:
     def power(x: Vector, _: Vector, peak: Vector) -> Vector:
-        return vector_math.exp((_real(x) - peak) * how.beta)
+        return _weight(x, peak, how)
 
     powers, totals = block.keep_and_sum(scratch, simd.constant(0, np.float32), power, _real_peaks(block))
     powers.store(target, lambda x, _, share: _stored(x * share, target.dtype, how), 1.0 / totals)
@@ -61,7 +75,7 @@ def softmax(block: Block, target: Any, scratch: Any, how: Scaling) -> None:
 
 def log_softmax(block: Block, target: Any, scratch: Any, how: Scaling) -> None:
     def power(x: Vector, _: Vector, peak: Vector) -> Vector:
-        return vector_math.exp((_real(x) - peak) * how.beta)
+        return _weight(x, peak, how)
 
     def result(x: Vector, _: Vector, peak: Vector, log_total: Vector) -> Vector:
         return _stored((_real(x) - peak) * how.beta - log_total, target.dtype, how)

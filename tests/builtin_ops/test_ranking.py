@@ -18,9 +18,9 @@ def top_k(x, k, index="int32"):
 def test_top_k(dtype, index):
     rng = np.random.default_rng(1)
     odd = [np.nan, np.inf, -np.inf, -0.0, 0.0] if dtype == "float32" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
-    for length in (1, 5, 16, 17, 300, 1001):
+    for rows, length in [(2, 1), (2, 16), (2, 17), (2, 300), (2, 1001), (9, 40), (300, 7)]:
         for k in (0, 1, length // 3, length):
-            x = random_array(rng, (2, 2, length), dtype)
+            x = random_array(rng, (2, rows, length), dtype)
             x = np.where(rng.random(x.shape) < 0.3, rng.choice(np.array(odd, dtype), x.shape), x)
             assert_matches_peer(top_k(x, k, index), x)
 

@@ -46,7 +46,9 @@ def test_any_axes(name, dtype):
         assert_matches_peer(reduction(name, Spec(shape, dtype), axes, keep_dims), x, atol=tolerance, rtol=tolerance)
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("MEAN", "int8"), ("MEAN", "uint8"), ("MEAN", "int16"), ("SUM", "uint8")])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("MEAN", "int8"), ("MEAN", "uint8"), ("MEAN", "int16"), ("SUM", "uint8"), ("SUM", "int8")]
+)
 def test_quantized_results_are_exact(name, dtype):
     rng = np.random.default_rng(2)
     for _ in range(25):
@@ -80,6 +82,19 @@ def test_long_float64_sums_on_two_threads(shape, axes):
     model = reduction("SUM", Spec(shape, "float64"), axes)
     np.testing.assert_allclose(run(model, x, num_threads=2)[0], x.sum(axes), atol=1e-9)
     np.testing.assert_array_equal(run(model, x, num_threads=2)[0], run(model, x)[0])
+
+
+@pytest.mark.parametrize("length", [7, 21])
+def test_many_short_rows(length):
+    x = random_array(np.random.default_rng(8), (531, length), "uint8")
+    assert_matches_peer(one_op("ARG_MAX", [Spec(x.shape, "uint8"), np.int32(1)], Spec((), "int32")), x)
+    assert_matches_peer(reduction("MEAN", Spec(x.shape, "uint8", 0.1, 7), [1]), x)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 255), ("int8", -128)])
+def test_long_columns_of_extreme_bytes(dtype, value):
+    x = np.full((1021, 70), value, dtype)
+    assert_matches_peer(reduction("MEAN", Spec(x.shape, dtype, 0.1), [0]), x)
 
 
 def test_max_passes_over_nan():

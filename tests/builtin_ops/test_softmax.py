@@ -33,7 +33,7 @@ def test_masked_and_broken_rows_leave_their_neighbours_alone():
 
 
 def test_in_place_on_two_threads():
-    x, builder = random_array(np.random.default_rng(3), (3001, 21), "float32"), ModelBuilder()
+    x, builder = random_array(np.random.default_rng(3), (3001, 7), "float32"), ModelBuilder()
     tensor = builder.input(Spec(x.shape))
     for name in ("SOFTMAX", "LOG_SOFTMAX", "SOFTMAX", "L2_NORMALIZATION"):
         tensor = builder.op(name, [tensor], Spec(x.shape))
