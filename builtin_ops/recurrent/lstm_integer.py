@@ -36,7 +36,7 @@ def integer_bits(tensor: Tensor, allowed: range) -> int:
 
 def _clip_steps(clip: float, tensor: Tensor, most: int) -> int:
     """0 means that there is no clip."""
-    return int(min(np.float32(clip) / np.float32(tensor.scale), most)) if clip else 0
+    return int(np.minimum(np.float32(clip) / np.float32(tensor.scale), most)) if clip else 0
 
 
 def _memory_bounds(steps: int) -> tuple[int, int]:
@@ -71,7 +71,9 @@ class Lstm16(_IntegerLstm):
         bits = integer_bits(self.memory_tensor, range(7))
         arithmetic = lstm_integer.fixed_point(bits)
         layout = self.layout(arithmetic.lanes)
-        gate_scales = scales_of([gates[at] for at in FILE_ORDER[: self.count]]) if self.norms else np.float32([2**-12])
+        gate_scales = np.full(self.count, 2**-12, np.float32)
+        if self.norms:
+            gate_scales[:] = scales_of([gates[at] for at in FILE_ORDER[: self.count]])
         input_reals, state_reals = self._gate_reals(gate_scales, gate_scales)
         inputs = self.input_matrix(layout, 0, weights.fixed(layout, self.source.tensor.zero_point, input_reals))
         recurrent = self.recurrent_matrix(layout, weights.fixed(layout, self.state_tensor.zero_point, state_reals))

@@ -55,7 +55,8 @@ def table(
         stored, count = tensor.dtype if scale is None else np.int8, tensor.size if most is None else most
         if tensor.is_constant:
             values = tensor.value.reshape(-1)[:count].view(stored)
-            flat[start : start + count] = values if scale is None else values * scale
+            with np.errstate(over="ignore"):
+                flat[start : start + count] = values if scale is None else values * scale
         else:
             node.run(place_values, tensor.flat.retyped(stored).window(0, count).readonly, scale, flat, start)
     return result

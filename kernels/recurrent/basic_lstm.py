@@ -37,13 +37,15 @@ def join_rows(left: Array, right: Array, joined: Array) -> None:
         _copy_row(right, row, joined, row * joined.shape[1] + left.shape[1])
 
 
-def _float_cell(admit: Vector, candidate: Vector, forget: Vector, reveal: Vector, memory: Vector) -> list[Vector]:
+def _float_cell(gates: list[Vector], memory: Vector) -> list[Vector]:
+    admit, candidate, forget, reveal = gates
     sigmoid, tanh = vector_math.sigmoid, vector_math.tanh
     memory = simd.fma(sigmoid(admit), tanh(candidate), sigmoid(forget) * memory)
     return [sigmoid(reveal) * tanh(memory), memory]
 
 
-def _fixed_cell(admit: Vector, candidate: Vector, forget: Vector, reveal: Vector, memory: Vector) -> list[Vector]:
+def _fixed_cell(gates: list[Vector], memory: Vector) -> list[Vector]:
+    admit, candidate, forget, reveal = gates
     sigmoid, tanh, multiply = fixed_math.sigmoid, fixed_math.tanh, fixed_math.multiply
     added = rounding_shift_right(multiply(sigmoid(admit), tanh(candidate)).astype(np.int32), MEMORY_BITS)
     memory = simd.saturating_add(added.astype(np.int16), multiply(sigmoid(forget), memory))
@@ -60,7 +62,7 @@ def _advance(sums: Array, memory: Array, results: BasicResults, row: Vector) -> 
         gates = [simd.load(sums, row * sums.shape[1] + n * cells + at, lanes).astype(memory.dtype) for n in range(4)]
         for n, gate in enumerate(gates):
             simd.store_first(results.gates, (4 * row + n) * cells + at, gate, cells - at)
-        for target, values in zip(results, cell(*gates, simd.load(memory, row * cells + at, lanes))):
+        for target, values in zip(results, cell(gates, simd.load(memory, row * cells + at, lanes))):
             simd.store_first(target, row * cells + at, values, cells - at)
 
     simd.loop(0, cells, lanes, advance)
