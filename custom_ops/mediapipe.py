@@ -70,7 +70,8 @@ def _crop_matrix(node: Node) -> None:
     landmarks.require_shape((batch, count, 3))
     options = node.options
     crop = transforms.Crop(
-        *(integer(options, f"{side}_rotation_idx", 0, count - 1) for side in ("left", "right")),
+        left=integer(options, "left_rotation_idx", 0, count - 1),
+        right=integer(options, "right_rotation_idx", 0, count - 1),
         angle=number(options, "target_rotation_radians", 0.0),
         scale_x=number(options, "scale_x"),
         scale_y=number(options, "scale_y"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from litejit.custom_ops.attributes import integer
+from litejit.custom_ops.attributes import INT32_MAX, integer
 from litejit.custom_ops.tensor_list.operands import (
     give_list,
     is_whole,
@@ -107,9 +107,9 @@ def _write_joined(node: Node, items: TensorList, wanted: PartialShape, unset_len
         counts[...] = shape[0]
     for at, piece in pieces:
         counts[at] = len(piece)
-    if (counts < 0).any():
-        raise ValueError(f"item {np.argmax(counts < 0)} is not set, and nothing tells its length")
-    ends = np.cumsum(counts, dtype=object)
+    if (unusable := (counts < 0) | (counts > INT32_MAX)).any():
+        raise ValueError(f"item {unusable.argmax()} is not set, and nothing tells a usable length for it")
+    ends = np.cumsum(counts)
     spans = ((slice(ends[at] - len(piece), ends[at]), piece) for at, piece in pieces)
     write_items(joined, (ends[-1] if ends.size else 0, *trailing), spans)
 

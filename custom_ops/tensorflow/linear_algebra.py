@@ -69,8 +69,9 @@ def _log_determinant(node: Node) -> None:
 
 def _solve(is_triangular: bool, node: Node) -> None:
     (x, sides), oriented = _square_matrices(node, 2), _oriented(node)
-    if sides.shape[-2:-1] != x.shape[-1:]:
-        raise ValueError(f"{sides!r} must have as many rows as {x!r}")
+    batches = zip(x.shape[-3::-1], sides.shape[-3::-1])
+    if sides.shape[-2:-1] != x.shape[-1:] or any(a != b and 1 not in (a, b) for a, b in batches):
+        raise ValueError(f"{sides!r} must have as many rows as {x!r}, and a batch that broadcasts with it")
     batch = np.broadcast_shapes(x.shape[:-2], sides.shape[:-2])
     used: Callable[[Array], Array] = np.asarray
     if is_triangular:
@@ -106,7 +107,7 @@ def _real_fft(rank: int, is_inverse: bool, node: Node) -> None:
     in_numpy(node, (*x.shape[:-rank], *given), transform, x)
 
 
-_PREPARES = {
+_PREPARES: dict[str, Callable[[Node], None]] = {
     "Cholesky": _cholesky,
     "LogMatrixDeterminant": _log_determinant,
     "MatrixDeterminant": _determinant,

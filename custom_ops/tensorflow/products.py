@@ -43,7 +43,8 @@ def _convolution(axes: int, arrange: Callable[[Array], Array], node: Node) -> La
     options = _windows(node, axes, "EXPLICIT")
     if options["padding"] != "EXPLICIT":
         return convolution(node, x, weights, None, arrange=arrange, **options)
-    layer = convolution(node, x, weights, None, arrange=arrange, **options | {"padding": "SAME"})
+    options["padding"] = "SAME"  # it fits any input, and its geometry is replaced below
+    layer = convolution(node, x, weights, None, arrange=arrange, **options)
     amounts = attributes.integers(node.options, "explicit_paddings", 0, 1 << 16)
     if len(amounts) != 2 * x.ndim or any(amounts[:2] + amounts[-2:]):
         raise ValueError(f"the paddings {list(amounts)} must be a pair for each axis, and 0 for batch and channels")
@@ -128,7 +129,7 @@ def _einsum(node: Node) -> None:
     in_numpy(node, shape, lambda *arrays: np.einsum(equation, *map(widened, arrays), optimize=True), *inputs)
 
 
-_DESCRIBERS = {
+_DESCRIBERS: dict[str, Callable[[Node], Layer]] = {
     "Conv2D": partial(_convolution, 2, _columns_first),
     "Conv3D": partial(_convolution, 3, _columns_first),
     "Conv2DBackpropInput": partial(_transposed, 2),

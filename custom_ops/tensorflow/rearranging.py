@@ -24,7 +24,7 @@ from litejit.kernels.elementwise import formulas
 from litejit.kernels.elementwise.loops import Formula
 from litejit.opkit import Node, define
 
-_COMBINED = (np.float32, np.float64, *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))
+_COMBINED = ("f4", "f8", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))
 
 
 def _roll(node: Node) -> None:

@@ -56,6 +56,8 @@ def _position(operation: str, node: Node) -> None:
     if x.dtype in _NATIVE and x.dtype.itemsize <= 4:
         return reduction.arg_reduce(node, operation, x, node.output, axis)
     node.output.require_dtype(np.int32, np.int64)
+    if not x.shape[axis]:
+        raise ValueError(f"axis {axis} of {x!r} is empty")
     find = partial(np.argmax if operation == "arg_max" else np.argmin, axis=axis)
     in_numpy(node, x.shape[:axis] + x.shape[axis + 1 :], lambda values: find(widened(values)), x)
 
