@@ -170,10 +170,10 @@ def _fake_quant(node: Node) -> None:
 
 
 OPS = [
-    define("CAST", prepare_cast, 9, "floats, float8, integers, int4, int2, bool, complex"),
+    define("CAST", prepare_cast, 10, "floats, float8, integers, int4, int2, bool, complex"),
     define("QUANTIZE", prepare_quantize, 6, "float32, int8, uint8, int16, int32; to int4 too, and per channel"),
     define(
-        "DEQUANTIZE", prepare_dequantize, 9, "float16, float8, int8, uint8, int16, int4, int2; per channel or block"
+        "DEQUANTIZE", prepare_dequantize, 10, "float16, float8, int8, uint8, int16, int4, int2; per channel or block"
     ),
     define("FAKE_QUANT", _fake_quant, 2, "float32"),
     define("BUCKETIZE", lambda node: prepare_bucketize(node, node.options["boundaries"]), 1, "floats, integers"),

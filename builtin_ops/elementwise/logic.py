@@ -95,7 +95,7 @@ OPS = [
     define("NOT_EQUAL", prepare_not_equal, 4, _ANY),
     define("LESS", prepare_less, 3, _ORDERED),
     define("LESS_EQUAL", prepare_less_equal, 2, _ORDERED),
-    define("GREATER", prepare_greater, 2, _ORDERED),
+    define("GREATER", prepare_greater, 3, _ORDERED),
     define("GREATER_EQUAL", prepare_greater_equal, 3, _ORDERED),
     define("LOGICAL_AND", mapping(operator.and_, 2, BOOLS), 1, "bool"),
     define("LOGICAL_OR", mapping(operator.or_, 2, BOOLS), 1, "bool"),

@@ -193,6 +193,6 @@ OPS = [
     define("TRANSPOSE_CONV", partial(Product, partial(_transposed, "hw", _as_is)), 5, _ALL_TYPES),
     define("CONV_3D", partial(Product, _conv_3d), 1, "float32"),
     define("CONV_3D_TRANSPOSE", partial(Product, partial(_transposed, "dhw", _moved(3))), 1, "float32"),
-    define("FULLY_CONNECTED", partial(Product, _fully_connected), 14, f"{_ALL_TYPES}, int4, int2 and sparse weights"),
-    define("BATCH_MATMUL", partial(Product, _batch_matmul), 4, "float32, int8, int16, dynamic range"),
+    define("FULLY_CONNECTED", partial(Product, _fully_connected), 17, f"{_ALL_TYPES}, int4, int2 and sparse weights"),
+    define("BATCH_MATMUL", partial(Product, _batch_matmul), 5, "float32, int8, int16, dynamic range"),
 ]
