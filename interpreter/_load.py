@@ -11,6 +11,8 @@ from litejit.jit import Array, padded_copy, padded_zeros
 def load(path: str | os.PathLike[str] | None, content: bytes | None, limits: schema.Limits) -> schema.Model:
     if content is not None and not isinstance(content, bytes):
         raise TypeError(f"model_content must be bytes, not {type(content).__name__}")
+    if isinstance(path, bytes) and b"\0" in path:
+        raise ValueError("`model_path` is not a path; pass a model's bytes as `model_content`")
     if path and content:
         raise ValueError("give either `model_path` or `model_content`, not both")
     if path:

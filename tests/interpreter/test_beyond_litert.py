@@ -23,6 +23,11 @@ def test_big_endian_input_is_swapped():
     assert call(allocated(THREE), ints(1).astype(">i4")) == [4]
 
 
+def test_a_models_bytes_in_place_of_its_path():
+    with pytest.raises(ValueError, match="as `model_content`"):
+        Interpreter(THREE)
+
+
 def test_a_constant_cannot_be_changed():
     interpreter = allocated(one_op("Increment", [ints(1)], INT))
     with pytest.raises(ValueError, match="is a constant"):
