@@ -23,7 +23,8 @@ for dtype, levels in ((np.float32, {}), (np.int8, {"scale": 0.1})):
     x = Spec((1, 16, 16, 32), dtype, **levels)
     for name, shape in (("CONV_2D", (32, 3, 3, 32)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 32))):
         print("#", name, np.dtype(dtype))
-        Interpreter(model_content=one_op(name, [x, Spec.constant(np.ones(shape, dtype), **levels)], x)).allocate_tensors()
+        weights = Spec.constant(np.ones(shape, dtype), **levels)
+        Interpreter(model_content=one_op(name, [x, weights], x)).allocate_tensors()
 x = Spec((8, 1000))
 for name, inputs in (("ADD", [x, x]), ("SOFTMAX", [x]), ("RANDOM_STANDARD_NORMAL", [np.array([8, 1000], np.int32)])):
     print("#", name, "float32")
