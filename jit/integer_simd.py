@@ -68,4 +68,11 @@ def lookup_bytes(table: ArrayRef, indices: Vector) -> Vector:
             row = simd.shuffle(simd.load(table, at, 16), [lane % 16 for lane in range(indices.lanes)])
             result |= _native(name, table.dtype, row, simd.saturating_add(indices - at, 0x70))
         return result
+    if indices.lanes == 16 and cpu.NEON:
+        # Each lookup covers 64 bytes, and gives 0 for an index beyond them.
+        result = simd.splat(0, table.dtype, 16)
+        for at in range(0, 256, 64):
+            rows = simd.split(simd.load(table, at, 64), 16)
+            result |= _native("llvm.aarch64.neon.tbl4.v16i8", table.dtype, *rows, indices - at)
+        return result
     return simd.gather(table, indices)
