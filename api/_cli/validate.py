@@ -71,7 +71,7 @@ def validate(
                 each.name,
                 each.amount(each.error),
                 each.amount(each.allowed),
-                "ok" if each.passed else "MISMATCH",
+                "rounding" if each.is_rounding else "ok" if each.passed else "MISMATCH",
                 "" if each.passed else each.where,
             )
             for each in report.checks

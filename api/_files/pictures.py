@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from litejit.jit import Array
 
@@ -19,7 +19,7 @@ def read_picture(path: Path, height: int, width: int, channels: int, notes: list
             if stored.getexif().get(_ORIENTATION, 1) != 1:
                 notes.append("turned upright, as its EXIF orientation says")
             picture = _converted(ImageOps.exif_transpose(stored), _MODES[channels], notes)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError("it is not a picture that Pillow can read; save it as PNG or JPEG") from None
     except (Image.DecompressionBombError, SyntaxError, OSError) as error:
         raise ValueError(f"the picture cannot be read: {error}") from None

@@ -28,7 +28,7 @@ def read_table(path: Path, notes: list[str]) -> Array:
     if _numbers_its_columns(list(body.values())):
         del body[first]
     if len(body) < len(rows):
-        notes.append(f"skipped the text above line {min(body)} as a header")
+        notes.append(f"skipped the text above line {min(body)} as a header; columns go in the file's order")
     _check(body)
     cells = np.array([[cell.replace(",", ".") for cell in row] for row in body.values()])
     return cells.astype(np.int64 if all(map(_WHOLE.fullmatch, cells.flat)) else np.float64)

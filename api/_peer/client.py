@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import textwrap
 from multiprocessing.connection import Pipe
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from litejit._peer import worker
 from litejit.jit import Array
 
 _SECONDS_TO_START = 120
+_LONGEST_MESSAGE = 300  # a peer may repeat its complaint for every tensor
 
 
 class PeerMissing(RuntimeError):
@@ -93,7 +95,7 @@ class Peer:
         except (EOFError, ConnectionError):
             raise PeerFailure(self._last_words()) from None
         if refusal:
-            raise PeerFailure(refusal)
+            raise PeerFailure(textwrap.shorten(refusal, _LONGEST_MESSAGE))
         return result
 
     def _last_words(self) -> str:
@@ -103,7 +105,7 @@ class Peer:
         said = [line for line in self._log.read().decode(errors="replace").splitlines() if not line.startswith("INFO")]
         self._stop()
         how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
-        return f"it {how}" + "".join(f", after saying: {line[:300]}" for line in said[-1:])
+        return f"it {how}" + "".join(f", after saying: {line[:_LONGEST_MESSAGE]}" for line in said[-1:])
 
     def _stop(self) -> None:
         if self._process:

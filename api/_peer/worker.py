@@ -103,6 +103,7 @@ def _serve(connection: Connection) -> None:
             method, arguments = pickle.loads(connection.recv_bytes())
         except EOFError:
             return
+        answer: tuple[Any, str | None]
         try:
             answer = getattr(server, method)(*arguments), None
         except Exception as error:

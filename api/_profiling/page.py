@@ -71,7 +71,7 @@ def _text(text: str) -> str:
 
 
 def _table(
-    profile: Profile, headings: Sequence[str], rows: list[tuple[str, float, Sequence[str]]], colours: dict[str, str]
+    profile: Profile, headings: Sequence[str], rows: Sequence[tuple[str, float, Sequence[str]]], colours: dict[str, str]
 ) -> str:
     longest = max((seconds for _, seconds, _ in rows), default=0) or 1
     head = "".join(f"<th>{heading}</th>" for heading in headings)

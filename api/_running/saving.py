@@ -93,4 +93,4 @@ def _pixels(values: Array) -> tuple[Array, str]:
 def _coloured(classes: Array) -> Array:
     """Class 0, the background, is black. Steps of the golden ratio keep neighbours' hues apart."""
     palette = [colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.7, 255 * bool(index)) for index in range(256)]
-    return np.array(palette).astype(np.uint8)[classes % 256]
+    return np.array(palette).astype(np.uint8).take(classes % 256, axis=0)

@@ -54,7 +54,7 @@ def _scaled_pixels(pixels: Array, tensor: schema.Tensor, hints: InputHints, medi
     if takes_real_values and all(hints.std) and {len(hints.mean), len(hints.std)} <= {1, pixels.shape[-1]}:
         mean, std = (", ".join(f"{value:g}" for value in values) for values in (hints.mean, hints.std))
         notes.append(f"pixels normalized with mean {mean} and std {std}, as the model's metadata says")
-        return (pixels - np.array(hints.mean)) / np.array(hints.std)
+        return np.asarray((pixels - np.array(hints.mean)) / np.array(hints.std))
     hint = "as the model names no range (set one with --pixels)"
     if tensor.dtype == np.int8:
         notes.append(f"pixels stored as -128..127, {hint}")
@@ -75,7 +75,7 @@ def fit_sound(path: Path, tensor: schema.Tensor, hints: InputHints, media: Media
     samples = read_sound(path, math.prod(tensor.shape), media.rate or hints.sample_rate, notes).reshape(tensor.shape)
     if is_pcm:
         notes.append("samples stored as 16-bit PCM")
-        return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
+        return np.array(np.clip(np.rint(samples * 32768), -32768, 32767), np.int16)
     notes.append("samples scaled to -1..1")
     return _typed(samples, tensor, notes)
 

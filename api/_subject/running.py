@@ -15,12 +15,14 @@ class Engine:
     seed: int | None = None
     exact: bool = False
     time_limit: float | None = None
+    preserve: bool = False  # nothing is fused, and no memory is reused
 
     def open(self, content: bytes) -> Interpreter:
         return Interpreter(
             model_content=content,
             num_threads=self.threads,
             experimental_op_resolver_type=OpResolverType.BUILTIN_REF if self.exact else OpResolverType.AUTO,
+            experimental_preserve_all_tensors=self.preserve,
             custom_ops=self.custom_ops,
             **{name: value for name in ("seed", "time_limit") if (value := getattr(self, name)) is not None},
         )

@@ -12,7 +12,7 @@ from litejit._subject.graphs import randomness, with_callees
 from litejit._validation.sides import REFERENCE
 from litejit._validation.surgery import cut, fed_inputs, is_handle
 
-_NO_SUCH_OP = re.compile(r"unresolved custom op|Didn't find op|Select TensorFlow op|builtin_code out of range")
+_NO_SUCH_OP = re.compile(r"unresolved custom op|Didn't find op|(Select|Regular) TensorFlow op|code out of range")
 
 
 class Division:

@@ -12,7 +12,8 @@ from litejit._validation.report import Difference, Unit
 from litejit.jit import Array
 
 # The peer's own kernels disagree with one another. We may be this many times as far from its reference as they are.
-SPREAD_FACTOR = 3
+_SPREAD_FACTOR = 3
+WIDENED = f"the peer's own kernels disagree on this model, so {_SPREAD_FACTOR} times their spread is allowed"
 _FALSE_ALARM = 1e-6  # the chance that equal distributions are told apart
 _SMALLEST_ATOL = 1e-6
 
@@ -60,7 +61,7 @@ class Measure:
         self, actual: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance, spread: float = 0
     ) -> Difference:
         """The worst of several invokes."""
-        slack = 0 if self.is_fixed(tolerance) else SPREAD_FACTOR * spread
+        slack = 0 if self.is_fixed(tolerance) else _SPREAD_FACTOR * spread
         found = [self._compare(*pair, tolerance, slack, number) for number, pair in enumerate(zip(actual, expected))]
         return max(found, key=lambda difference: (not difference.passed, difference.error))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from litejit import schema
-from litejit._subject.graphs import node_label, randomness, with_callees
+from litejit._subject.graphs import randomness, with_callees
 from litejit._validation.division import Division
 from litejit._validation.measures import Measure, compare_distributions
 from litejit._validation.report import Difference, Divergence
@@ -30,7 +30,8 @@ def first_divergence(model: schema.Model, division: Division, sides: Sides, inpu
         alone = cut(model, [node], fed, node.outputs, constants)
         given, expected = ([[values[at][n] for at in side] for n in range(len(inputs))] for side in (fed, node.outputs))
         measures = [Measure.of(graph.tensors[at].name or f"tensor {at}", graph, at) for at in node.outputs]
-        for difference in sides.compare(alone, given, measures, sides.ours(alone, given), expected):
+        differences, _ = sides.compare(alone, given, measures, sides.ours(alone, given), expected)
+        for difference in differences:
             if not difference.passed:
                 return Divergence(number, node.name, difference)
         if not fed and _is_pure(model, node):
@@ -55,9 +56,8 @@ def sampled_difference(model: schema.Model, number: int, sides: Sides, arrays: l
         return None
     repeated = [arrays] * min(-(-_SAMPLES // size), _MOST_INVOKES)
     ours, theirs = (np.stack(column(run(alone, repeated), 0)) for run in (sides.ours, sides.theirs))
-    label = node_label(0, number, node)
     if node.name != "MULTINOMIAL" or ours.shape != theirs.shape:
-        return compare_distributions(label, ours, theirs)
+        return compare_distributions(node.name, ours, theirs)
     # Each row has its own distribution, and errors in two rows could cancel in a pool.
-    rows = [compare_distributions(label, ours[:, row], theirs[:, row]) for row in range(ours.shape[1])]
-    return max([compare_distributions(label, ours, theirs), *rows], key=lambda each: each.error / each.allowed)
+    rows = [compare_distributions(node.name, ours[:, row], theirs[:, row]) for row in range(ours.shape[1])]
+    return max([compare_distributions(node.name, ours, theirs), *rows], key=lambda each: each.error / each.allowed)

@@ -13,6 +13,7 @@ class Difference:
 
     `error` and `allowed` count quantization "steps", an "absolute" distance, or the "values" that differ. For a
     "distribution" they are Kolmogorov-Smirnov distances. A wrong "shape" or type is an infinite error.
+    An error over the bound `is_rounding` if it was shown to be the sum of nodes that each keep their own.
     """
 
     name: str
@@ -20,10 +21,11 @@ class Difference:
     error: float
     allowed: float
     where: str
+    is_rounding: bool = False
 
     @property
     def passed(self) -> bool:
-        return self.error <= self.allowed
+        return self.error <= self.allowed or self.is_rounding
 
     def amount(self, value: float) -> str:
         if self.unit in ("steps", "values"):
@@ -42,9 +44,11 @@ class Divergence:
     index: int
     op: str
     difference: Difference
+    subgraph: int = 0
 
     def __str__(self) -> str:
-        return f"The first node that diverges is node {self.index} ({self.op}). {self.difference}"
+        inside = f" of subgraph {self.subgraph}" * bool(self.subgraph)
+        return f"The first node that diverges is node {self.index} ({self.op}){inside}. {self.difference}"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from litejit._subject.inputs import GivenInputs, Inputs
 from litejit._subject.model import Subject, position_of
 from litejit._subject.running import Engine
 from litejit._subject.tensors import is_float
-from litejit._validation.measures import Measure, Tolerance
+from litejit._validation.measures import WIDENED, Measure, Tolerance
 from litejit._validation.report import Validation, status_of
 from litejit._validation.sides import Invokes, column
 from litejit.jit import Array
@@ -42,19 +42,21 @@ def against_saved(
     try:
         stored = read_numpy(Path(path))
         arrays = stored if isinstance(stored, dict) else {"0": stored}
-        if "run0_out0" in arrays:
+        if is_recording := "run0_out0" in arrays:
             notes, (inputs, expected) = list[str](), _recording(subject, arrays, given)
         else:
             names, tensors = subject.output_names, subject.outputs
             expected = {position_of(name, "output", names, tensors): [array] for name, array in arrays.items()}
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
-    if "run0_out0" not in arrays:
+    if not is_recording:
         source = Inputs(subject, given, seed)
         notes, inputs = source.notes, [source.draw()]
     with engine.open(subject.content) as interpreter:
         actual = [invoke(interpreter, each) for each in inputs]
-    spreads = dict(enumerate(arrays["spread"].ravel())) if "run0_out0" in arrays and "spread" in arrays else {}
+    spreads = (
+        dict(enumerate(arrays["spread"].ravel())) if is_recording and "spread" in arrays and not engine.exact else {}
+    )
     checks, unchecked, unseeded = [], [], _unseeded_tensors(subject) if seed is None else set()
     for at, (name, index) in enumerate(zip(subject.output_names, subject.graph.outputs)):
         if at not in expected:
@@ -65,9 +67,13 @@ def against_saved(
             wanted = [_restored(array, subject.outputs[at].dtype) for array in expected[at]]
             measure = Measure.of(name, subject.graph, index)
             checks.append(measure.compare(column(actual, at), wanted, tolerance, spreads.get(at, 0)))
+            if checks[-1].passed and not measure.compare(column(actual, at), wanted, tolerance).passed:
+                notes = [f"{WIDENED}; --exact is the sharper test"]
     status = status_of(checks)
     if status == "mismatch":
-        notes.append("saved outputs cannot show which node diverges; a live peer can")
+        notes.append(
+            "only a live peer can show which node diverges, or that it is just rounding (which --exact avoids)"
+        )
     return Validation(subject.name, os.fspath(path), len(inputs), status, checks, None, unchecked, None, notes)
 
 

@@ -59,12 +59,13 @@ class Sides:
 
     def compare(
         self, content: bytes, inputs: Invokes, measures: Sequence[Measure], actual: Invokes, expected: Invokes
-    ) -> list[Difference]:
-        """The peer's spread costs two more runs, so it is measured only if the plain bounds fail."""
+    ) -> tuple[list[Difference], bool]:
+        """The differences, and whether the plain bounds failed, so that the peer's spread was measured."""
         found = compare(measures, actual, expected, self.tolerance, [0] * len(measures))
         if all(each.passed or measure.is_fixed(self.tolerance) for each, measure in zip(found, measures)):
-            return found
-        return compare(measures, actual, expected, self.tolerance, self.spreads(content, inputs, measures, expected))
+            return found, False
+        spreads = self.spreads(content, inputs, measures, expected)
+        return compare(measures, actual, expected, self.tolerance, spreads), True
 
     def _batches(self, inputs: Invokes) -> list[Invokes]:
         return [[arrays] for arrays in inputs] if self.restart else [inputs]
