@@ -5,7 +5,7 @@
 
 It is a variational autoencoder, conditioned on the digit. Only the decoder is saved, behind TensorFlow's
 TruncatedNormal as a custom op. The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits"
-(E. Alpaydin and C. Kaynak, 1998; UCI Machine Learning Repository, https://doi.org/10.24432/C50P49, CC BY 4.0).
+(E. Alpaydin and C. Kaynak, 1998; UCI Machine Learning Repository).
 """
 
 import sys
