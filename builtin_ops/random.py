@@ -30,7 +30,8 @@ class Multinomial(StatefulRandom):
     needs_finite_logit = True
 
     def prepare(self, node: Node) -> None:
-        out, logits = sized_classes(node, *node.require(2))
+        scores, count = node.require(2)
+        out, logits = sized_classes(node, scores, count)
         multinomial(node, self.stream, out, logits, self.needs_finite_logit)
         rows, samples = out.shape
         self.advance(node, 2 * BLOCKS_PER_VALUE * rows * (-(-samples // 4) * 4))

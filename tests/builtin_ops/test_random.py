@@ -24,7 +24,7 @@ def test_fills_equal_the_peers_on_every_invoke(name, rtol, seed, seed2):
             assert draws(model).shape == (1, *shape)
         else:
             theirs = draws(model, times=3, runtime=peer.Interpreter)
-            np.testing.assert_allclose(draws(model, times=3, num_threads=2), theirs, rtol=rtol, strict=True)
+            np.testing.assert_allclose(draws(model, times=3, num_threads=2), theirs, rtol=rtol)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

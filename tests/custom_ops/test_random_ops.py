@@ -123,6 +123,18 @@ def test_a_fed_algorithm_key_counter_and_bounds_are_read_on_every_invoke():
         fed(2, 1, 9, 9)
 
 
+def test_every_op_takes_an_empty_output():
+    models = [stochastic_cast(np.zeros((0, 2), np.float32), np.int8), stateful("TruncatedNormal", [0], np.float32)]
+    for name in ("StatelessRandomUniformV2", "StatelessRandomNormalV2", "StatelessTruncatedNormalV2"):
+        models += [stateless(name, [3, 0], dtype, alg=2) for dtype in (np.float32, np.float64)]
+    for options in (SEEDS, None):
+        models += [
+            stateful(name, [0], np.float32, options=options) for name in ("RandomUniform", "RandomStandardNormal")
+        ]
+        models += [multinomial(np.zeros((rows, 3), np.float32), 2 - rows, options=options) for rows in (0, 2)]
+    assert [draws(model).size for model in models] == [0] * len(models)
+
+
 def test_bounds_do_not_matter_for_an_empty_output():
     assert draws(stateful("RandomUniformInt", [0, 3], np.int32, 5, 5)).shape == (1, 0, 3)
     assert draws(stateless("StatelessRandomUniformIntV2", [3, 0], np.int32, 5, 5, alg=2)).shape == (1, 3, 0)

@@ -91,7 +91,7 @@ def mapped(function, x):
 
 
 def test_every_float32_angle_has_tensorflows_rounding_and_an_accurate_sine_and_cosine():
-    turns = np.arange(2**23, dtype=np.float32) / 2**23
+    turns = np.arange(2**23, dtype=np.float32) / np.float32(2**23)
     angles = (turns.astype(np.float64) * (2 * np.pi)).astype(np.float32)
     assert np.array_equal(mapped(elementary.angle_of, turns), angles)
     for wave, ours in ((np.sin, lambda x: elementary.sin_cos(x)[0]), (np.cos, lambda x: elementary.sin_cos(x)[1])):
