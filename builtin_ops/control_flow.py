@@ -119,7 +119,8 @@ class While(Op):
             node.run_python(carry_objects)
 
     def eval(self, node: Node) -> None:
-        state: list[Tensor | Array] = list(self.inputs)
+        # A carried value that starts as a constant must not look like one, or each pass would be prepared anew.
+        state: list[Tensor | Array] = [x.data if at in self.carried else x for at, x in enumerate(self.inputs)]
         deadline = node._settings.deadline
         while True:
             condition = self.test.call(state)[0]

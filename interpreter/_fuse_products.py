@@ -75,7 +75,7 @@ class _Dataflow:
 
 def _quantization(tensor: Tensor) -> tuple[bytes, bytes] | None:
     quantization = tensor.quantization
-    return quantization and (quantization.scales.tobytes(), quantization.zero_points.tobytes())
+    return None if quantization is None else (quantization.scales.tobytes(), quantization.zero_points.tobytes())
 
 
 def _with_padding(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
@@ -135,8 +135,9 @@ def _with_activation(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
         fused = replace(layer, activation=names[0])
     elif names[0] in _FUNCTIONS:
         fused = replace(layer, function=_FUNCTIONS[names[0]])
-    elif names[0] == "PRELU" and (slopes := reader.require(2)[1]).is_constant:
-        if slopes.size == 1 or _follows_columns(layer, reader, slopes):
+    elif names[0] == "PRELU":
+        slopes = reader.require(2)[1]
+        if slopes.is_constant and (slopes.size == 1 or _follows_columns(layer, reader, slopes)):
             fused = replace(layer, slopes=np.broadcast_to(slopes.value.ravel(), layer.columns))
     if fused is layer or reader.output.dtype != np.float32:
         return layer
