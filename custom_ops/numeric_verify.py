@@ -18,7 +18,7 @@ class NumericVerify(Op):
             raise ValueError(f"{x!r} and {reference!r} must have the same size")
         node.output.resize(x.shape)
         is_float = x.dtype == np.float16
-        self._scales, self._zeros = (np.float32(1), np.float32(0)) if is_float else affine_parameters(x, x.shape)
+        self._scales, self._zeros = (np.ones((), "f"), np.zeros((), "f")) if is_float else affine_parameters(x, x.shape)
         tolerance = float(node.options.get("tolerance", 0))
         enforced = node.options.get("log_if_failed") and tolerance >= _LEAST_ENFORCED_TOLERANCE
         self._allowed = np.float32(0 if is_float else tolerance) * self._scales if enforced else np.inf

@@ -41,7 +41,7 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 
 def _split_by_ln2(x: Vector, roughly: bool = False) -> tuple[Vector, Vector]:
-    """`n + _ROUNDER` and `r`, where `x = n * ln(2) + r`. `roughly` costs a unit in the last place for each 30 in `n`."""
+    """`n + _ROUNDER` and `r`, where `x = n * ln(2) + r`. `roughly` costs a last-place unit for each 30 in `n`."""
     shifted = simd.fma(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
     if roughly and _HAS_FMA:

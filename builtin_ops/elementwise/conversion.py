@@ -95,12 +95,13 @@ def prepare_dequantize(node: Node) -> None:
             return output.set_constant(x.value.astype(np.float32))
         return prepare_cast(node)
     x.require_dtype(np.int8, np.uint8, np.int16, np.int32)
+    shape = x.shape
     if x.quantization is not None and (block := x.quantization.block):
         if not x.is_constant:
             raise ValueError(f"{x!r} is quantized by blocks, so it must be a constant")
         (scales, zeros), shape = _block_parameters(node, x, block), (x.size // block.block_size, block.block_size)
     else:
-        (scales, zeros), shape = affine_parameters(x, x.shape), x.shape
+        scales, zeros = affine_parameters(x, shape)
     if not x.is_constant:
         return bind(node, quantized.dequantize, [x, scales, zeros])
     values = np.subtract(x.value.reshape(shape), zeros, out=padded_zeros(shape, np.float32), dtype=np.float32)

@@ -150,10 +150,10 @@ def _int16_sigmoid(x: Tensor, output: Tensor, steps: Array, bits: int, exact_pow
 def int16_logistic(x: Tensor, output: Tensor, steps: Array) -> Array:
     heights, saturated, negative = _int16_sigmoid(x, output, steps, 9, (0,))
     upper = (np.where(saturated, 0x7FFF << 10, heights) + (1 << 9)) >> 10
-    return np.where(negative, (1 << 15) - upper, upper)
+    return np.asarray(np.where(negative, (1 << 15) - upper, upper))
 
 
 def int16_tanh(x: Tensor, output: Tensor, steps: Array) -> Array:
     heights, saturated, negative = _int16_sigmoid(x, output, steps, 8, (0, 1))
     upper = (np.where(saturated, 0xFFFF << 8, heights) - (1 << 23) + (1 << 7)) >> 8
-    return np.where(negative, -upper, upper)
+    return np.asarray(np.where(negative, -upper, upper))

@@ -49,7 +49,7 @@ def _repeated(array: ArrayRef, kind: str, at: Vector, lanes: int) -> Any:
 
 
 def _picked(value: Vector, picks: Vector) -> Vector:
-    """Lanes by run-time index. LLVM finds the permutation in the last form, except for a whole register of bytes."""
+    """Lanes by run-time index. On x86, LLVM finds the permutation in the last form, except for bytes."""
     if cpu.AVX512 and value.lanes == 64 and value.dtype.itemsize == 1 and "avx512vbmi" in cpu.ENABLED:
         return value.like(call_function("llvm.x86.avx512.permvar.qi.512", value.ir.type, value.ir, picks.ir))
     if cpu.AVX2 and value.lanes == 4 * LANES and value.dtype.itemsize == 1:
@@ -60,6 +60,12 @@ def _picked(value: Vector, picks: Vector) -> Vector:
             result = simd.where(picks >= at, value.like(call_function(name, value.ir.type, piece.ir, picks.ir)), result)
         return result
     picks = picks.astype(f"uint{8 * value.dtype.itemsize}")
+    if cpu.NEON and value.lanes * (size := value.dtype.itemsize) == 16:
+        # Each byte of a lane gets the position of the picked lane's first byte, plus its own place.
+        places = picks * int.from_bytes(bytes([size] * size)) + int.from_bytes(bytes(range(size)), "little")
+        source, places = value.view("uint8"), places.view("uint8")
+        picked = call_function("llvm.aarch64.neon.tbl1.v16i8", source.ir.type, source.ir, places.ir)
+        return source.like(picked).view(value.dtype)
     return simd.from_lanes([value[picks[lane]] for lane in range(value.lanes)])
 
 

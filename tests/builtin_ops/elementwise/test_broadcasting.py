@@ -34,7 +34,7 @@ def test_drawn_shapes(name, exact, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.int64, np.complex64])
-@pytest.mark.parametrize("width", [3, 21])
+@pytest.mark.parametrize("width", [1, 3, 21])
 def test_three_operands_of_mixed_types(dtype, width):
     rng = np.random.default_rng(width)
     shapes = (2, 37, 1), (width,), (3, 1, 37, width)
