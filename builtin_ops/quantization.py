@@ -47,9 +47,11 @@ def activation_range(activation: str) -> tuple[float, float]:
 
 
 def quantized_activation_range(activation: str, output: Tensor) -> tuple[int, int]:
-    limits = np.iinfo(output.dtype)
-    with np.errstate(over="ignore"):
-        steps = np.array(activation_range(activation), np.float32) / np.float32(output.scale)
-    bounds = round_half_away(np.clip(steps.astype(np.float64), -(2.0**40), 2.0**40)) + output.zero_point
-    low, high = np.clip(bounds, limits.min, limits.max)
-    return int(low), int(high)
+    limits, scale, zero_point = np.iinfo(output.dtype), output.scale, output.zero_point
+
+    def level(bound: float) -> int:
+        steps = float(np.float32(min(abs(bound) / scale, 2.0**40)))  # LiteRT divides in float32
+        return min(max(int(math.copysign(steps + 0.5, bound)) + zero_point, limits.min), limits.max)
+
+    low, high = activation_range(activation)
+    return level(low), level(high)

@@ -5,7 +5,6 @@ The results are those of the separate nodes, bit for bit, and the tensors in bet
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -89,7 +88,7 @@ def _with_padding(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
     axes = [
         axis._replace(size=axis.size - sum(both), pad=axis.pad + both[0]) for axis, both in zip(layer.axes, spatial)
     ]
-    return replace(layer, x=source, axes=tuple(axes))
+    return layer._replace(x=source, axes=tuple(axes))
 
 
 def _follows_columns(layer: Layer, reader: Node, operand: Tensor) -> bool:
@@ -117,7 +116,7 @@ def _with_residual(layer: Layer, node: Node, flow: _Dataflow, taken: list[Node])
         return layer
     taken += [add, *pads]
     activation = add.options["fused_activation_function"]
-    return replace(layer, output=add.output, residual=residual, residual_repeats=not is_whole, activation=activation)
+    return layer._replace(output=add.output, residual=residual, residual_repeats=not is_whole, activation=activation)
 
 
 def _with_activation(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
@@ -128,21 +127,21 @@ def _with_activation(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
     reader, fused = readers[-1], layer
     if names == ["LOGISTIC", "MUL"]:
         if flow.readers(readers[0].output) == [reader] and reader.options["fused_activation_function"] == "NONE":
-            fused = replace(layer, function=_swish)
+            fused = layer._replace(function=_swish)
     elif len(names) > 1:
         return layer
     elif names[0] in _CLAMPS and layer.activation == "NONE":
-        fused = replace(layer, activation=names[0])
+        fused = layer._replace(activation=names[0])
     elif names[0] in _FUNCTIONS:
-        fused = replace(layer, function=_FUNCTIONS[names[0]])
+        fused = layer._replace(function=_FUNCTIONS[names[0]])
     elif names[0] == "PRELU":
         slopes = reader.require(2)[1]
         if slopes.is_constant and (slopes.size == 1 or _follows_columns(layer, reader, slopes)):
-            fused = replace(layer, slopes=np.broadcast_to(slopes.value.ravel(), layer.columns))
+            fused = layer._replace(slopes=np.broadcast_to(slopes.value.ravel(), layer.columns))
     if fused is layer or reader.output.dtype != np.float32:
         return layer
     taken += readers
-    return replace(fused, output=reader.output)
+    return fused._replace(output=reader.output)
 
 
 def fuse_products(nodes: Sequence[Node], kept: Collection[Slot]) -> None:

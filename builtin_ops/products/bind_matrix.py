@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,20 @@ from litejit.builtin_ops.products import operands
 from litejit.builtin_ops.products.layer import Axis, Layer
 from litejit.builtin_ops.products.numerics import Numerics, constant, corrected_bias, stored_weights
 from litejit.builtin_ops.products.tiles import Slab, slabs
-from litejit.jit import Array, View
+from litejit.jit import Array, View, padded_zeros
 from litejit.kernels.products.arithmetic import BYTES
 from litejit.kernels.products.finish import Finish, Terms
-from litejit.kernels.products.matrix import Rows, product
+from litejit.kernels.products.matrix import (
+    COLUMN,
+    COUNT,
+    OUT_OFFSET,
+    PANEL_WORDS,
+    ROW_OFFSET,
+    WEIGHT_OFFSET,
+    X_OFFSET,
+    Rows,
+    product,
+)
 from litejit.opkit import Node
 
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
@@ -124,10 +133,12 @@ def _run(
     columns = np.arange(slab.start, slab.stop, tile.columns)
     depth = tile.fold * numerics.arithmetic.group
     panel_size = tile.columns * walk.taps.size * -(-walk.run // depth) * depth
-    x_offset, matrix, out_offset, column, row = bases.T[:, :, None]
-    weight_offset = (matrix * columns.size + np.arange(columns.size)) * panel_size
-    words = x_offset, weight_offset, out_offset + columns, column + columns, slab.stop - columns, row
-    panels = constant(np.stack(np.broadcast_arrays(*words), -1).ravel())
+    panels = padded_zeros((len(bases), columns.size, PANEL_WORDS), np.int64)
+    panels[..., (X_OFFSET, WEIGHT_OFFSET, OUT_OFFSET, COLUMN, ROW_OFFSET)] = bases[:, None]
+    panels[..., WEIGHT_OFFSET] = (panels[..., WEIGHT_OFFSET] * columns.size + np.arange(columns.size)) * panel_size
+    panels[..., OUT_OFFSET] += columns
+    panels[..., COLUMN] += columns
+    panels[..., COUNT] = slab.stop - columns
 
     per_block = rows.total
     if len(bases) < 2 * node.threads:
@@ -141,7 +152,7 @@ def _run(
     per_block = -(-tiles // blocks) * tile.rows
     count = -(-rows.total // per_block) * len(bases) * columns.size
     kernel = product(numerics.arithmetic, tile, numerics.finish)
-    arguments = x, weights, out, rows._replace(per_block=per_block), walk.taps, walk.run, numerics.terms, panels
+    arguments = x, weights, out, rows._replace(per_block=per_block), walk.taps, walk.run, numerics.terms, panels.ravel()
     node.run_parallel(kernel, count, *arguments, cycles=slab.cycles * len(bases))
 
 
@@ -152,10 +163,10 @@ def _bases(layer: Layer, sweeps: Sequence[Sweep]) -> Array:
         return np.stack([left * layer.batch * layer.channels, right, out, 0 * left, left * layer.batch], 1)
     out_steps = _steps([axis.out_size for axis in layer.axes], layer.columns)
     first = sum(sweep.first * step for sweep, step in zip(sweeps, out_steps[1:]))
-    groups, width = np.arange(layer.groups), layer.columns // layer.groups
-    return np.stack(
-        [groups * (layer.channels // layer.groups), groups, first + groups * width, groups * width, 0 * groups], 1
-    )
+    width = layer.columns // layer.groups
+    bases: Array = np.arange(layer.groups)[:, None] * [layer.channels // layer.groups, 1, width, width, 0]
+    bases[:, 2] += first
+    return bases
 
 
 def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
@@ -180,7 +191,7 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
         walk = Walk(walk.rows._replace(start_stride=0, table=constant(table)), constant([0]), 1)
         x = View.of(constant([0], numerics.arithmetic.operand))
     if layer.transposed and numerics.quantizes:
-        numerics = replace(numerics, terms=numerics.terms._replace(rows_per_scale=walk.rows.total // layer.batch))
+        numerics = numerics._replace(terms=numerics.terms._replace(rows_per_scale=walk.rows.total // layer.batch))
 
     def select(values: Array) -> Array:
         for at, (chosen, axis) in enumerate(zip(taps, layer.axes)):
@@ -195,7 +206,7 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
         zero_point, middle = numerics.weight_zero_point, 128 if values.dtype == np.uint8 else 0
         if zero_point != middle:  # centred weights would need nine bits
             terms = terms._replace(row_excess=_row_excess(node, x, walk, zero_point - middle))
-        numerics = replace(numerics, terms=terms, weight_zero_point=middle)
+        numerics = numerics._replace(terms=terms, weight_zero_point=middle)
 
     bases, group = _bases(layer, sweeps), numerics.arithmetic.group
     for slab in slabs(numerics.arithmetic, walk.rows.total, width, walk.taps.size, walk.run):
@@ -219,4 +230,4 @@ def bind_matrix(node: Node, layer: Layer, numerics: Numerics) -> None:
     pads = [_padding(axis, each) for axis, each in zip(layer.axes, sweeps)]
     x, terms = operands.staged_input(node, layer, numerics, pads)
     for each in itertools.product(*sweeps):
-        _bind_pass(node, layer, replace(numerics, terms=terms), x, each, _walk(layer, each, pads))
+        _bind_pass(node, layer, numerics._replace(terms=terms), x, each, _walk(layer, each, pads))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from litejit.jit import Array
@@ -23,8 +22,7 @@ class Axis(NamedTuple):
     pad: int = 0
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     """`x` is [batch, *axes, channels] and the output is [batch, *axes, columns]."""
 
     x: Tensor

@@ -1,8 +1,7 @@
 """The types and scales of a layer decide its arithmetic."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,7 @@ from litejit.opkit import Node
 _MOST_INT32_DEPTH = 1 << 15  # products of two 9-bit values that an int32 can sum
 
 
-@dataclass(frozen=True)
-class Numerics:
+class Numerics(NamedTuple):
     arithmetic: Arithmetic
     finish: Finish
     terms: Terms
@@ -56,11 +54,11 @@ def weight_scales(layer: Layer) -> Array:
         raise ValueError(
             f"the weights {layer.weights!r} need one scale, or one for each index of axis {layer.column_axis}"
         )
-    if not (np.isfinite(scales) & (scales >= 0)).all():
+    if not 0 <= scales.min() <= scales.max() < np.inf:
         raise ValueError(f"the weights {layer.weights!r} have a scale that is negative or not finite")
-    if (quantization.zero_points != quantization.zero_points[0]).any():
+    if quantization.zero_points.min() != quantization.zero_points.max():
         raise ValueError(f"the weights {layer.weights!r} must have one zero point for all channels")
-    return np.broadcast_to(scales, layer.columns)
+    return scales if scales.size == layer.columns else scales.repeat(layer.columns)
 
 
 def _float_finish(layer: Layer, rescale: str, bias: Any) -> tuple[Finish, Terms]:
@@ -136,14 +134,14 @@ def _quantized(node: Node, layer: Layer, depthwise: bool) -> Numerics:
     is_known = weights.is_constant and (layer.bias is None or layer.bias.is_constant)
     if sixteen_bit or (depthwise and not is_known):
         weight_type = np.dtype(np.float64 if depthwise else np.int32 if weights.zero_point else weights.dtype)
-        return replace(staged, arithmetic=FLOAT64, weight_type=weight_type)
+        return staged._replace(arithmetic=FLOAT64, weight_type=weight_type)
     if depthwise and not integer_simd.HAS_BYTE_DOT:
-        return replace(staged, weight_type=np.dtype(np.int16), converts=False, input_offset=x.zero_point)
+        return staged._replace(weight_type=np.dtype(np.int16), converts=False, input_offset=x.zero_point)
     is_plain = layer.groups == 1 or depthwise or (weights.dtype == np.int8 and not weights.zero_point)
     if integer_simd.HAS_BYTE_DOT and is_known and is_plain and (layer.pairs is None or len(layer.pairs) == 1):
-        moved = np.iinfo(BYTES.operand).min - np.iinfo(x.dtype).min
+        moved = 0 if x.dtype == BYTES.operand else 128 if x.dtype == np.int8 else -128
         offset = x.zero_point + moved
-        return replace(staged, arithmetic=BYTES, weight_type=np.dtype(np.int8), converts=False, input_offset=offset)
+        return staged._replace(arithmetic=BYTES, weight_type=np.dtype(np.int8), converts=False, input_offset=offset)
     return staged
 
 

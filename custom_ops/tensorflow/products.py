@@ -1,6 +1,5 @@
 """Convolutions and matrix products."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Callable
@@ -53,7 +52,7 @@ def _convolution(axes: int, arrange: Callable[[Array], Array], node: Node) -> La
         count, _ = window(before + axis.size + after, axis.window, axis.stride, axis.dilation, "VALID")
         padded.append(axis._replace(out_size=count, pad=before))
     node.output.resize((layer.batch, *(axis.out_size for axis in padded), layer.columns))
-    return dataclasses.replace(layer, axes=tuple(padded))
+    return layer._replace(axes=tuple(padded))
 
 
 def _columns_first(weights: Array) -> Array:
