@@ -1,7 +1,8 @@
 """Describes a model without running it or compiling anything."""
 
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from litejit import schema
@@ -94,7 +95,8 @@ def inspect(model: ModelSource, *, custom_ops: Any = (), signature: str | None =
     graphs = subject.model.subgraphs
     uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
     buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}
-    arena, problem, missing = _plan(subject.model, resolver)
+    plan = _plan(subject.model, resolver)
+    outputs = map(describe, subject.outputs, subject.graph.outputs, subject.output_names)
     return Inspection(
         model=subject.name,
         file_bytes=len(subject.content),
@@ -102,14 +104,14 @@ def inspect(model: ModelSource, *, custom_ops: Any = (), signature: str | None =
         description=subject.model.description,
         metadata=list(subject.model.metadata),
         inputs=list(map(describe, subject.inputs, subject.graph.inputs, subject.input_names)),
-        outputs=list(map(describe, subject.outputs, subject.graph.outputs, subject.output_names)),
+        outputs=[replace(each, shape=each.shape or plan.shapes.get(each.index, ())) for each in outputs],
         signatures=[_signature(each, graphs[each.subgraph]) for each in subject.model.signatures],
         ops=[OpUse(name, version, count, supported) for (name, version, supported), count in uses.most_common()],
         random_nodes=_random_nodes(subject.model),
         state=_state(subject.model),
-        arena=arena,
-        problem=problem,
-        missing_ops=missing,
+        arena=plan.arena,
+        problem=plan.problem,
+        missing_ops=plan.missing_ops,
         subgraphs=list(map(_subgraph, graphs)),
     )
 
@@ -174,17 +176,24 @@ class _LenientResolver(Resolver):
         return self.find(node) is not self._MISSING
 
 
-def _plan(model: schema.Model, resolver: Resolver) -> tuple[ArenaSize | None, str | None, str | None]:
-    missing = None
+@dataclass
+class _Plan:
+    arena: ArenaSize | None = None
+    problem: str | None = None
+    missing_ops: str | None = None
+    shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)  # files omit those of a custom op's outputs
+
+
+def _plan(model: schema.Model, resolver: Resolver) -> _Plan:
+    plan = _Plan()
     try:
-        runtime = Runtime(model, resolver, Settings(plan_only=True))
-        try:
+        with closing(Runtime(model, resolver, Settings(plan_only=True))) as runtime:
             if nodes := [node for node in runtime.nodes if isinstance(node._op, _Missing)]:
-                missing = str(unresolved_error(nodes, resolver))
-            runtime.allocate(runtime.graphs[0])
-            stage = runtime.graphs[0].stages[0]
-            return ArenaSize(stage.layout.size, _arena.lower_bound(stage.layout.requests), stage.end), None, missing
-        finally:
-            runtime.close()
+                plan.missing_ops = str(unresolved_error(nodes, resolver))
+            runtime.allocate(graph := runtime.graphs[0])
+            layout = graph.stages[0].layout
+            plan.arena = ArenaSize(layout.size, _arena.lower_bound(layout.requests), graph.stages[0].end)
+            plan.shapes = {slot.index: slot.shape for slot in graph.outputs}
     except (RuntimeError, ValueError, MemoryError) as error:
-        return None, str(error), missing
+        plan.problem = str(error)
+    return plan

@@ -29,7 +29,7 @@ def inspect(
     ops: options.Ops = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a model's inputs, outputs, ops, random nodes, state and memory.
+    """Show a model's tensors, ops, random nodes, state and memory.
 
     Example: litejit inspect model.tflite --tensors
     """

@@ -130,6 +130,10 @@ def test_inspect_shows_quantization_state_and_missing_ops(saved):
     assert "@custom_op('Mystery')" in litejit("inspect", model, "--tensors", "--nodes").out
 
 
+def test_inspect_works_out_a_shape_that_the_file_omits():
+    assert api.inspect(one_op("NEG", [Spec((2, 3))], Spec(()))).outputs[0].shape == (2, 3)
+
+
 def test_inspect_survives_a_model_that_cannot_be_prepared():
     report = api.inspect(one_op("ADD", [Spec((2,)), Spec((3,))], Spec((2,)), version=1))
     assert report.arena is None and "broadcast" in report.problem
