@@ -191,8 +191,10 @@ def _plan(model: schema.Model, resolver: Resolver) -> _Plan:
             if nodes := [node for node in runtime.nodes if isinstance(node._op, _Missing)]:
                 plan.missing_ops = str(unresolved_error(nodes, resolver))
             runtime.allocate(graph := runtime.graphs[0])
-            layout = graph.stages[0].layout
-            plan.arena = ArenaSize(layout.size, _arena.lower_bound(layout.requests), graph.stages[0].end)
+            layout, end = graph.stages[0].layout, graph.stages[0].end
+            # A loop whose shapes change plans its own memory as it runs.
+            end -= bool(end) and any(output._slot.is_dynamic for output in graph.nodes[end - 1].outputs)
+            plan.arena = ArenaSize(layout.size, _arena.lower_bound(layout.requests), end)
             plan.shapes = {slot.index: slot.shape for slot in graph.outputs}
     except (RuntimeError, ValueError, MemoryError) as error:
         plan.problem = str(error)

@@ -86,7 +86,9 @@ def _overview(report: "Inspection") -> None:
     }
     if arena := report.arena:
         facts["Arena"] = f"{byte_size(arena.size)} (lower bound {byte_size(arena.lower_bound)})"
-        if arena.nodes < len(graphs[0].nodes):
+        if graphs[0].nodes and not arena.nodes:
+            facts["Arena"] = "known only in a run, as the first node's shapes depend on data"
+        elif arena.nodes < len(graphs[0].nodes):
             facts["Arena"] += f" for the first {counted(arena.nodes, 'node')}; later shapes are known only in a run"
     for name, text in facts.items():
         if text:
