@@ -4,13 +4,24 @@ import numpy as np
 import pytest
 from commands import chain, counting_loop, error_of, litejit
 
+import oracle
 from litejit import custom_op, run, validate
 from litejit._demo import MODEL
+from litejit._peer import worker
 from litejit._validation.measures import Measure, Tolerance
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.testing import assert_matches_peer
 
+pytestmark = pytest.mark.old_peer
+
 WRONG_TANH = "from litejit import custom_op\nimport numpy\nop = custom_op('TANH')(lambda x: numpy.tanh(x) * 1.001)"
+
+
+@pytest.fixture(autouse=True)
+def prefer_the_oracle(monkeypatch):
+    """With both peers installed, the one that the other tests use comes first."""
+    ordered = sorted(worker.PACKAGES.items(), key=lambda item: not oracle.peer.__name__.startswith(item[1]))
+    monkeypatch.setattr(worker, "PACKAGES", dict(ordered))
 
 
 @custom_op("TANH")
@@ -36,6 +47,7 @@ def sampler(op, seed, logits=None):
 def test_a_right_model_passes():
     report = assert_matches_peer(chain(), every_node=True)
     assert [(check.name, check.unit) for check in report.checks] == [("y", "absolute")]
+    assert oracle.peer.__name__.startswith(report.reference.split()[0].replace("-", "_"))
     assert report.invokes == 3 and not report.unchecked and "each of 3 nodes agrees" in report.notes[-1]
 
 
