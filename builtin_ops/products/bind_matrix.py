@@ -29,6 +29,8 @@ from litejit.kernels.products.matrix import (
 from litejit.opkit import Node
 
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
+_SMALL_IMAGE_BYTES = 24 << 10
+_MOST_EDGE_PASSES = 9
 _MOST_SWEEPS = 1 << 16
 
 
@@ -58,6 +60,28 @@ def _sweeps(axis: Axis, transposed: bool) -> list[Sweep]:
         pairs = [(offset, tap) for offset, tap in pairs if -(count - 1) * stride <= offset < axis.size]
         sweeps.append(Sweep(count, first, spacing, stride, tuple(p[1] for p in pairs), tuple(p[0] for p in pairs)))
     return sweeps
+
+
+def _edges_apart(axis: Axis, sweep: Sweep) -> list[Sweep]:
+    """Split an ordinary sweep where its window meets the padding, so that no part reads outside the input."""
+    cuts = {0, sweep.outputs}
+    for offset in sweep.offsets:
+        cuts |= {-(offset // sweep.stride), -((offset - axis.size) // sweep.stride)}
+    parts = []
+    for first, stop in itertools.pairwise(sorted(cut for cut in cuts if 0 <= cut <= sweep.outputs)):
+        shifted = [(tap, offset + first * sweep.stride) for tap, offset in zip(sweep.taps, sweep.offsets)]
+        inside = [pair for pair in shifted if 0 <= pair[1] < axis.size]
+        taps, offsets = tuple(tap for tap, _ in inside), tuple(offset for _, offset in inside)
+        parts.append(Sweep(stop - first, first, 1, sweep.stride, taps, offsets))
+    return parts
+
+
+def _avoids_padding(layer: Layer, numerics: Numerics) -> bool:
+    """Whether a few more passes, for the edges, would cost less than a padded copy of the input."""
+    needs_row_numbers = layer.residual is not None or numerics.quantizes
+    if layer.transposed or numerics.converts or needs_row_numbers or not layer.weights.is_constant:
+        return False
+    return layer.x.size * layer.x.dtype.itemsize > max(_SMALL_IMAGE_BYTES, 16 * layer.weights.size)
 
 
 def _padding(axis: Axis, sweeps: list[Sweep]) -> tuple[int, int]:
@@ -227,6 +251,9 @@ def bind_matrix(node: Node, layer: Layer, numerics: Numerics) -> None:
     if layer.transposed and math.prod(min(axis.stride, axis.out_size) for axis in layer.axes) > _MOST_SWEEPS:
         raise ValueError(f"the product of its strides is over the limit of {_MOST_SWEEPS}")
     sweeps = [_sweeps(axis, layer.transposed) for axis in layer.axes]
+    if _avoids_padding(layer, numerics):
+        apart = [_edges_apart(axis, sweep) for axis, (sweep,) in zip(layer.axes, sweeps)]
+        sweeps = apart if math.prod(map(len, apart)) <= _MOST_EDGE_PASSES else sweeps
     pads = [_padding(axis, each) for axis, each in zip(layer.axes, sweeps)]
     x, terms = operands.staged_input(node, layer, numerics, pads)
     for each in itertools.product(*sweeps):

@@ -101,12 +101,7 @@ def _requantization(node: Node, layer: Layer, bias: Any) -> tuple[Finish, Terms]
     x, output = layer.x, layer.output
     if output.dtype == np.int32:
         return Finish(), Terms(bias)
-    scales = weight_scales(layer)
-    if layer.pairs is not None or (x.dtype == np.uint8 and not layer.rescales_in_double):
-        products = (np.float32(x.scale) * scales).astype(np.float64)  # LiteRT rounds this product to float32
-    else:
-        products = x.scale * scales.astype(np.float64)
-    reals = products / output.scale
+    reals = x.scale * weight_scales(layer).astype(np.float64) / output.scale
     low, high = quantized_activation_range(layer.activation, output)
     terms = Terms(bias, zero_point=output.zero_point, low=low, high=high)
     # Below 1, no sum can overflow the conversion back to int32.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.products import bind_depthwise, numerics
+from litejit.builtin_ops.products import bind_depthwise, bind_winograd, numerics
 from litejit.builtin_ops.products.bind_matrix import bind_matrix
 from litejit.builtin_ops.products.layer import Axis, Layer
 from litejit.builtin_ops.windows import window
@@ -32,6 +32,8 @@ class Product(Op):
             return
         if bind_depthwise.suits(layer):
             bind_depthwise.bind_depthwise(node, layer, numerics.choose(node, layer, depthwise=True))
+        elif bind_winograd.suits(node, layer):
+            bind_winograd.bind_winograd(node, layer, numerics.choose(node, layer, depthwise=False))
         else:
             bind_matrix(node, layer, numerics.choose(node, layer, depthwise=False))
 

@@ -52,6 +52,14 @@ def _cycles(arithmetic: Arithmetic, tile: Tile, rows: int, taps: int, run: int) 
 
 
 @functools.lru_cache(4096)
+def padded_slab(arithmetic: Arithmetic, rows: int, columns: int, run: int) -> Slab:
+    """The best single tile, with no fold, for a product whose columns are padded to whole panels."""
+    tiles = [tile for tile in _tiles(arithmetic, rows, columns, run) if tile.fold == 1]
+    costs = [_cycles(arithmetic, tile, rows, 1, run) * -(-columns // tile.columns) for tile in tiles]
+    return Slab(tiles[costs.index(min(costs))], 0, columns, min(costs))
+
+
+@functools.lru_cache(4096)
 def slabs(arithmetic: Arithmetic, rows: int, columns: int, taps: int, run: int, may_split: bool = True) -> list[Slab]:
     """Cover the columns with one kind of tile, or with two where the last panel would be mostly empty."""
     choices = []

@@ -6,6 +6,7 @@ A dense layer has one tap. A convolution has one for each contiguous run of its 
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
@@ -63,8 +64,7 @@ def _unfolded(sums: list[list[Vector]], tile: Tile) -> list[list[Vector]]:
     return [[taken_from(row * tile.columns + start) for start in starts] for row in range(tile.rows)]
 
 
-@functools.cache
-def product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Kernel:
+def tile_product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Callable[..., None]:
     depth_step, vector_size = tile.fold * arithmetic.group, LANES * arithmetic.group
 
     @inline
@@ -108,7 +108,12 @@ def product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Kernel:
         numbers = [row + panel[ROW_OFFSET] for row in numbers]
         store_tile(finish, terms, sums, numbers, panel[COLUMN], panel[COUNT], out, places)
 
-    height = tile.rows
+    return compute_tile
+
+
+@functools.cache
+def product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Kernel:
+    compute_tile, height = tile_product(arithmetic, tile, finish), tile.rows
 
     @kernel
     def multiply(

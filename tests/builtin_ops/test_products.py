@@ -103,6 +103,25 @@ def test_depthwise_conv_2d(kind, seed):
     each.check(one_op("DEPTHWISE_CONV_2D", [each.x, each.weights, each.bias], each.out, options))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "channels", "columns", "padding"),
+    [((7, 9), 32, 32, "SAME"), ((12, 10), 21, 40, "VALID"), ((1, 40), 48, 16, "SAME"), ((6, 5), 200, 100, "SAME")],
+)
+def test_wide_3x3_convolutions_by_winograd(sizes, channels, columns, padding):
+    each = Operands(generator("float32", 0), "float32", (2, *sizes, channels), (columns, 3, 3, channels), columns)
+    model = one_op("CONV_2D", [each.x, each.weights, each.bias], each.out, {"padding": padding})
+    each.check(model)
+    np.testing.assert_array_equal(run(model, *each.arrays)[0], run(model, *each.arrays, num_threads=3)[0])
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 3)])
+@pytest.mark.parametrize("kind", KINDS[:3])
+def test_large_images_whose_edges_are_computed_apart(kind, stride, dilation):
+    each = Operands(generator(kind, stride), kind, (2, 70, 71, 3), (8, 3, 3, 3), 8)
+    options = {"stride_h": stride, "stride_w": stride, "dilation_h_factor": dilation}
+    each.check(one_op("CONV_2D", [each.x, each.weights, each.bias], each.out, options))
+
+
 def transposed_sizes(options, letters, extents, out_sizes):
     if options["padding"] == "SAME":
         return [-(-size // options[f"stride_{letter}"]) for letter, size in zip(letters, out_sizes)]
