@@ -71,6 +71,11 @@ class Graph:
         self.is_entry = True
         self.lasting.update(self.inputs, self.outputs)
 
+    def keep_until(self, tensors: Sequence[int], reader: int) -> None:
+        """Note a node that reads other tensors than the file says."""
+        for at in tensors:
+            self._last_reader[at] = max(self._last_reader[at], reader)
+
     def awaits_invoke(self, slot: Slot) -> bool:
         """Whether only an invoke can give the tensor its shape."""
         return slot.is_dynamic or (bool(self.stages) and self.producer.get(slot.index, -1) >= self.stages[-1].end)

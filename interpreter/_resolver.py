@@ -97,5 +97,9 @@ class Resolver:
             raise ValueError(f"the model needs version {node.version} of {node.name}, which this litejit does not have")
         return None
 
+    def is_ours(self, node: schema.Operator) -> bool:
+        """Whether a builtin is served by our own op, and not by a user's."""
+        return self.find(node) is _shipped_op("litejit.builtin_ops", node.name)
+
     def known_versions(self, node: schema.Operator) -> list[int]:
         return sorted({version for group in self._namesakes(node) for op in group for version in op.versions or ()})

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from litejit import schema
 from litejit.interpreter._graph import Graph, reset_variable
+from litejit.interpreter._list_writes import list_writes
 from litejit.interpreter._resolver import Resolver
 from litejit.interpreter._unresolved import unresolved_error
 from litejit.jit.workers import Workers
@@ -60,10 +61,14 @@ class Runtime:
             raise ValueError(f"with a copy of a subgraph for each call, the model is over the limit `nodes` of {limit}")
         graph = Graph(index, spec, self.settings, self.workers)
         self.graphs.append(graph)
-        for number, operator in enumerate(spec.operators):
-            definition = self._resolver.find(operator)
-            node = Node(number, index, operator, graph.slots, Op(), self.settings)
-            if definition is None:
+        replaced = {} if self.settings.preserve else list_writes(spec, self._resolver.is_ours)
+        for number, original in enumerate(spec.operators):
+            operator, op = replaced.get(number) or (original, None)
+            definition = None if op else self._resolver.find(operator)
+            node = Node(number, index, operator, graph.slots, op or Op(), self.settings)
+            if op:
+                graph.keep_until(operator.inputs, number)
+            elif definition is None:
                 self._unresolved.add(node)
             try:
                 node._op = definition.create() if definition else node._op

@@ -1,0 +1,50 @@
+"""`TensorArray.write`, as the converter spells it, runs in one stage and gives LiteRT's values."""
+
+import numpy as np
+import pytest
+
+from litejit import OpError
+from litejit.interpreter import Interpreter
+from litejit.models import ModelBuilder, Spec
+from oracle import assert_matches_peer, run
+
+INTS = Spec([1], np.int32)
+
+
+def list_write(shape, skipped=1):
+    builder, rest = ModelBuilder(), len(shape) - 1
+    rows, item, position = (builder.input(each) for each in (Spec(shape), Spec((1, *shape[1:])), Spec((), np.int32)))
+
+    def vector(first, filler):
+        wrapped = builder.op("RESHAPE", [first, np.array([1], np.int32)], INTS)
+        return builder.op("CONCATENATION", [wrapped, np.full(rest, filler, np.int32)], INTS) if rest else wrapped
+
+    following = builder.op("ADD", [position, np.array(skipped, np.int32)], INTS)
+    before = builder.op("SLICE", [rows, np.zeros(rest + 1, np.int32), vector(position, -1)], Spec([1]))
+    after = builder.op("SLICE", [rows, vector(following, 0), np.full(rest + 1, -1, np.int32)], Spec([1]))
+    builder.output(builder.op("CONCATENATION", [before, item, after], Spec([1])))
+    return builder.build()
+
+
+def arrays(shape, position):
+    rng = np.random.default_rng(0)
+    return rng.random(shape, np.float32), rng.random((1, *shape[1:]), np.float32), np.array(position, np.int32)
+
+
+@pytest.mark.parametrize("position", [0, 2, 4])
+@pytest.mark.parametrize("shape", [(5,), (5, 1), (5, 3, 7)])
+def test_a_write_needs_no_second_stage(shape, position):
+    assert_matches_peer(list_write(shape), *arrays(shape, position))
+    interpreter = Interpreter(model_content=list_write(shape))
+    interpreter.allocate_tensors()
+    assert interpreter._graph.stages[0].runs_alone
+
+
+def test_a_near_miss_is_left_as_it_is():
+    assert_matches_peer(list_write((5, 2), skipped=2), *arrays((5, 2), 1))
+
+
+@pytest.mark.parametrize("position", [-2, 5])
+def test_a_position_outside_the_list_is_an_error(position):
+    with pytest.raises(OpError, match="outside the list"):
+        run(list_write((5, 2)), *arrays((5, 2), position))
