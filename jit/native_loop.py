@@ -5,9 +5,10 @@ from litejit.jit.arguments import Part
 from litejit.jit.compiled import kernel
 from litejit.jit.memory import Array
 
-# A step is a row of words: its kind, then (function, block, work count, chunks a thread) or (target, flag address).
+# A step is a row of words: its kind, then (function, block, work count, chunks a thread) or (target, flag address),
+# and last its weight.
 CALL, SPLIT_CALL, JUMP, JUMP_UNLESS, RETURN = range(5)
-STEP_WORDS = 5
+STEP_WORDS = 6
 
 # What threads share. The job has the first cache line, each counter its own, and then each thread one.
 LINE = 16  # words; two cache lines, since the CPU fetches them in pairs
@@ -68,11 +69,12 @@ def _split(shared: Array, step: Array) -> int:
 
 @kernel
 def run_steps(span: Part, steps: Array, shared: Array, outcome: Array) -> None:
-    """Run at most `span.stop` steps from `span.start`; leave the next step's index and any failure in `outcome`."""
-    at, failure = span.start, 0
-    for _ in range(span.stop):
+    """Run from `span.start` until the steps weigh `span.stop`; leave the next step and any failure in `outcome`."""
+    at, budget, failure = span.start, span.stop, 0
+    while budget > 0:
         step = simd.window(steps, at * STEP_WORDS, STEP_WORDS)
         kind = step[0]
+        budget -= step[5]
         if kind == CALL:
             failure = atomics.call(step[1], step[2], 0, step[3], 0)
         elif kind == SPLIT_CALL:

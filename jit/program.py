@@ -22,6 +22,8 @@ _CYCLES_WORTH_SHARING = 12_000  # handing work to a spinning thread and hearing 
 _CYCLES_PER_CHUNK = 40_000
 _MOST_CHUNKS = 8  # for each thread
 _SECONDS_BETWEEN_RETURNS = 0.02  # Python handles Ctrl-C only when the native loop returns
+_MOST_BUDGET = 1 << 22  # or a loop of light steps would earn a budget that a loop of heavy ones takes hours to spend
+_UNLIMITED = 1 << 62
 
 
 class StepError(Exception):
@@ -62,6 +64,12 @@ def _addresses(calls: list[Call], checked: bool) -> dict[Any, int]:
     return found
 
 
+def _weight(call: Call) -> int:
+    """Its rough cost, where the smallest step has 1."""
+    cycles = int(call.cycles) if call.cycles < 1e18 else 0
+    return min(1 + cycles // 32 + sum([view.block.nbytes for view in call.views]) // 256, _MOST_BUDGET)
+
+
 class Program:
     """Every view of the steps must have its place before this is built."""
 
@@ -77,7 +85,7 @@ class Program:
         self._workers = workers
         self._hosts = [step.function if isinstance(step, Host) else None for step in self.steps]
         self._loops = any(isinstance(s, Jump) and targets[s.label] <= at for at, s in enumerate(self.steps))
-        self._budget = 1  # steps between returns, where a loop or a deadline calls for them
+        self._budget = 1  # the weight of the steps between returns, where a loop or a deadline calls for them
         self._shares_work = False
         if not all(self._hosts):
             self._link(targets, checked)
@@ -93,14 +101,14 @@ class Program:
                 chunks = self._chunks(step)
                 self._shares_work |= chunks > 0
                 function = addresses[step.kernel, step.signature]
-                rows.append((SPLIT_CALL if chunks else CALL, function, block, step.count or 0, chunks))
+                rows.append((SPLIT_CALL if chunks else CALL, function, block, step.count or 0, chunks, _weight(step)))
                 block += 8 * len(step.words)
             elif isinstance(step, Jump):
                 flag = resolve([*step.views, 0])[0]
-                rows.append((JUMP_UNLESS if step.views else JUMP, targets[step.label], flag, 0, 0))
+                rows.append((JUMP_UNLESS if step.views else JUMP, targets[step.label], flag, 0, 0, 1))
             else:
-                rows.append((RETURN, 0, 0, 0, 0))
-        table = padded_copy([*rows, (RETURN, 0, 0, 0, 0)], np.int64).reshape(-1)
+                rows.append((RETURN, 0, 0, 0, 0, 1))
+        table = padded_copy([*rows, (RETURN, 0, 0, 0, 0, 1)], np.int64).reshape(-1)
         outcome = padded_zeros(2, np.int64)
         self._loop = Call(None, native_loop.run_steps, (table, self._workers.shared, outcome), count=0)
         self._loop_block = np.array(resolve(self._loop.words), np.int64)
@@ -111,7 +119,7 @@ class Program:
         enter = ctypes.CFUNCTYPE(None)(ctypes.cast(self._enter, ctypes.c_void_p).value or 0)
         enter.argtypes = None  # type: ignore[assignment]
         self._run_from = {
-            at: functools.partial(enter, *map(ctypes.c_void_p.from_param, (self._loop_address, at, self._end + 1, 0)))
+            at: functools.partial(enter, *map(ctypes.c_void_p.from_param, (self._loop_address, at, _UNLIMITED, 0)))
             for at in range(self._end)
             if at == 0 or self._hosts[at - 1]
         }
@@ -151,7 +159,7 @@ class Program:
         if time.monotonic() - start > _SECONDS_BETWEEN_RETURNS:
             self._budget = max(1, self._budget // 2)
         elif self._outcome[0] < self._end and not self._hosts[self._outcome[0]]:
-            self._budget *= 2
+            self._budget = min(2 * self._budget, _MOST_BUDGET)
 
     def run_timed(self) -> Iterator[tuple[Step, int, int]]:
         """Run one step at a time, and yield each with its start and end in nanoseconds."""
