@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from litejit import schema
+from litejit.jit.compiled import fork_lock
 from litejit.opkit import Definition
 from litejit.opkit.authoring import definition_of, ops_in
 from litejit.opkit.errors import printable
@@ -85,6 +86,10 @@ class Resolver:
 
     def find(self, node: schema.Operator) -> Definition | None:
         """None for an op that nobody supplies. A builtin's unknown version is a ValueError, as in LiteRT."""
+        with fork_lock:  # finding an op may import it
+            return self._find(node)
+
+    def _find(self, node: schema.Operator) -> Definition | None:
         for group in self._namesakes(node):
             if found := [definition for definition in group if definition.accepts(node.version)]:
                 if any(other is not found[0] for other in found):

@@ -17,8 +17,9 @@ from litejit.jit.memory import View, address_of, is_padded, padded_copy
 # Checked code tests every array access. It is for tests and for debugging a kernel.
 ALWAYS_CHECKED = os.environ.get("LITEJIT_CHECKED", "0") != "0"
 
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+# A fork waits for whoever holds this, so that the child inherits no compile or import that is half done.
+fork_lock = threading.RLock()
+os.register_at_fork(before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
 
 
 class KernelTypeError(TypeError):
@@ -47,12 +48,12 @@ class Kernel:
         if address := loader.loaded(key):
             return address
         code = cache.load(key)
-        with _lock:
+        with fork_lock:
             return loader.loaded(key) or (loader.link(key, code) if code else None)
 
     def address(self, signature: TupleKind, checked: bool = False) -> int:
         checked = checked or ALWAYS_CHECKED
-        with _lock:
+        with fork_lock:
             if address := self.cached_address(signature, checked):
                 return address
             key = self._key(signature, checked)
