@@ -4,6 +4,7 @@ A stage is a run of nodes whose shapes are all known at once. Most graphs are on
 shape depends on data; it is prepared during the invoke, and kept until that data or an earlier shape changes.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -97,6 +98,9 @@ class Graph:
         self._guards.append((slot.array, _contents(slot.array)))
         return slot.array.copy()
 
+    def hold(self, slot: Slot) -> None:
+        self.settings.ledger.hold(id(slot), math.prod(slot.shape) * slot.dtype.itemsize, self.limits)
+
     def dynamic_shape_changed(self) -> None:
         if self._running is not None and self._running < len(self.stages):
             del self.stages[self._running + 1 :]
@@ -118,6 +122,7 @@ class Graph:
             if not slot.is_placed:
                 try:
                     slot.shape = slot.checked_shape(slot.shape)
+                    self.hold(slot)
                 except ValueError as error:
                     raise RuntimeError(f"input {error}") from None
         self._forget_results()
@@ -168,9 +173,9 @@ class Graph:
         kept = self._rewrite(start, end)
         steps = [step for node in self.nodes[start:end] for step in node._steps]
         planned = [slot for slot in kept if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]
-        layout = Layout(steps, [slot.view.block for slot in planned], self.settings)
+        layout = Layout(steps, [slot.view.block for slot in planned], self.settings, (id(self), start))
         try:
-            program = Program([] if self.settings.plan_only else steps, self._workers, self.settings.checked)
+            program = Program([] if self.settings.plan_only else layout.steps, self._workers, self.settings.checked)
         except StepError as failure:
             raise step_error(failure, "prepare") from failure.__cause__
         runs_alone = end == len(self.nodes) and self.settings.time_limit is None

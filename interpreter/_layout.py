@@ -1,13 +1,16 @@
 """Gives a place to all the memory that a list of steps touches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from litejit.interpreter import _arena
 from litejit.interpreter._arena import Request
+from litejit.interpreter._guards import GUARD_BYTES, guarded
+from litejit.jit.compiled import ALWAYS_CHECKED
 from litejit.jit.memory import Block, address_of, padded_zeros
 from litejit.jit.steps import Jump, Label, Step
+from litejit.kernels.guards import POISON
 from litejit.opkit.node import Settings
 
 
@@ -44,29 +47,40 @@ def _dying_input(block: Block, lifetimes: dict[Block, list[int]], steps: Sequenc
 
 
 class Layout:
-    """One arena. Blocks in `kept` outlive the steps."""
+    """One arena. Blocks in `kept` outlive the steps. `steps` are those to run: in checked mode, with guards."""
 
-    def __init__(self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings) -> None:
+    def __init__(self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings, owner: Hashable) -> None:
         self._lifetimes = lifetimes = _lifetimes(steps, kept, settings.preserve)
         self.requests: list[Request] = []
         self._request_of: dict[Block, int] = {}
+        guard = GUARD_BYTES if (settings.checked or ALWAYS_CHECKED) and not settings.plan_only else 0
+        in_place = set()
         for block, (first, last) in lifetimes.items():
             if other := _dying_input(block, lifetimes, steps):
                 index = self._request_of[block] = self._request_of[other]
                 self.requests[index] = self.requests[index]._replace(last=last)
+                in_place.add(block)
             else:
                 self._request_of[block] = len(self.requests)
-                self.requests.append(Request(block.nbytes, first, last))
+                self.requests.append(Request(block.nbytes and block.nbytes + 2 * guard, first, last))
         self.offsets, self.size = _arena.plan(self.requests)
         if self.size > (limit := settings.limits.arena_bytes):
             raise RuntimeError(
                 f"the model needs an arena of {self.size} bytes, over the limit `arena_bytes` of {limit}"
             )
+        try:
+            settings.ledger.hold(owner, self.size, settings.limits)
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
         arena = padded_zeros(self.size, np.uint8)
         address = address_of(arena)
-        for block, index in self._request_of.items():
-            offset = self.offsets[index]
-            block.place(arena[offset : offset + block.nbytes], address + offset)
+        starts = {block: self.offsets[at] + guard * (block.nbytes > 0) for block, at in self._request_of.items()}
+        for block, start in starts.items():
+            block.place(arena[start : start + block.nbytes], address + start)
+        self.steps = steps
+        if guard:
+            arena[:] = POISON
+            self.steps = guarded(steps, arena, starts, in_place)
 
     def is_reused(self, block: Block) -> bool:
         """Whether a later step writes over the block."""

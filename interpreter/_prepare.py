@@ -6,6 +6,7 @@ import numpy as np
 
 from litejit.jit import padded_zeros
 from litejit.jit.program import Program, StepError
+from litejit.jit.steps import Call
 from litejit.jit.workers import Workers
 from litejit.opkit import Node
 from litejit.opkit.errors import node_error
@@ -14,6 +15,7 @@ from litejit.opkit.node import same_arrays
 # A fold keeps its result for good, so one that blows a few bytes up to many is left to the arena.
 _FREE_GROWTH = 1 << 20
 _MOST_GROWTH = 16
+_MOST_CYCLES = 1 << 28  # no time limit applies to a fold, so a long one is left to the invoke too
 
 
 def prepare(node: Node, workers: Workers) -> None:
@@ -34,16 +36,34 @@ def prepare(node: Node, workers: Workers) -> None:
         node._finish_binding()
         if foldable and node._steps:
             _fold(node, sum(array.nbytes for array in constants), workers)
+        node._settings.ledger.hold(id(node), _own_bytes(node), node._settings.limits)
     except Exception as error:
         raise node_error(repr(node), "prepare", error)  # noqa: B904 (it sets the cause)
     if foldable and all(output.is_constant for output in node.outputs):
         node._folded = constants, [output.value for output in node.outputs]
 
 
+def _own_bytes(node: Node) -> int:
+    """Its tables, packed weights and state, and the constants that it made."""
+    blocks = {view.block for step in node._steps if step.owner is node for view in step.views}
+    if blocks:
+        blocks -= {tensor._slot._view.block for tensor in node.inputs if tensor is not None and tensor._slot._view}
+        return sum([block.nbytes for block in blocks if block.bytes is not None])
+    made = [output._slot.array for output in node.outputs if output.is_constant]
+    given = [tensor._slot._constant for tensor in node.inputs if tensor is not None]
+    return sum(array.nbytes for array in made if not any(np.may_share_memory(array, each) for each in given))
+
+
 def _fold(node: Node, input_bytes: int, workers: Workers) -> None:
     blocks = {view.block for step in node._steps for view in step.views if view.block.bytes is None}
-    too_large = sum(block.nbytes for block in blocks) > max(_FREE_GROWTH, _MOST_GROWTH * input_bytes)
-    if too_large or any(output.is_variable for output in node.outputs):
+    size, ledger = sum(block.nbytes for block in blocks), node._settings.ledger
+    cycles = sum(step.cycles for step in node._steps if isinstance(step, Call) and step.cycles < 1e18)
+    too_large = size > max(_FREE_GROWTH, _MOST_GROWTH * input_bytes) or not ledger.may_fold(id(node), size)
+    if (
+        too_large
+        or cycles > _MOST_CYCLES + input_bytes * _MOST_GROWTH
+        or any(output.is_variable for output in node.outputs)
+    ):
         return
     # Zeros can stand in for weights, but not for what a shape may come from.
     plan_only = node._settings.plan_only

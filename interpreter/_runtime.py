@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from graphlib import TopologicalSorter
 from typing import Any, TypeVar
 
 from litejit import schema
@@ -16,6 +17,29 @@ from litejit.opkit.errors import node_error
 from litejit.opkit.node import Settings
 
 T = TypeVar("T")
+
+_TENSORS_A_NODE = 16  # a subgraph with more tensors and operands than this for each node counts as more nodes
+
+
+def _callees(operator: schema.Operator) -> dict[str, int]:
+    options = {} if operator.is_custom else operator.options
+    return {option: options[option] for option in options if option.endswith("subgraph_index")}
+
+
+def _check_copies(model: schema.Model, limit: int) -> None:
+    """Each call gets its own copy of a subgraph, so a small file can stand for any number of nodes."""
+    if len(model.subgraphs) == 1:
+        return
+    calls = [[at for node in graph.operators for at in _callees(node).values()] for graph in model.subgraphs]
+    sizes: dict[int, int] = {}
+    for index in TopologicalSorter(dict(enumerate(calls))).static_order():
+        graph = model.subgraphs[index]
+        operands = sum(len(node.inputs) + len(node.outputs) + len(node.intermediates) for node in graph.operators)
+        tensors = len(graph.tensors) + len(graph.inputs) + len(graph.outputs) + operands
+        sizes[index] = max(len(graph.operators), tensors // _TENSORS_A_NODE) + sum(sizes[at] for at in calls[index])
+    entries = {0, *(signature.subgraph for signature in model.signatures)}
+    if sum(sizes[index] for index in entries | set(sizes).difference(*calls)) > limit:
+        raise ValueError(f"with a copy of a subgraph for each call, the model is over the limit `nodes` of {limit}")
 
 
 class Runtime:
@@ -36,12 +60,15 @@ class Runtime:
 
     def __init__(self, model: schema.Model, resolver: Resolver, settings: Settings) -> None:
         self.model, self.settings, self._resolver = model, settings, resolver
+        _check_copies(model, settings.limits.nodes)
         self.workers = Workers(settings.threads)
         settings.threads = self.workers.count
         self.nodes: list[Node] = []  # all whose Init has run, in that order
         self._unresolved: set[Node] = set()
         self.graphs: list[Graph] = []  # one for each subgraph, then copies for subgraphs with several callers
         self.idle, self.closed = True, False
+        buffers = {id(each.data): each.data for graph in model.subgraphs for each in graph.tensors}
+        settings.ledger.allow_for(sum(len(data) for data in buffers.values() if data is not None))
         try:
             for index in range(len(model.subgraphs)):
                 self._add_graph(index)
@@ -57,8 +84,6 @@ class Runtime:
 
     def _add_graph(self, index: int) -> Graph:
         spec = self.model.subgraphs[index]
-        if len(self.nodes) + len(spec.operators) > (limit := self.settings.limits.nodes):
-            raise ValueError(f"with a copy of a subgraph for each call, the model is over the limit `nodes` of {limit}")
         graph = Graph(index, spec, self.settings, self.workers)
         self.graphs.append(graph)
         replaced = {} if self.settings.preserve else list_writes(spec, self._resolver.is_ours)
@@ -86,11 +111,9 @@ class Runtime:
         for index in taken:
             self.graphs[index].make_entry()
         for node in self.nodes:  # it grows as copies are made
-            for option in () if node._spec.is_custom else node.options:
-                if option.endswith("subgraph_index"):
-                    index = node.options[option]
-                    node._callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
-                    taken.add(index)
+            for option, index in _callees(node._spec).items():
+                node._callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
+                taken.add(index)
 
     def exclusively(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function while no other call can begin."""

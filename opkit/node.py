@@ -12,6 +12,7 @@ from litejit.jit import Array, Kernel, View
 from litejit.jit.steps import Call, Host, Jump, Label, Step
 from litejit.kernels.copy import CHUNK, copy_bytes
 from litejit.opkit.errors import printable
+from litejit.opkit.ledger import Ledger
 from litejit.opkit.op import Op
 from litejit.opkit.slot import Slot
 from litejit.opkit.tensor import Output, Tensor
@@ -29,6 +30,7 @@ class Settings:
     checked: bool = False  # kernels check bounds
     plan_only: bool = False  # shapes and the arena are worked out, but nothing is compiled and nothing can run
     limits: schema.Limits = field(default_factory=schema.Limits)
+    ledger: Ledger = field(default_factory=Ledger)
     time_limit: float | None = None  # seconds for one invoke
     deadline: float | None = None  # of the running invoke, on the monotonic clock
     shared: dict[Hashable, Any] = field(default_factory=dict)  # variables and tables that several nodes reach

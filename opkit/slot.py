@@ -19,6 +19,9 @@ class SlotWatcher(Protocol):
 
     def dynamic_shape_changed(self) -> None: ...
 
+    def hold(self, slot: "Slot") -> None:
+        """Count memory that the tensor is about to take outside any arena."""
+
 
 class Slot:
     __slots__ = (
@@ -78,6 +81,7 @@ class Slot:
 
     def allocate(self) -> None:
         """Give the tensor zeroed memory of its own, outside any arena."""
+        self.watcher.hold(self)
         self._view = None
         if self.dtype.hasobject:
             self._array = np.full(self.shape, b"" if self.spec.type == "STRING" else None, object)
@@ -115,6 +119,8 @@ class Slot:
     def array(self) -> Array:
         if self.is_constant:
             if self._constant is None:
+                if self.spec.sparsity:
+                    self.watcher.hold(self)
                 self._constant = self.spec.array()
             return self._constant
         if self._array is None:

@@ -5,6 +5,7 @@ import pytest
 
 from litejit import OpError
 from litejit.interpreter import Interpreter
+from litejit.interpreter._guards import GuardCall
 from litejit.jit.steps import Host
 from litejit.models import Spec, one_op
 from oracle import assert_matches_peer, run
@@ -76,4 +77,4 @@ def native_steps(model, *_):
     (stage,) = graph.stages
     assert stage.end == len(graph.nodes)
     assert not any(isinstance(step, Host) for step in stage.program.steps)
-    return len(stage.program.steps)
+    return sum(not isinstance(step, GuardCall) for step in stage.program.steps)
