@@ -38,7 +38,7 @@ def _draw(law: _Law, node: Node, shape: Tensor, *parameters: Tensor, appends: bo
 
 _gamma = partial(_draw, _Law(gamma, FLOATS))
 _poisson = partial(_draw, _Law(poisson, _NUMBERS, _NUMBERS))
-_binomial = partial(_draw, _Law(binomial, FLOATS, _NUMBERS))
+draw_binomial = partial(_draw, _Law(binomial, FLOATS, _NUMBERS))
 _truncated_normal = partial(_draw, _Law(batched_truncated_normal, FLOATS))
 _REALS, _COUNTS = ", ".join(FLOATS), ", ".join(_NUMBERS)
 
@@ -49,6 +49,6 @@ OPS = [
     stateful("RandomPoisson", partial(_poisson, appends=True), 2, _COUNTS),
     stateful("RandomPoissonV2", partial(_poisson, appends=True), 2, _COUNTS),
     seeded("StatelessRandomPoisson", _poisson, 2, _COUNTS),
-    seeded("StatelessRandomBinomial", _binomial, 3, _COUNTS),
+    seeded("StatelessRandomBinomial", draw_binomial, 3, _COUNTS),
     seeded("StatelessParameterizedTruncatedNormal", _truncated_normal, 5, _REALS),
 ]

@@ -5,6 +5,8 @@ import pytest
 from sampling import FLOATS, SEEDS, draws, multinomial, stateful, stateless, stochastic_cast
 from scipy import special, stats
 
+from litejit.models import Spec, one_op
+
 COUNT = 400_000
 BINS = 32
 LEVEL = 1e-4
@@ -127,3 +129,42 @@ def test_stochastic_cast_is_unbiased_even_for_the_last_fractions_of_a_type(dtype
     for below, fraction in ((0, 0.375), (whole, 0.25)):
         rounded = draws(stochastic_cast(np.full(COUNT, sign * (below + fraction), dtype), np.int32))
         assert_fits(rounded * sign - below, np.array([1 - fraction, fraction]))
+
+
+def seeded(op, dtype, *parameters):
+    inputs = [np.int32([COUNT]), np.int32([1, 2]), *map(np.float32, parameters)]
+    return draws(one_op(op, inputs, Spec([COUNT], dtype), {}))
+
+
+def assert_counts_follow(values, law):
+    edges = np.setdiff1d(law.ppf(np.arange(1, BINS) / BINS), law.support()[1])
+    assert_fits(np.searchsorted(edges, values), np.diff([0, *law.cdf(edges), 1]))
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.75, 1, 1.05, 4, 3000])
+def test_gamma(alpha):
+    assert_follows(seeded("StatelessRandomGammaV2", np.float32, alpha), stats.gamma(alpha))
+
+
+@pytest.mark.parametrize("rate", [0.6, 9.9, 10, 55, 1e7])
+def test_poisson(rate):
+    assert_counts_follow(seeded("StatelessRandomPoisson", np.int32, rate), stats.poisson(rate))
+
+
+@pytest.mark.parametrize(("count", "chance"), [(1, 0.4), (19, 0.5), (20, 0.5), (30, 0.9), (400, 0.8), (1e6, 3e-6)])
+def test_binomial(count, chance):
+    assert_counts_follow(seeded("StatelessRandomBinomial", np.int32, count, chance), stats.binom(int(count), chance))
+
+
+def test_each_law_of_a_stateless_truncated_normal():
+    lows, highs = np.float32([-3, 0.2, 4]), np.float32([2, 0.9, np.inf])
+    inputs = [np.int32([COUNT, 3]), np.int32([1, 2]), np.float32(0), np.float32(1), lows, highs]
+    values = draws(one_op("StatelessParameterizedTruncatedNormal", inputs, Spec([COUNT, 3]), {}))[0]
+    for column, low, high in zip(values.T, lows, highs, strict=True):
+        assert_follows(column, stats.truncnorm(float(low), float(high)))
+
+
+def test_every_order_of_a_shuffle_is_as_likely():
+    orders = draws(one_op("RandomShuffle", [np.arange(4)], Spec([4], np.int64), SEEDS), times=12_000)
+    _, counts = np.unique(orders, axis=0, return_counts=True)
+    assert len(counts) == 24 and stats.chisquare(counts).pvalue > LEVEL

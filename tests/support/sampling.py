@@ -77,3 +77,16 @@ def multinomial(logits, samples, name="Multinomial", dtype=np.int64, options=SEE
 def stochastic_cast(x, dtype, alg=1):
     inputs = [x, np.array([31], np.uint64), np.array([32, 33], np.uint64), np.int32(alg)]
     return one_op("StochasticCastToInt", inputs, Spec(x.shape, dtype), {})
+
+
+def assert_recorded(ours, theirs):
+    """Whole numbers must be equal, and other floats within a few units in the last place."""
+    theirs = theirs.view(ml_dtypes.bfloat16) if theirs.dtype == "V2" else theirs
+    ours = ours.astype("S") if ours.dtype == object else ours
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    if ours.dtype not in FLOATS or np.array_equal(theirs, np.round(theirs), equal_nan=True):
+        return np.testing.assert_array_equal(ours, theirs)
+    limits = ml_dtypes.finfo(ours.dtype)
+    units = {2: 1, 4: 4, 8: 64}[ours.itemsize]  # a gamma cubes a sum that may cancel
+    tolerance = {"rtol": units * float(limits.eps), "atol": float(limits.tiny)}
+    return np.testing.assert_allclose(ours.astype(np.float64), theirs.astype(np.float64), **tolerance)
