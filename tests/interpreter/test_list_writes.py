@@ -20,9 +20,9 @@ def list_write(shape, skipped=1):
         return builder.op("CONCATENATION", [wrapped, np.full(rest, filler, np.int32)], INTS) if rest else wrapped
 
     following = builder.op("ADD", [position, np.array(skipped, np.int32)], INTS)
-    before = builder.op("SLICE", [rows, np.zeros(rest + 1, np.int32), vector(position, -1)], Spec([1]))
-    after = builder.op("SLICE", [rows, vector(following, 0), np.full(rest + 1, -1, np.int32)], Spec([1]))
-    builder.output(builder.op("CONCATENATION", [before, item, after], Spec([1])))
+    before = builder.op("SLICE", [rows, np.zeros(rest + 1, np.int32), vector(position, -1)], Spec(shape))
+    after = builder.op("SLICE", [rows, vector(following, 0), np.full(rest + 1, -1, np.int32)], Spec(shape))
+    builder.output(builder.op("CONCATENATION", [before, item, after], Spec(shape)))
     return builder.build()
 
 
