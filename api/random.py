@@ -167,7 +167,7 @@ def stateless_gamma(
     _drawn(gamma, source_of(seed), result, source_view(spread))
     if beta is not None:
         result /= betas.array()
-    np.maximum(result, ml_dtypes.finfo(result.dtype).tiny, out=result)
+    np.maximum(result, ml_dtypes.finfo(result.dtype).tiny, out=result)  # type: ignore[no-untyped-call]
     return result
 
 
