@@ -31,10 +31,15 @@ def _tile_starts(across: Axis, pixels: int) -> list[int]:
     return sorted(starts)
 
 
-def _pixels(across: Axis, numerics: Numerics) -> int:
+def _fills_two_vectors(channels: int) -> bool:
+    vectors = -(-channels // LANES)
+    return vectors % 2 == 0 or vectors > 6
+
+
+def _pixels(across: Axis, numerics: Numerics, lanes: int) -> int:
     registers = cpu.REGISTERS * 4 // np.dtype(numerics.arithmetic.total).itemsize
     shortest, longer = divmod(across.out_size, across.dilation)
-    tallest = max(1, min(shortest, (registers - 4) // 2, 10))
+    tallest = max(1, min(shortest, (registers - 4) // 2, 10 if lanes <= LANES else registers // 4))
 
     def cycles(pixels: int) -> float:
         tiles = longer * -(-(shortest + 1) // pixels) + (across.dilation - longer) * -(-shortest // pixels)
@@ -76,7 +81,11 @@ def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
     groups = -(-down.window // arithmetic.group)
     together = -(-down.window // groups)
     lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
-    strip = Strip(_pixels(across, numerics), lanes, across.window, across.stride, together, weight_terms)
+    if arithmetic.group > 1 and across.window < 5 and _fills_two_vectors(channels):
+        lanes = 2 * LANES
+    strip = Strip(
+        _pixels(across, numerics, lanes), lanes, across.window, across.stride, together, groups == 1, weight_terms
+    )
 
     def pack(values: Array, filler: int) -> Array:
         """To [channel block, row group, window column, term, lane, row of the group]."""

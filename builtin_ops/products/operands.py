@@ -59,9 +59,10 @@ def staged_input(
         lines = staging.Lines(constant(np.arange(0, x.size, length)), 0, length, length)
     else:
         return x, terms
-    dtype = np.dtype(numerics.arithmetic.operand) if numerics.converts else x.dtype
+    dtype = np.dtype(numerics.arithmetic.operand)
     zero_point = 0 if x.dtype.kind == "f" else layer.x.zero_point
-    fill, subtracted = (0, zero_point or None) if numerics.converts else (zero_point, None)
+    fill = 0 if numerics.converts else numerics.input_offset
+    subtracted = zero_point - fill or None  # for bytes, this flips the sign here and not in the product
     staged = node.scratch(lines.sources.size * lines.stride, dtype)
     node.run_parallel(
         staging.stage, lines.sources.size, x, staged, lines, fill, subtracted, ranges, cycles=staged.nbytes / 16

@@ -9,23 +9,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import Array, Kernel, Part, Vector, inline, kernel, simd
+from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
 from litejit.kernels.products.arithmetic import Arithmetic, accumulate, as_operand
 from litejit.kernels.products.finish import Finish, starting_sums, store_tile
 
 
 class Strip(NamedTuple):
     pixels: int
-    lanes: int
+    lanes: int  # channels; more than a vector's worth makes interleaving cheaper
     window_width: int
     stride: int
     rows_together: int  # window rows in one group; fewer than the arithmetic's group if the window is shorter
+    has_one_group: bool
     weight_terms: int  # int8 values that add up to each weight
 
     @property
     def columns(self) -> list[int]:
         """The input columns that a tile reads, in steps of the dilation."""
         return sorted({self.stride * pixel + tap for pixel in range(self.pixels) for tap in range(self.window_width)})
+
+    @property
+    def schedule(self) -> list[tuple[int, int, int]]:
+        """Each product's (column, tap, pixel), in the order that keeps fewer weights and inputs in registers."""
+        products = [(self.stride * at + tap, tap, at) for tap in range(self.window_width) for at in range(self.pixels)]
+        return sorted(products) if self.window_width * self.weight_terms <= self.pixels else products
 
 
 class Image(NamedTuple):
@@ -44,7 +51,7 @@ class Image(NamedTuple):
 
 @functools.cache
 def depthwise(arithmetic: Arithmetic, strip: Strip, finish: Finish) -> Kernel:
-    group, lanes = arithmetic.group, strip.lanes
+    group, lanes, width = arithmetic.group, strip.lanes, min(strip.lanes, LANES)
     group_weights = strip.window_width * strip.weight_terms * group * lanes
 
     @inline
@@ -56,6 +63,7 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, finish: Finish) -> Kernel:
         image_start = row // image.out_height * image.height * row_size
         left = pixel * strip.stride - image.pad_left
         groups = (image.window_height + strip.rows_together - 1) // strip.rows_together
+        groups = 1 if strip.has_one_group else groups
         columns = [left + column * image.column_dilation for column in strip.columns]
         first_group, last_group = 0, groups
         if group == 1:  # rows of zeros can be skipped
@@ -85,30 +93,36 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, finish: Finish) -> Kernel:
                 keep = -((column >= 0) & (column < image.width)).astype(word)
                 fill = simd.splat(padding[0], values.dtype, values.lanes).view(word) if group > 1 else 0
                 values = ((values.view(word) & keep) | (fill & ~keep)).view(values.dtype)
-            return as_operand(arithmetic, values)
+            return simd.split(as_operand(arithmetic, values), group * width)
 
         def channel_block(channel: Vector, at_edge: bool) -> None:
             def add_group(index: Vector, sums: Any) -> Any:
-                lines, sums, seen = input_rows(index, channel), list(sums), {}
+                lines, sums = input_rows(index, channel), list(sums)
                 position = (channel // lanes * groups + index) * group_weights
-                for tap in range(strip.window_width):
+
+                @functools.cache
+                def factors(number: int) -> list[Vector]:
+                    return simd.split(
+                        simd.load(weights, position + number * group * lanes, group * lanes), group * width
+                    )
+
+                @functools.cache
+                def values(column: int) -> Any:
+                    return read(lines, columns[strip.columns.index(column)], at_edge)
+
+                for column, tap, each in strip.schedule:
                     for term in range(strip.weight_terms):
-                        at = position + (tap * strip.weight_terms + term) * group * lanes
-                        factors = simd.load(weights, at, group * lanes)
-                        for each in range(strip.pixels):
-                            column = strip.columns.index(strip.stride * each + tap)
-                            if column not in seen:
-                                seen[column] = read(lines, columns[column], at_edge)
-                            sums[each] = accumulate(arithmetic, sums[each], seen[column], factors)
+                        operands = zip(sums[each], values(column), factors(tap * strip.weight_terms + term))
+                        sums[each] = [accumulate(arithmetic, *three) for three in operands]
                 return sums
 
-            initial = [starting_sums(finish, terms, channel, arithmetic.total, lanes)] * strip.pixels
-            sums = simd.loop(first_group, last_group, 1, add_group, initial)
+            biases = [
+                starting_sums(finish, terms, channel + at, arithmetic.total, width) for at in range(0, lanes, width)
+            ]
+            sums = simd.loop(first_group, last_group, 1, add_group, [biases] * strip.pixels)
             numbers = [row * image.out_width + pixel + each * image.column_dilation for each in range(strip.pixels)]
             places = [number * image.channels + channel for number in numbers]
-            store_tile(
-                finish, terms, [[each] for each in sums], numbers, channel, image.channels - channel, out, places
-            )
+            store_tile(finish, terms, sums, numbers, channel, image.channels - channel, out, places)
 
         def all_channels(at_edge: bool) -> None:
             simd.loop(0, image.channels, lanes, lambda channel: channel_block(channel, at_edge), at_least_once=True)

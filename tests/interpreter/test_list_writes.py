@@ -19,10 +19,11 @@ def list_write(shape, skipped=1):
         wrapped = builder.op("RESHAPE", [first, np.array([1], np.int32)], INTS)
         return builder.op("CONCATENATION", [wrapped, np.full(rest, filler, np.int32)], INTS) if rest else wrapped
 
+    open_ended = Spec((1, *shape[1:]), signature=(-1, *shape[1:]))
     following = builder.op("ADD", [position, np.array(skipped, np.int32)], INTS)
-    before = builder.op("SLICE", [rows, np.zeros(rest + 1, np.int32), vector(position, -1)], Spec(shape))
-    after = builder.op("SLICE", [rows, vector(following, 0), np.full(rest + 1, -1, np.int32)], Spec(shape))
-    builder.output(builder.op("CONCATENATION", [before, item, after], Spec(shape)))
+    before = builder.op("SLICE", [rows, np.zeros(rest + 1, np.int32), vector(position, -1)], open_ended)
+    after = builder.op("SLICE", [rows, vector(following, 0), np.full(rest + 1, -1, np.int32)], open_ended)
+    builder.output(builder.op("CONCATENATION", [before, item, after], open_ended))
     return builder.build()
 
 
