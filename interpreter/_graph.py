@@ -4,7 +4,6 @@ A stage is a run of nodes whose shapes are all known at once. Most graphs are on
 shape depends on data; it is prepared during the invoke, and kept until that data or an earlier shape changes.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -45,7 +44,7 @@ def _contents(array: Array) -> object:
 class Graph:
     def __init__(self, index: int, spec: schema.Subgraph, settings: Settings, workers: Workers) -> None:
         self.index, self.spec, self.settings, self._workers = index, spec, settings, workers
-        self.limits = settings.limits
+        self.limits, self.ledger = settings.limits, settings.ledger
         self.is_entry = False  # the user runs it, and no node does
         self.slots = [Slot(at, tensor, self) for at, tensor in enumerate(spec.tensors)]
         self.inputs = [self.slots[at] for at in spec.inputs]
@@ -98,9 +97,6 @@ class Graph:
         self._guards.append((slot.array, _contents(slot.array)))
         return slot.array.copy()
 
-    def hold(self, slot: Slot) -> None:
-        self.settings.ledger.hold(id(slot), math.prod(slot.shape) * slot.dtype.itemsize, self.limits)
-
     def dynamic_shape_changed(self) -> None:
         if self._running is not None and self._running < len(self.stages):
             del self.stages[self._running + 1 :]
@@ -122,7 +118,7 @@ class Graph:
             if not slot.is_placed:
                 try:
                     slot.shape = slot.checked_shape(slot.shape)
-                    self.hold(slot)
+                    slot.reserve()
                 except ValueError as error:
                     raise RuntimeError(f"input {error}") from None
         self._forget_results()

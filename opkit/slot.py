@@ -9,18 +9,17 @@ import numpy as np
 
 from litejit import schema
 from litejit.jit import Array, Shape, View, padded_zeros
+from litejit.opkit.ledger import Ledger
 
 
 class SlotWatcher(Protocol):
     limits: schema.Limits
+    ledger: Ledger
     preparing: int | None  # the node whose Prepare is running
 
     def value_for_prepare(self, slot: "Slot") -> Array: ...
 
     def dynamic_shape_changed(self) -> None: ...
-
-    def hold(self, slot: "Slot") -> None:
-        """Count memory that the tensor is about to take outside any arena."""
 
 
 class Slot:
@@ -62,8 +61,12 @@ class Slot:
         if shape and min(shape) < 0:
             raise ValueError(f"{name!r} cannot have the shape {list(shape)}: a size is negative")
         # Empty tensors count too, as a kernel may loop over their other axes.
-        if math.prod(filter(None, shape)) * self.dtype.itemsize > limits.tensor_bytes:
+        nbytes = math.prod(filter(None, shape)) * self.dtype.itemsize
+        if nbytes > limits.tensor_bytes:
             raise ValueError(f"{name!r} {list(shape)} is over the limit `tensor_bytes` of {limits.tensor_bytes}")
+        # Waiting for the arena's plan would let later nodes build tables of this size.
+        if nbytes > limits.arena_bytes and nbytes > limits.arena_bytes + self.watcher.ledger.allowance:
+            raise ValueError(f"{name!r} {list(shape)} is over the limit `arena_bytes` of {limits.arena_bytes}")
         return shape
 
     @property
@@ -79,9 +82,13 @@ class Slot:
     def release(self) -> None:
         self._view = self._array = None
 
+    def reserve(self) -> None:
+        """Count memory that the tensor is about to take outside any arena."""
+        self.watcher.ledger.hold(id(self), math.prod(self.shape) * self.dtype.itemsize, self.watcher.limits)
+
     def allocate(self) -> None:
         """Give the tensor zeroed memory of its own, outside any arena."""
-        self.watcher.hold(self)
+        self.reserve()
         self._view = None
         if self.dtype.hasobject:
             self._array = np.full(self.shape, b"" if self.spec.type == "STRING" else None, object)
@@ -120,7 +127,7 @@ class Slot:
         if self.is_constant:
             if self._constant is None:
                 if self.spec.sparsity:
-                    self.watcher.hold(self)
+                    self.reserve()
                 self._constant = self.spec.array()
             return self._constant
         if self._array is None:

@@ -31,7 +31,9 @@ from litejit.opkit import Node
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
 _SMALL_IMAGE_BYTES = 24 << 10
 _MOST_EDGE_PASSES = 9
-_MOST_SWEEPS = 1 << 16
+# Prepare's work grows with these, and a tiny file can name any of them.
+_MOST_SWEEPS = 1 << 12
+_WIDEST_WINDOW = 1 << 17
 
 
 class Sweep(NamedTuple):
@@ -48,11 +50,14 @@ class Sweep(NamedTuple):
 def _sweeps(axis: Axis, transposed: bool) -> list[Sweep]:
     """A transposed layer is an ordinary one for each remainder of the output position by the stride."""
     sweeps = []
+    taps_of: dict[int, list[int]] = {}
+    for tap in range(axis.window if transposed else 0):
+        taps_of.setdefault((tap * axis.dilation - axis.pad) % axis.stride, []).append(tap)
     for first in range(min(axis.stride, axis.out_size)) if transposed else [0]:
         if transposed:
             count, spacing, stride = len(range(first, axis.out_size, axis.stride)), axis.stride, 1
-            shifts = [(first + axis.pad - tap * axis.dilation, tap) for tap in range(axis.window)]
-            pairs = sorted((shift // axis.stride, tap) for shift, tap in shifts if shift % axis.stride == 0)
+            taps = reversed(taps_of.get(first, ()))
+            pairs = [((first + axis.pad - tap * axis.dilation) // axis.stride, tap) for tap in taps]
         else:
             count, spacing, stride = axis.out_size, 1, axis.stride
             pairs = [(tap * axis.dilation - axis.pad, tap) for tap in range(axis.window)]
@@ -219,7 +224,7 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
 
     def select(values: Array) -> Array:
         for at, (chosen, axis) in enumerate(zip(taps, layer.axes)):
-            if chosen != tuple(range(axis.window)):
+            if len(chosen) < axis.window or chosen != tuple(range(axis.window)):
                 values = values.take(chosen, 2 + at)
         return values.reshape(-1, width, walk.taps.size, walk.run)
 
@@ -247,9 +252,19 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
         _run(node, numerics, slab, x, weights, layer.output.flat, walk, bases)
 
 
-def bind_matrix(node: Node, layer: Layer, numerics: Numerics) -> None:
-    if layer.transposed and math.prod(min(axis.stride, axis.out_size) for axis in layer.axes) > _MOST_SWEEPS:
+def _check_effort(layer: Layer) -> None:
+    if any(axis.window > _WIDEST_WINDOW for axis in layer.axes):
+        raise ValueError(f"the window of {layer.weights!r} is over the limit of {_WIDEST_WINDOW} along an axis")
+    passes = math.prod(min(axis.stride, axis.out_size) for axis in layer.axes) if layer.transposed else 1
+    if passes > _MOST_SWEEPS:
         raise ValueError(f"the product of its strides is over the limit of {_MOST_SWEEPS}")
+    # Each pass picks its taps from all the weights, or from a table of their positions.
+    if passes > 1 and passes * layer.weights.size > (limit := 1 << 33 if layer.weights.is_constant else 1 << 29):
+        raise ValueError(f"the product of its strides and the size of {layer.weights!r} is over the limit of {limit}")
+
+
+def bind_matrix(node: Node, layer: Layer, numerics: Numerics) -> None:
+    _check_effort(layer)
     sweeps = [_sweeps(axis, layer.transposed) for axis in layer.axes]
     if _avoids_padding(layer, numerics):
         apart = [_edges_apart(axis, sweep) for axis, (sweep,) in zip(layer.axes, sweeps)]
