@@ -2,6 +2,7 @@
 
 import os
 import platform
+import resource
 import subprocess
 import sys
 
@@ -28,10 +29,10 @@ except ValueError as error:
 """
 
 
-def start(cache, function="tanh", **environment):
+def start(cache, function="tanh", before=None, **environment):
     environment = {**os.environ, "LITEJIT_CACHE_DIR": str(cache), **environment}
     command = [sys.executable, "-c", SCRIPT.format(function=function)]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, preexec_fn=before)
 
 
 def outcome(process):
@@ -79,6 +80,15 @@ def test_another_cpu_does_not_get_this_ones_code(tmp_path):
 def test_an_unwritable_cache_costs_only_the_compile(tmp_path):
     (tmp_path / "file").touch()
     assert outcome(start(tmp_path / "file" / "cache"))[0] == "compiled"
+
+
+def test_a_full_disk_costs_only_the_compile(tmp_path):
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    assert outcome(start(tmp_path, before=fill_the_disk, PYTHONDONTWRITEBYTECODE="1"))[0] == "compiled"
+    assert not list(tmp_path.iterdir())
+    assert [outcome(start(tmp_path))[0] for _ in range(2)] == ["compiled", "cached"]
 
 
 def test_eight_processes_may_start_at_once(tmp_path):
