@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from litejit.interpreter._fuse_elementwise import fuse_elementwise
 from litejit.interpreter._fuse_products import fuse_products
+from litejit.interpreter._split_batches import split_batches
 from litejit.opkit import Node
 from litejit.opkit.slot import Slot
 
@@ -12,3 +13,4 @@ def rewrite(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
     """`kept` holds the tensors that something beyond these nodes reads."""
     fuse_products(nodes, kept)
     fuse_elementwise(nodes, kept)
+    split_batches(nodes, kept)

@@ -81,12 +81,20 @@ def _edges_apart(axis: Axis, sweep: Sweep) -> list[Sweep]:
     return parts
 
 
-def _avoids_padding(layer: Layer, numerics: Numerics) -> bool:
+def _avoids_padding(layer: Layer, numerics: Numerics, sweeps: list[list[Sweep]]) -> bool:
     """Whether a few more passes, for the edges, would cost less than a padded copy of the input."""
     needs_row_numbers = layer.residual is not None or numerics.quantizes
     if layer.transposed or numerics.converts or needs_row_numbers or not layer.weights.is_constant:
         return False
-    return layer.x.size * layer.x.dtype.itemsize > max(_SMALL_IMAGE_BYTES, 16 * layer.weights.size)
+    pads = [_padding(axis, each) for axis, each in zip(layer.axes, sweeps)]
+    if not any(map(any, pads)) or layer.x.flat.nbytes <= max(_SMALL_IMAGE_BYTES, 16 * layer.weights.size):
+        return False
+    if numerics.arithmetic.group > 1:
+        return True
+    # Floats must round alike either way, as fusing a PAD may change this answer. They do if no sum is folded.
+    whole = [each[0] for each in sweeps]
+    walk = _walk(layer, whole, pads)
+    return bool(walk.run * walk.taps.size) and all(s.tile.fold == 1 for s in _slabs(layer, numerics, whole, walk))
 
 
 def _padding(axis: Axis, sweeps: list[Sweep]) -> tuple[int, int]:
@@ -211,6 +219,14 @@ def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
     return sums.readonly
 
 
+def _slabs(layer: Layer, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk) -> list[Slab]:
+    shape = layer.columns // layer.groups, walk.taps.size, walk.run
+    if not layer.transposed and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, layer.axes)):
+        return slabs(numerics.arithmetic, walk.rows.total, *shape, may_fold=numerics.arithmetic.group > 1)
+    whole = slabs(numerics.arithmetic, round(walk.rows.total * layer.slices), *shape)
+    return [slab._replace(cycles=slab.cycles / layer.slices) for slab in whole]
+
+
 def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Sequence[Sweep], walk: Walk) -> None:
     taps, width = tuple(sweep.taps for sweep in sweeps), layer.columns // layer.groups
     is_empty = not (walk.run and walk.taps.size)
@@ -238,7 +254,7 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
         numerics = numerics._replace(terms=terms, weight_zero_point=middle)
 
     bases, group = _bases(layer, sweeps), numerics.arithmetic.group
-    for slab in slabs(numerics.arithmetic, walk.rows.total, width, walk.taps.size, walk.run):
+    for slab in _slabs(layer, numerics, sweeps, walk):
         if is_empty:
             bases[:, :2] = 0
             weights = View.of(constant(_pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, slab, group))).flat
@@ -266,7 +282,7 @@ def _check_effort(layer: Layer) -> None:
 def bind_matrix(node: Node, layer: Layer, numerics: Numerics) -> None:
     _check_effort(layer)
     sweeps = [_sweeps(axis, layer.transposed) for axis in layer.axes]
-    if _avoids_padding(layer, numerics):
+    if _avoids_padding(layer, numerics, sweeps):
         apart = [_edges_apart(axis, sweep) for axis, (sweep,) in zip(layer.axes, sweeps)]
         sweeps = apart if math.prod(map(len, apart)) <= _MOST_EDGE_PASSES else sweeps
     pads = [_padding(axis, each) for axis, each in zip(layer.axes, sweeps)]

@@ -32,6 +32,7 @@ def suits(node: Node, layer: Layer) -> bool:
     """Not under BUILTIN_REF, as it rounds a little more and can turn an infinity into NaN."""
     if [(axis.window, axis.stride, axis.dilation) for axis in layer.axes] != [(3, 1, 1)] * 2 or node.reference:
         return False
+    layer = layer._replace(batch=round(layer.batch * layer.slices))
     is_plain = layer.groups == 1 and not layer.transposed and layer.weights.is_constant and layer.x.size
     if not (is_plain and layer.x.dtype == layer.weights.dtype == np.float32 and _patches(layer) >= _FEWEST_PATCHES):
         return False

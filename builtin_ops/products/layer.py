@@ -37,6 +37,7 @@ class Layer(NamedTuple):
     axes: tuple[Axis, ...] = ()
     groups: int = 1
     transposed: bool = False
+    slices: float = 1  # of this size in the whole batch, for which any choice that affects rounding is made
 
     # A batched product multiplies `batch` rows of matrix `pairs[i, 0]` of x by matrix `pairs[i, 1]` of the weights.
     pairs: Array | None = None

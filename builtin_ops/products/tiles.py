@@ -63,16 +63,20 @@ def padded_slab(arithmetic: Arithmetic, rows: int, columns: int, run: int) -> Sl
 
 
 @functools.lru_cache(4096)
-def slabs(arithmetic: Arithmetic, rows: int, columns: int, taps: int, run: int, may_split: bool = True) -> list[Slab]:
+def slabs(
+    arithmetic: Arithmetic, rows: int, columns: int, taps: int, run: int, may_fold: bool = True, may_split: bool = True
+) -> list[Slab]:
     """Cover the columns with one kind of tile, or with two where the last panel would be mostly empty."""
     choices = []
     for tile in _tiles(arithmetic, rows, columns, run):
+        if tile.fold > 1 and not may_fold:
+            break
         cycles = _cycles(arithmetic, tile, rows, taps, run)
         whole, rest = divmod(columns, tile.columns)
         if not rest or -(-rest // LANES) == -(-tile.columns // LANES):
             choices.append([Slab(tile, 0, columns, cycles * (whole + (rest > 0)))])
         if rest and whole and may_split and tile.fold == 1:
-            last, split = slabs(arithmetic, rows, rest, taps, run, False)[0], columns - rest
+            last, split = slabs(arithmetic, rows, rest, taps, run, may_fold, False)[0], columns - rest
             second_read = rows * run / (4 * arithmetic.group) + _STEP_OVERHEAD
             choices.append(
                 [Slab(tile, 0, split, cycles * whole), Slab(last.tile, split, columns, last.cycles + second_read)]

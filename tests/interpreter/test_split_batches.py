@@ -1,0 +1,40 @@
+"""A large batch, taken in slices, gives the bits of the whole and LiteRT's values in a smaller arena."""
+
+import numpy as np
+import pytest
+
+from litejit.interpreter import Interpreter
+from litejit.models import ModelBuilder, Spec
+from oracle import random_array, run, run_peer
+
+RNG = np.random.default_rng(0)
+ANY = Spec([1])
+
+
+def bottleneck(batch):
+    builder = ModelBuilder()
+
+    def layer(name, x, shape, columns, **options):
+        weights = random_array(RNG, shape, np.float32) / 8
+        return builder.op(name, [x, weights, random_array(RNG, columns, np.float32)], ANY, options)
+
+    stem = layer("CONV_2D", builder.input(Spec((batch, 64, 64, 3))), (16, 3, 3, 3), 16, stride_h=2, stride_w=2)
+    wide = layer("DEPTHWISE_CONV_2D", layer("CONV_2D", stem, (64, 1, 1, 16), 64), (1, 3, 3, 64), 64)
+    total = builder.op("ADD", [layer("CONV_2D", wide, (16, 3, 3, 64), 16), stem], ANY)
+    builder.output(layer("CONV_2D", total, (4, 5, 5, 16), 4), total)
+    return builder.build()
+
+
+@pytest.mark.parametrize(("batch", "threads"), [(4, 1), (7, 1), (12, 2)])
+def test_slices_equal_the_whole(batch, threads):
+    model, x = bottleneck(batch), random_array(RNG, (batch, 64, 64, 3), np.float32)
+    whole = run(model, x, experimental_preserve_all_tensors=True)
+    for sliced, ours, theirs in zip(run(model, x, num_threads=threads), whole, run_peer(model, x), strict=True):
+        np.testing.assert_array_equal(sliced, ours)
+        np.testing.assert_allclose(sliced, theirs, atol=1e-5 * np.abs(theirs).max())
+
+
+def test_the_arena_holds_one_slice_of_what_is_between():
+    interpreter = Interpreter(model_content=bottleneck(40))
+    interpreter.allocate_tensors()
+    assert interpreter._graph.stages[0].layout.size < 40 * 32 * 32 * 64 * 4
