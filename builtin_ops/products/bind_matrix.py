@@ -175,7 +175,7 @@ def _run(
     panels[..., WEIGHT_OFFSET] = (panels[..., WEIGHT_OFFSET] * columns.size + np.arange(columns.size)) * panel_size
     panels[..., OUT_OFFSET] += columns
     panels[..., COLUMN] += columns
-    panels[..., COUNT] = slab.stop - columns
+    panels[..., COUNT] = np.minimum(slab.stop - columns, tile.columns)  # a folded tile can end within a vector
 
     per_block = rows.total
     if len(bases) < 2 * node.threads:
