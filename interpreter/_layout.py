@@ -82,6 +82,9 @@ class Layout:
             arena[:] = POISON
             self.steps = guarded(steps, arena, starts, in_place)
 
+    def __contains__(self, block: Block) -> bool:
+        return block in self._lifetimes
+
     def is_reused(self, block: Block) -> bool:
         """Whether a later step writes over the block."""
         if block not in self._lifetimes:
