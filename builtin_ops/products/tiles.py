@@ -47,7 +47,7 @@ def _cycles(arithmetic: Arithmetic, tile: Tile, rows: int, taps: int, run: int) 
     steps = taps * -(-run // (tile.fold * arithmetic.group))
     row_loads = tile.rows * (0.6 if 4 * tile.fold < LANES else 1.2)
     row_cost = 0.5 if arithmetic.group == 4 else 0.25  # bytes may need their sign flipped
-    vector_cost = 1 if arithmetic.group == 2 else 0.25  # weights for pairs are widened as they are loaded
+    vector_cost = 0.5 if arithmetic.group == 2 else 0.25  # weights for pairs are widened as they are loaded
     step = max(
         sums + row_cost * tile.rows + vector_cost * tile.vectors,
         row_loads + tile.vectors,
