@@ -173,8 +173,8 @@ def test_batch_matmul(kind, seed):
     rows, depth, columns = draw(rng, 1, 5, 30), draw(rng, 3, 20, 33), draw(rng, 1, 20, 70)
     options = {"adj_x": draw(rng, False, True), "adj_y": draw(rng, False, True), "asymmetric_quantize_inputs": seed % 2}
     left, right = draw(rng, ((), ()), ((3,), ()), ((2, 1), (3,)), ((2, 3), (2, 3)), ((), (2,)))
-    if kind == "dynamic":  # LiteRT mixes up the rows' scales over two batch axes; NumPy checks that case below
-        left = left[-1:]
+    if kind == "dynamic":  # LiteRT mixes up its corrections over two batch axes; NumPy checks that case below
+        left, right = left[-1:], right[-1:]
     x_shape = *left, *(rows, depth)[:: -1 if options["adj_x"] else 1]
     y_shape = *right, *(depth, columns)[:: -1 if options["adj_y"] else 1]
     each = Operands(rng, kind, x_shape, y_shape, columns, fed=seed % 3 > 0, per_channel=False)
