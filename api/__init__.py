@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from litejit._inspecting import inspect as inspect
     from litejit._profiling.measure import profile as profile
     from litejit._running.run import run as run
+    from litejit._sampling.sample import sample as sample
     from litejit._validation.validate import validate as validate
     from litejit.interpreter import Interpreter as Interpreter
     from litejit.interpreter import Limits as Limits
     from litejit.interpreter import OpResolverType as OpResolverType
+    from litejit.interpreter._control.seeds import RandomNode as RandomNode
+    from litejit.interpreter._control.state import State as State
     from litejit.opkit import Node as Node
     from litejit.opkit import Op as Op
     from litejit.opkit import OpError as OpError
@@ -39,6 +42,8 @@ _HOMES = {
     "Options": "litejit.opkit",
     "Output": "litejit.opkit",
     "Part": "litejit.opkit",
+    "RandomNode": "litejit.interpreter._control.seeds",
+    "State": "litejit.interpreter._control.state",
     "Tensor": "litejit.opkit",
     "bench": "litejit._benchmarking",
     "compile": "litejit._compiling",
@@ -47,6 +52,7 @@ _HOMES = {
     "kernel": "litejit.opkit",
     "profile": "litejit._profiling.measure",
     "run": "litejit._running.run",
+    "sample": "litejit._sampling.sample",
     "state_array": "litejit.opkit",
     "validate": "litejit._validation.validate",
 }

@@ -3,12 +3,14 @@
 With fixed shapes, a subgraph's steps join the caller's plan, between jumps. Otherwise Python drives it.
 """
 
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from litejit.jit import Array, View, padded_zeros
+from litejit.jit import Array, View, padded_copy
 from litejit.jit.steps import Label
 from litejit.opkit import Node, Op, Options, Output, Tensor, define
 from litejit.opkit.node import Subgraph
@@ -134,16 +136,31 @@ class While(Op):
                 state[at] = results[at].copy()
 
 
+@contextlib.contextmanager
+def _initializing(node: Node) -> Iterator[None]:
+    """Tells the nodes that are prepared meanwhile that what they assign are initial values."""
+    node.shared["initializing"] = node.shared.get("initializing", 0) + 1
+    try:
+        yield
+    finally:
+        node.shared["initializing"] -= 1
+
+
 class CallOnce(Op):
     def init(self, options: Options) -> None:
-        self.pending = padded_zeros(1, np.bool_)
-        self.pending[0] = True
+        self.key = CallOnce, options["init_subgraph_index"]
+
+    def _share(self, shared: dict[Hashable, Any]) -> None:
+        """Each signature has a node of its own for the one subgraph."""
+        self.pending = shared.setdefault(self.key, padded_copy([True]))
 
     def prepare(self, node: Node) -> None:
         node.require(0, outputs=0)
         self.callee = node._callee("init_subgraph_index")
         _check_results(node, self.callee)
-        if inlined := self.callee.inline([]):
+        with _initializing(node):
+            inlined = self.callee.inline([])
+        if inlined:
             end = Label(node)
             node._jump(end, unless=View.of(self.pending))
             node._add(*inlined.steps)
@@ -152,7 +169,8 @@ class CallOnce(Op):
 
     def eval(self, node: Node) -> None:
         if self.pending[0]:
-            self.callee.call([])
+            with _initializing(node):
+                self.callee.call([])
             self.pending[0] = False
 
     def get_state(self) -> Mapping[str, Array]:

@@ -56,13 +56,14 @@ class StatefulRandom(Op):
         self.state[:] = np.frombuffer(os.urandom(self.state.nbytes), np.uint64)
 
     def get_state(self) -> Mapping[str, Array]:
-        return {"stream": self.state.copy()}
+        return {"stream": self.state.copy(), "seeded": np.array(self.is_seeded)}
 
     def set_state(self, state: Mapping[str, Array]) -> None:
         words = np.asarray(state.get("stream"))
         if (words.dtype, words.shape) != (self.state.dtype, self.state.shape):
             raise ValueError("the state of a random op must have a 'stream' of three uint64 words")
         self.state[:] = words
+        (_unseeded.discard if state.get("seeded", self.is_seeded) else _unseeded.add)(self)
 
     @property
     def stream(self) -> Stream:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from litejit.builtin_ops.movement.operands import ANY, source_bytes, target_bytes
-from litejit.jit import Array, Shape, View, padded_zeros
+from litejit.jit import Array, Shape, View, padded_copy, padded_zeros
+from litejit.jit.steps import Label
 from litejit.kernels.strided_copy import BLOCK
 from litejit.kernels.variables import move_variable
 from litejit.opkit import Node, Op, Options, Output, Tensor, define
@@ -26,6 +27,7 @@ class Variable:
 
     def __init__(self) -> None:
         self.holder = padded_zeros(1, np.int64)
+        self.takes_initial_value = padded_copy([True])  # false once it is reseeded, which CALL_ONCE must not undo
         self.assigned_shapes: set[Shape] = set()
         self._buffers: weakref.WeakValueDictionary[Any, _Buffer] = weakref.WeakValueDictionary()
         self._numbers = itertools.count(1)
@@ -81,9 +83,11 @@ class VarHandle(Op):
 
     def get_state(self) -> Mapping[str, Array]:
         current = self.variable.current
-        return {"value": current.array} if current else {}
+        reseeded = {} if self.variable.takes_initial_value[0] else {"reseeded": np.array(True)}
+        return {"value": current.array, **reseeded} if current else {}
 
     def set_state(self, state: Mapping[str, Array]) -> None:
+        self.variable.takes_initial_value[0] = "reseeded" not in state
         if "value" in state:
             self.variable.write(np.asarray(state["value"]))
         else:
@@ -114,7 +118,11 @@ class AssignVariable(Op):
         if value.dtype.hasobject:
             return node.run_python(lambda: variable.write(value.data))
         self.buffer = variable.buffer(value.shape, value.dtype)
+        end = Label(node)
+        if node.shared.get("initializing"):
+            node._jump(end, unless=View.of(variable.takes_initial_value))
         _bind_move(node, value, View.of(self.buffer.array), variable, self.buffer)
+        node._add(end)
 
 
 OPS = [

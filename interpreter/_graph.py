@@ -6,7 +6,7 @@ shape depends on data; it is prepared during the invoke, and kept until that dat
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -16,12 +16,15 @@ from litejit.interpreter._prepare import prepare
 from litejit.interpreter._rewrites import rewrite
 from litejit.jit import Array
 from litejit.jit.program import Program, StepError
-from litejit.jit.steps import Call
+from litejit.jit.steps import Call, Step
 from litejit.jit.workers import Workers
 from litejit.opkit import Node, Output, Tensor
 from litejit.opkit.errors import ValueNeeded, node_error
 from litejit.opkit.node import Inlined, Settings
 from litejit.opkit.slot import Slot
+
+if TYPE_CHECKING:
+    from litejit.interpreter._spare_plans import SparePlans
 
 
 @dataclass
@@ -51,6 +54,9 @@ class Graph:
         self.outputs = [self.slots[at] for at in spec.outputs]
         self.variables = [slot for slot in self.slots if slot.spec.is_variable]
         self.lasting = {*self.variables}  # tensors that the user can always read
+        self.restored: set[Slot] = set()  # variables that the next allocation must not zero
+        self.allocated_shapes: dict[int, tuple[int, ...]] | None = None  # `given_shapes` at the last allocation
+        self.schedule: Callable[[int, int], tuple[list[Step], list[Slot]]] | None = None  # for `plain_schedule`
         self.nodes: list[Node] = []
         self.stages: list[Stage] = []  # empty until it is allocated
         self.producer = {at: number for number, node in enumerate(spec.operators) for at in node.outputs}
@@ -65,7 +71,8 @@ class Graph:
         self.preparing: int | None = None
         self._stage_start = 0
         self._guards: list[tuple[Array, object]] = []
-        self._inputs_are_shared = False
+        self.inputs_are_shared = False
+        self._spare_plans: SparePlans | None = None
 
     def make_entry(self) -> None:
         self.is_entry = True
@@ -75,6 +82,17 @@ class Graph:
         """Note a node that reads other tensors than the file says."""
         for at in tensors:
             self._last_reader[at] = max(self._last_reader[at], reader)
+
+    def reorder(self, nodes: list[Node]) -> None:
+        """Run the nodes in another order than the file's. It must not be allocated yet."""
+        self.nodes = nodes
+        self.producer = {at: number for number, node in enumerate(nodes) for at in node._spec.outputs}
+        self._last_reader = {at: number for number, node in enumerate(nodes) for at in node._spec.inputs}
+        self._last_reader.update(dict.fromkeys(self.spec.outputs, len(nodes)))
+
+    def given_shapes(self) -> dict[int, tuple[int, ...]]:
+        """Of the tensors whose shapes the user decides."""
+        return {slot.index: slot.shape for slot in (*self.inputs, *self.variables)}
 
     def awaits_invoke(self, slot: Slot) -> bool:
         """Whether only an invoke can give the tensor its shape."""
@@ -103,14 +121,26 @@ class Graph:
 
     # Preparing
 
+    def _leave_plan(self) -> None:
+        """The inputs are about to change."""
+        if self.stages and self.schedule is None:
+            if self._spare_plans is None:
+                from litejit.interpreter._spare_plans import SparePlans  # most graphs never need it
+
+                self._spare_plans = SparePlans(self)
+            self._spare_plans.keep()
+        self.stages.clear()
+
     def resize_input(self, slot: Slot, shape: tuple[int, ...]) -> None:
         if shape != slot.shape:
-            self.stages.clear()
+            self._leave_plan()
+            if slot not in self.inputs:
+                self._spare_plans = None
             slot.clear()
             slot.shape = shape
 
     def allocate(self) -> None:
-        if self.stages:
+        if self.stages or (self._spare_plans and self.schedule is None and self._spare_plans.put_back()):
             return
         for slot in self.outputs:
             slot.exposed = True
@@ -164,12 +194,21 @@ class Graph:
         rewrite(nodes, set(kept))
         return kept
 
+    def plain_schedule(self, start: int, end: int) -> tuple[list[Step], list[Slot]]:
+        """The steps of some prepared nodes, and the tensors that must outlive them."""
+        kept = self._rewrite(start, end)
+        return [step for node in self.nodes[start:end] for step in node._steps], kept
+
     def _prepare_stage(self, start: int) -> Stage:
         end = self._prepare_nodes(start)
-        kept = self._rewrite(start, end)
-        steps = [step for node in self.nodes[start:end] for step in node._steps]
+        steps, kept = (self.schedule or self.plain_schedule)(start, end)
         planned = [slot for slot in kept if not (slot.is_constant or slot.is_dynamic or slot.dtype.hasobject)]
-        layout = Layout(steps, [slot.view.block for slot in planned], self.settings, (id(self), start))
+        blocks = [slot.view.block for slot in planned]
+        if self.settings.device == "cuda":
+            from litejit.interpreter._cuda.placement import place
+
+            steps = place(steps, blocks, self.settings)
+        layout = Layout(steps, blocks, self.settings, (id(self), start))
         try:
             program = Program([] if self.settings.plan_only else layout.steps, self._workers, self.settings.checked)
         except StepError as failure:
@@ -212,7 +251,7 @@ class Graph:
     def inline(self, inputs: Sequence[Tensor]) -> Inlined | None:
         self._check_arguments(inputs)
         self.stages.clear()
-        self._inputs_are_shared = True
+        self.inputs_are_shared = True
         for slot in self.outputs:
             slot.exposed = False
         for slot, tensor in zip(self.inputs, inputs):
@@ -230,13 +269,13 @@ class Graph:
         for slot, argument, array in zip(self.inputs, inputs, arrays):
             if isinstance(argument, Tensor) and argument.is_constant:
                 if not slot.is_constant or slot.array is not array:
-                    self.stages.clear()
+                    self._leave_plan()
                     slot.set_constant(array)
-            elif self._inputs_are_shared or slot.is_constant or slot.shape != array.shape:
-                self.stages.clear()
+            elif self.inputs_are_shared or slot.is_constant or slot.shape != array.shape:
+                self._leave_plan()
                 slot.clear()
                 slot.shape = array.shape
-        self._inputs_are_shared = False
+        self.inputs_are_shared = False
         self.allocate()
         for slot, array in zip(self.inputs, arrays):
             if not slot.is_constant:

@@ -1,24 +1,31 @@
 """`Interpreter`: LiteRT's Python API over the runtime."""
 
 import enum
+import functools
 import numbers
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from litejit import schema
 from litejit.interpreter import _access, _delegate, _details
 from litejit.interpreter._details import Details
 from litejit.interpreter._graph import Graph, step_error
 from litejit.interpreter._load import load
 from litejit.interpreter._resolver import Resolver, definitions_in
-from litejit.interpreter._runtime import Runtime
+from litejit.interpreter._runtime import Runtime, collector_paused
 from litejit.interpreter._signature import SignatureRunner
 from litejit.jit import Array
 from litejit.jit.program import StepError
 from litejit.opkit.node import Settings
 from litejit.schema import Limits
+
+if TYPE_CHECKING:
+    from litejit.interpreter._control.control import Control
+    from litejit.interpreter._control.seeds import RandomNode
+    from litejit.interpreter._control.state import State
 
 
 class OpResolverType(enum.Enum):
@@ -35,8 +42,12 @@ def _check_arguments(resolver_type: object, threads: object, device: object, lim
         raise ValueError(f"experimental_op_resolver_type must be litejit's OpResolverType, not {resolver_type!r}")
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise ValueError(f"num_threads must be an int of at least 1, not {threads!r}")
-    if device != "cpu":
-        raise ValueError(f"device {device!r} is not supported; the only device is 'cpu'")
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
+    if device == "cuda":
+        from litejit.kernels.cuda import driver
+
+        driver.require_device()
     if not isinstance(limits, Limits | None):
         raise TypeError(f"limits must be a litejit.Limits, not {type(limits).__name__}")
     if time_limit is not None and not (isinstance(time_limit, numbers.Real) and float(time_limit) > 0):
@@ -47,11 +58,17 @@ class Interpreter:
     """Runs a `.tflite` model. It takes LiteRT's arguments, of which those that tune delegates do nothing, and these:
 
     - `custom_ops`: ops made with `@custom_op`, or a module of them. They come before litejit's own.
-    - `device`: "cpu".
+    - `seed`: decides every draw, as `reseed` does. Without it the file's seeds apply.
+    - `advance_like_tensorflow`: builtin random ops step through their streams as TensorFlow's do, not as LiteRT's.
+    - `device`: "cpu", or "cuda" to run random ops and their neighbours on a GPU. That needs `litejit[cuda]`.
     - `limits`: the most memory, nodes and nesting that the model may ask for.
     - `time_limit`: the seconds that one invoke may take. Past that it raises an `OpError` that is a TimeoutError too.
     - `debug`: kernels check every array access.
+
+    It can be pickled and copied, with its inputs and its state.
     """
+
+    __module__ = "litejit.interpreter"  # pickles name it
 
     def __init__(
         self,
@@ -68,6 +85,8 @@ class Interpreter:
         experimental_force_delegate_node_profiling: bool = False,
         *,
         custom_ops: Any = (),
+        seed: int | None = None,
+        advance_like_tensorflow: bool = False,
         device: str = "cpu",
         limits: Limits | None = None,
         time_limit: float | None = None,
@@ -78,19 +97,26 @@ class Interpreter:
             raise _delegate.refusal(experimental_delegates)
         settings = Settings(
             threads=int(num_threads or 1),
+            device=device,
             reference=experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
             preserve=bool(experimental_preserve_all_tensors),
             checked=bool(debug),
             limits=limits or Limits(),
             time_limit=time_limit,
+            shared={"advance_like_tensorflow": bool(advance_like_tensorflow)},
         )
         self._compress_zero_points = experimental_compress_quantization_zero_points
         resolver = Resolver(() if custom_ops is None else custom_ops)
-        self._runtime = Runtime(load(model_path, model_content, settings.limits), resolver, settings)
+        self._content = load(model_path, model_content)
+        self._name = os.path.basename(os.fsdecode(model_path)) if model_path else "model_content"
+        with collector_paused():
+            self._runtime = Runtime(schema.read(self._content, settings.limits), resolver, settings)
         self._graph = graph = self._runtime.graphs[0]
         self._stages = graph.stages
         self._ports = {slot.index: slot for slot in (*graph.inputs, *graph.outputs) if not slot.dtype.hasobject}
         self._loans: dict[int, _access.Loan] = {}
+        if seed is not None:
+            self.reseed(seed)
 
     def close(self) -> None:
         """Free the ops, threads and memory now, and not when the interpreter is collected. It may be called twice."""
@@ -100,6 +126,8 @@ class Interpreter:
             if self._runtime.closed:
                 self._ports.clear()
                 self._loans.clear()
+                self._content = np.empty(0, np.uint8)
+                vars(self).pop("_control", None)
 
     def __enter__(self) -> Self:
         self._subgraph(0)
@@ -108,8 +136,15 @@ class Interpreter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("cannot pickle or copy an Interpreter; create another from the same model")
+    def __getstate__(self) -> dict[str, Any]:
+        from litejit.interpreter._control.pickling import take_apart
+
+        return self._runtime.exclusively(take_apart, self)
+
+    def __setstate__(self, parts: dict[str, Any]) -> None:
+        from litejit.interpreter._control.pickling import put_together
+
+        put_together(self, parts)
 
     # Running
 
@@ -148,6 +183,30 @@ class Interpreter:
     def reset_all_variables(self) -> None:
         """Zero the variable tensors, and call every op's `reset`."""
         self._runtime.exclusively(self._runtime.reset)
+
+    # Seeds and state
+
+    def reseed(self, seed: int, *, sample: int = 0) -> None:
+        """Give each random node and seed variable a stream of its own: that of `litejit.sample`'s sample `sample`."""
+        self._runtime.exclusively(lambda: self._control.reseed(seed, sample))
+
+    def get_state(self) -> "State":
+        """A copy of the random streams, variables, tables and custom ops' state."""
+        return self._runtime.exclusively(lambda: self._control.get_state())
+
+    def set_state(self, state: "State") -> None:
+        """Go back to a state of this model, before or after allocation. If that fails, nothing changes."""
+        self._runtime.exclusively(lambda: self._control.set_state(state))
+
+    def get_random_nodes(self) -> list["RandomNode"]:
+        """The nodes that draw random numbers, what decides those, and whether each is seeded."""
+        return self._runtime.exclusively(lambda: self._control.seeds.describe())
+
+    @functools.cached_property
+    def _control(self) -> "Control":
+        from litejit.interpreter._control.control import Control
+
+        return Control(self._runtime, self._content, self._name)
 
     # Data. Inputs and outputs that have their memory take a short cut.
 
@@ -254,6 +313,8 @@ class Interpreter:
 
 class InterpreterWithCustomOps(Interpreter):
     """LiteRT's way to add ops. Here the list holds ops made with `@custom_op`, as `custom_ops` does."""
+
+    __module__ = "litejit.interpreter"
 
     def __init__(self, custom_op_registerers: Iterable[Any] | None = None, **kwargs: Any) -> None:
         try:

@@ -4,11 +4,10 @@ import os
 
 import numpy as np
 
-from litejit import schema
 from litejit.jit import Array, padded_copy, padded_zeros
 
 
-def load(path: str | os.PathLike[str] | None, content: bytes | None, limits: schema.Limits) -> schema.Model:
+def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Array:
     if content is not None and not isinstance(content, bytes):
         raise TypeError(f"model_content must be bytes, not {type(content).__name__}")
     if isinstance(path, bytes) and b"\0" in path:
@@ -16,10 +15,10 @@ def load(path: str | os.PathLike[str] | None, content: bytes | None, limits: sch
     if path and content:
         raise ValueError("give either `model_path` or `model_content`, not both")
     if path:
-        return schema.read(_read_file(os.fspath(path)), limits)
+        return _read_file(os.fspath(path))
     if content is None:
         raise ValueError("`model_path` or `model_content` must be specified")
-    return schema.read(padded_copy(np.frombuffer(content, np.uint8)), limits)
+    return padded_copy(np.frombuffer(content, np.uint8))
 
 
 def _read_file(path: str) -> Array:

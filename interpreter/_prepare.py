@@ -33,6 +33,9 @@ def prepare(node: Node, workers: Workers) -> None:
             return
         node._op.prepare(node)
         node._was_prepared = True
+        if waiting := node._after_prepare:
+            node._after_prepare = None
+            waiting()
         node._finish_binding()
         if foldable and node._steps:
             _fold(node, sum(array.nbytes for array in constants), workers)

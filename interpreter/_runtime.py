@@ -1,8 +1,9 @@
 """A model's graphs and ops, from Init to Free."""
 
 import contextlib
+import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from graphlib import TopologicalSorter
 from typing import Any, TypeVar
 
@@ -40,6 +41,18 @@ def _check_copies(model: schema.Model, limit: int) -> None:
     entries = {0, *(signature.subgraph for signature in model.signatures)}
     if sum(sizes[index] for index in entries | set(sizes).difference(*calls)) > limit:
         raise ValueError(f"with a copy of a subgraph for each call, the model is over the limit `nodes` of {limit}")
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Loading makes many objects that last, and Python's passes over them would grow faster than the model."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Runtime:
@@ -140,9 +153,13 @@ class Runtime:
             return
         if missing := [node for member in graph.family() for node in member.nodes if node in self._unresolved]:
             raise unresolved_error(missing, self._resolver)
-        graph.allocate()
+        with collector_paused():
+            graph.allocate()
+        graph.allocated_shapes = graph.given_shapes()
         for slot in graph.variables:
-            reset_variable(slot)
+            if slot not in graph.restored:
+                reset_variable(slot)
+        graph.restored.clear()
 
     def invoke(self, graph: Graph) -> None:
         if not graph.stages:

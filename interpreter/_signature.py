@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 class SignatureRunner:
     """One signature as a function from named arrays to named arrays. Get it from `get_signature_runner`."""
 
+    __module__ = "litejit.interpreter"  # pickles name it
+
     def __init__(self, interpreter: "Interpreter | None" = None, signature_key: str | None = None) -> None:
         if interpreter is None:
             raise ValueError("a SignatureRunner needs an interpreter")
@@ -22,6 +24,9 @@ class SignatureRunner:
         signature = signatures[signature_key]
         self._interpreter, self._subgraph_index, self._signature_key = interpreter, signature.subgraph, signature_key
         self._inputs, self._outputs = dict(sorted(signature.inputs.items())), dict(sorted(signature.outputs.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SignatureRunner, (self._interpreter, self._signature_key)
 
     def __call__(self, /, **inputs: Array) -> dict[str, Any]:
         """Resize to the inputs, allocate if that is needed, invoke, and return copies of the outputs."""

@@ -11,6 +11,7 @@ from litejit import schema
 from litejit.jit import Array, Kernel, View
 from litejit.jit.steps import Call, Host, Jump, Label, Step
 from litejit.kernels.copy import CHUNK, copy_bytes
+from litejit.kernels.portable import Offer
 from litejit.opkit.errors import printable
 from litejit.opkit.ledger import Ledger
 from litejit.opkit.op import Op
@@ -25,6 +26,7 @@ class Settings:
     """What an interpreter's nodes have in common."""
 
     threads: int = 1
+    device: str = "cpu"
     reference: bool = False  # equal LiteRT's reference kernels bit for bit
     preserve: bool = False  # every tensor keeps its value to the end of an invoke
     checked: bool = False  # kernels check bounds
@@ -77,6 +79,7 @@ class Node:
             settings,
         )
         self._was_prepared = False
+        self._after_prepare: Callable[[], None] | None = None  # runs once, for state that needs a prepared op
         self._callees: dict[str, Subgraph] = {}
         self._memos: dict[Hashable, tuple[list[Array], Any]] = {}
         self._folded: tuple[list[Array], list[Array]] | None = None
@@ -89,6 +92,7 @@ class Node:
     def _unbind(self) -> None:
         self._steps: list[Step] = []
         self._scratch: list[View] = []
+        self._offers: dict[Step, Offer] | None = None if self._settings.device == "cpu" else {}  # by their first step
         self._bound = False
 
     @property

@@ -1,7 +1,7 @@
 """The lifecycle of an op, and the record that gives it a name."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from litejit.jit import Array
@@ -42,6 +42,9 @@ class Op:
     def set_state(self, state: Mapping[str, Array]) -> None:
         """Take back what `get_state` gave."""
 
+    def reseed(self, key: int, counter: int) -> None:
+        """Start the op's random numbers afresh from a 64-bit key and a 128-bit counter. It may precede `prepare`."""
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -52,6 +55,7 @@ class Definition:
     versions: Sequence[int] | None = None  # None accepts any
     types: str = ""  # for the op table
     native: bool = True  # for the op table: whether numeric data stays out of Python
+    authored: Any = field(default=None, repr=False, compare=False)  # a user's function or class, which pickles by name
 
     def accepts(self, version: int) -> bool:
         return self.versions is None or version in self.versions

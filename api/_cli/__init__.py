@@ -9,13 +9,22 @@ from typing import Annotated
 
 import typer
 
-from litejit._cli import bench, compile, demo, inspect, profile, run, validate
+from litejit._cli import bench, compile, demo, inspect, profile, run, sample, validate
 from litejit._subject.units import printable
 
 _FAILED = 2  # 1 and 3 are verdicts of `validate`
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for _command in (demo.demo, run.run, validate.validate, inspect.inspect, profile.profile, bench.bench, compile.compile):
+for _command in (
+    demo.demo,
+    run.run,
+    sample.sample,
+    validate.validate,
+    inspect.inspect,
+    profile.profile,
+    bench.bench,
+    compile.compile,
+):
     app.command()(_command)
 
 

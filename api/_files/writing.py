@@ -1,40 +1,19 @@
-"""Writes a file whole or not at all."""
+"""The bytes of the files that commands write."""
 
 import io
 import json
 import math
 import os
-import shutil
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from litejit.interpreter._writing import write_whole as write_whole
 from litejit.jit import Array
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-
-def write_whole(path: PathLike, content: bytes) -> None:
-    """A failure leaves any earlier file as it was."""
-    target = Path(path)
-    if target.exists() and not target.is_file():  # such as a pipe, which a rename would destroy
-        target.write_bytes(content)
-        return
-    target = target.resolve()
-    partial = target.with_name(f".{os.urandom(8).hex()}.partial")
-    try:
-        partial.write_bytes(content)
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def npy_bytes(array: Array) -> bytes:

@@ -22,6 +22,7 @@ class Subject:
         except ValueError as error:
             raise ValueError(str(error) if isinstance(source, bytes) else f"{os.fspath(source)}: {error}") from None
         entry = self._signature(signature)
+        self.subgraph_index = entry.subgraph if entry else 0  # in the file
         if entry and entry.subgraph:
             subgraphs = self.model.subgraphs
             self.model = schema.Model((subgraphs[entry.subgraph], *subgraphs[1:]))

@@ -1,9 +1,7 @@
 """The same calls on litejit and on LiteRT give the same values and the same kinds of error."""
 
-import copy
 import inspect
 import io
-import pickle
 import re
 import zipfile
 from pathlib import Path
@@ -143,11 +141,6 @@ def test_unknown_registerers_and_missing_delegates():
         ours.Delegate("libedgetpu.so.1")
     with pytest.raises(ValueError, match="native delegates"):
         ours.Interpreter(model_content=ADD, experimental_delegates=[object()])
-
-
-def test_it_cannot_be_copied():
-    for action in (pickle.dumps, copy.deepcopy):
-        Both.load(ADD).fails(TypeError, action)
 
 
 def tensors_of_every_kind():

@@ -1,0 +1,1 @@
+"""Seeds, state, copies and repeated sampling. Loading and invoking a model imports none of it."""
