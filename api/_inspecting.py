@@ -71,6 +71,15 @@ class ArenaSize:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """A stretch of the plan. A node that is folded, fused into another or a mere view has none."""
+
+    node: str
+    work: str  # "cpu", "cuda", "copy to cuda" or "copy to cpu"
+    copied_bytes: int = 0
+
+
+@dataclass(frozen=True)
 class Inspection:
     model: str
     file_bytes: int
@@ -87,15 +96,20 @@ class Inspection:
     problem: str | None  # why there is no arena
     missing_ops: str | None  # what each unsupported op must do, and code to start from
     subgraphs: list[SubgraphInfo]
+    placement: list[Placement]  # of the nodes that `arena` covers; empty for the device "cpu"
 
 
-def inspect(model: ModelSource, *, custom_ops: Any = (), signature: str | None = None) -> Inspection:
+def inspect(
+    model: ModelSource, *, custom_ops: Any = (), signature: str | None = None, device: str = "cpu"
+) -> Inspection:
     """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle."""
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
     subject, resolver = Subject(model, signature), _LenientResolver(custom_ops)
     graphs = subject.model.subgraphs
     uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
     buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}
-    plan = _plan(subject.model, resolver)
+    plan = _plan(subject.model, resolver, device)
     outputs = map(describe, subject.outputs, subject.graph.outputs, subject.output_names)
     return Inspection(
         model=subject.name,
@@ -112,6 +126,7 @@ def inspect(model: ModelSource, *, custom_ops: Any = (), signature: str | None =
         arena=plan.arena,
         problem=plan.problem,
         missing_ops=plan.missing_ops,
+        placement=plan.placement,
         subgraphs=list(map(_subgraph, graphs)),
     )
 
@@ -181,13 +196,14 @@ class _Plan:
     arena: ArenaSize | None = None
     problem: str | None = None
     missing_ops: str | None = None
+    placement: list[Placement] = field(default_factory=list)
     shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)  # files omit those of a custom op's outputs
 
 
-def _plan(model: schema.Model, resolver: Resolver) -> _Plan:
+def _plan(model: schema.Model, resolver: Resolver, device: str) -> _Plan:
     plan = _Plan()
     try:
-        with closing(Runtime(model, resolver, Settings(plan_only=True))) as runtime:
+        with closing(Runtime(model, resolver, Settings(plan_only=True, device=device))) as runtime:
             if nodes := [node for node in runtime.nodes if isinstance(node._op, _Missing)]:
                 plan.missing_ops = str(unresolved_error(nodes, resolver))
             runtime.allocate(graph := runtime.graphs[0])
@@ -196,6 +212,10 @@ def _plan(model: schema.Model, resolver: Resolver) -> _Plan:
             end -= bool(end) and any(output._slot.is_dynamic for output in graph.nodes[end - 1].outputs)
             plan.arena = ArenaSize(layout.size, _arena.lower_bound(layout.requests), end)
             plan.shapes = {slot.index: slot.shape for slot in graph.outputs}
+            if device == "cuda":
+                from litejit.interpreter._cuda.placement import describe_steps
+
+                plan.placement = [Placement(*row) for row in describe_steps(layout.steps)]
     except (RuntimeError, ValueError, MemoryError) as error:
         plan.problem = str(error)
     return plan

@@ -78,15 +78,24 @@ def integer_bound(name: str, bound: Any, dtype: np.dtype[Any]) -> View:
     return source_view([int(bound)], dtype)
 
 
+def on_device(out: object) -> Any:
+    """A `DeviceArray`, which has an array's `shape`, `ndim`, `size` and `dtype`."""
+    if not hasattr(out, "__cuda_array_interface__"):
+        raise TypeError(f"out must be a NumPy array or have __cuda_array_interface__, not {type(out).__name__}")
+    from litejit.kernels.cuda.arrays import DeviceArray
+
+    return DeviceArray(out)
+
+
 def result_array(shape: ShapeLike, dtype: np.dtype[Any], out: Array | None) -> Array:
     sizes = tuple(map(operator.index, np.atleast_1d(np.asarray(shape, object))))
     if out is None:
         return np.empty(sizes, dtype)
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        out = on_device(out)
     if (out.shape, out.dtype) != (sizes, dtype):
         raise ValueError(f"out is {out.dtype} {list(out.shape)}, and the result is {dtype} {list(sizes)}")
-    if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
+    if isinstance(out, np.ndarray) and not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
         raise ValueError("out must be writable, aligned and C-contiguous")
     return out
 

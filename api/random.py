@@ -1,6 +1,7 @@
 """TensorFlow's random numbers as NumPy arrays, with no model. The names and arguments are those of `tf.random`.
 
 A `seed` is two integers. `out` is an array of the result's shape and type, which is filled and returned.
+With `litejit[cuda]` it may be on the GPU.
 """
 
 import operator
@@ -50,11 +51,15 @@ def _result(shape: ShapeLike, dtype: DTypeLike, allowed: tuple[str, ...], out: A
 
 
 def _drawn(sampler: Callable[..., None], source: Source, result: Array, *views: Any) -> Array:
+    if not isinstance(result, np.ndarray):
+        return result.fill(sampler, source.stream, *views)
     sampler(NOW, source.stream, arrays.target_view(result), *views)
     return result
 
 
 def _rescaled(result: Array, scale: Array, shift: Array) -> Array:
+    if not isinstance(result, np.ndarray):
+        return arrays.on_device(result).rescale(scale, shift)
     if (scale != 1).any():
         result *= scale
     if (shift != 0).any():

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from litejit.builtin_ops.quantization import fixed_point_multiplier
 from litejit.jit import LANES, Array, Shape, View
 from litejit.kernels.folds import FOLDS, Finish, Position, Quotient, Requantized, lanes_for, position_bits
+from litejit.kernels.portable import portable
 from litejit.kernels.reduction import fold_columns, fold_rows, quantized_product
 from litejit.kernels.rows import lay_out
 from litejit.opkit import Node, Output, Tensor, define
@@ -37,7 +38,8 @@ def foldable(tensor: Tensor) -> View:
     return tensor.flat.retyped(np.uint8) if tensor.dtype == np.bool_ else tensor.flat
 
 
-def _bind_pass(
+@portable
+def bind_pass(
     node: Node, fold: str, source: View, target: View, length: int, inner: int, total: np.dtype[Any], finish: Finish
 ) -> None:
     outer, source = source.size // (length * inner), source.readonly
@@ -79,9 +81,9 @@ def bind_fold(
     *early, last = _passes(x.shape, axes, lanes_for(total))
     for length, inner in early:
         partial = node.scratch(source.size // length, total)
-        _bind_pass(node, fold, source, partial, length, inner, total, None)
+        bind_pass(node, fold, source, partial, length, inner, total, None)
         source = partial
-    _bind_pass(node, fold, source, foldable(output), *last, total, finish)
+    bind_pass(node, fold, source, foldable(output), *last, total, finish)
 
 
 def _size_output(x: Tensor, output: Output, axes: Iterable[int], keep_dims: bool) -> tuple[set[int], int]:
@@ -213,7 +215,7 @@ def arg_reduce(node: Node, operation: str, x: Tensor, output: Output, axis: int)
     is_short = x.dtype.itemsize == 1 and length < 1 << position_bits(np.dtype(np.int32))
     if x.size:
         key = np.dtype(np.int32 if is_short else np.int64)
-        _bind_pass(node, operation, foldable(x), output.flat, length, inner, key, Position())
+        bind_pass(node, operation, foldable(x), output.flat, length, inner, key, Position())
 
 
 def single_integer(tensor: Tensor) -> int:

@@ -25,6 +25,7 @@ def inspect(
     model: options.Model,
     tensors: Annotated[bool, typer.Option("--tensors", help="List every tensor.")] = False,
     nodes: Annotated[bool, typer.Option("--nodes", help="List every node.")] = False,
+    device: Annotated[str, typer.Option(help="With cuda, show which nodes would run on a GPU.")] = "cpu",
     signature: options.Signature = None,
     ops: options.Ops = None,
     as_json: options.Json = False,
@@ -33,7 +34,7 @@ def inspect(
 
     Example: litejit inspect model.tflite --tensors
     """
-    report = litejit.inspect(model, custom_ops=options.custom_ops(ops), signature=signature)
+    report = litejit.inspect(model, custom_ops=options.custom_ops(ops), signature=signature, device=device)
     if as_json:
         return say_json(report)
     _overview(report)
@@ -47,6 +48,10 @@ def inspect(
     )
     table(("random node", "stream"), ((n.node, _SOURCES.get(n.kind, f"seeds {n.seeds}")) for n in report.random_nodes))
     table(("state", "name"), ((each.kind, each.name) for each in report.state))
+    places = (
+        (each.node, each.work, byte_size(each.copied_bytes) * bool(each.copied_bytes)) for each in report.placement
+    )
+    table(("node", "placement", ">size"), places)
     for number, graph in enumerate(report.subgraphs):
         where = f" of subgraph {number}" * bool(number)
         if tensors:

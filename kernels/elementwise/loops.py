@@ -181,6 +181,7 @@ def chained(links: tuple[Link, ...]) -> Formula:
             values.append(link.formula(*(values[source] for source in link.sources), *own))
         return values[-1]
 
+    elementwise_chain.links = links  # type: ignore[attr-defined]
     return elementwise_chain
 
 

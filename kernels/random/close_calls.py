@@ -9,7 +9,7 @@ import numpy as np
 
 from litejit.jit import Vector, simd
 
-_MARGIN = 2.0**-20  # relative; several times the error of `elementary`
+MARGIN = 2.0**-20  # relative; several times the error of `elementary`
 
 
 class Libm:
@@ -29,7 +29,7 @@ class Libm:
 
 
 def is_close(value: Vector, limit: Vector, slack: Vector = 1.0) -> Vector:
-    return simd.abs(value - limit) < simd.abs(value) * (slack * _MARGIN)
+    return simd.abs(value - limit) < simd.abs(value) * (slack * MARGIN)
 
 
 def settled(results: Sequence[Vector], close: Vector, exact: Callable[[Vector], Sequence[Vector]]) -> list[Vector]:

@@ -11,13 +11,13 @@ from litejit.jit import Vector, cpu, simd
 _FUSED = "fma" in cpu.ENABLED or cpu.NEON
 
 # Minimax fits for float32, lowest power first. float64 takes Taylor series.
-_LOG1P = (-0.499999916, 0.333339502, -0.250017552, 0.199620721, -0.165705083, 0.149179739, -0.14307521, 0.087348411)
-_SIN = (-0.166666546, 0.00833216016, -0.000195152003)
-_COS = (-0.499998847, 0.0416557714, -0.00135917769)
+LOG1P = (-0.499999916, 0.333339502, -0.250017552, 0.199620721, -0.165705083, 0.149179739, -0.14307521, 0.087348411)
+SIN = (-0.166666546, 0.00833216016, -0.000195152003)
+COS = (-0.499998847, 0.0416557714, -0.00135917769)
 
 # Constants in pieces, by the width of the type. All but the last are short, so small multiples of them are exact.
 _LN2 = {4: (0.693359375, -2.1219444005469057e-4), 8: (0.6931471803691238, 1.9082149292705877e-10)}
-_HALF_PI = {
+HALF_PI = {
     4: (1.570796012878418, 3.139164164167596e-07, 6.223372171896613e-14),
     8: (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21),
 }
@@ -55,7 +55,7 @@ def log(x: Vector) -> Vector:
     rest = (x.view(integer) - (exponent << fraction_bits)).view(x.dtype) - 1.0
     whole = exponent.astype(np.int32).astype(x.dtype)
     if x.dtype == np.float32:
-        return simd.fma(whole, math.log(2), simd.fma(rest * rest, polynomial(rest, _LOG1P), rest))
+        return simd.fma(whole, math.log(2), simd.fma(rest * rest, polynomial(rest, LOG1P), rest))
     ratio = rest / (rest + 2.0)  # log(1 + rest) is 2 atanh(ratio), and 2 ratio is rest - ratio * rest
     square = ratio * ratio
     series = simd.fma(square, polynomial(square, [2 / power for power in range(3, 23, 2)]), -rest)
@@ -82,10 +82,10 @@ def angle_of(turns: Vector) -> Vector:
 def sin_cos(angle: Vector) -> tuple[Vector, Vector]:
     """For 0 to 2 pi, with a small relative error even next to the zeros."""
     whole, quadrant = _nearest(angle, 2 / math.pi)
-    rest = _reduced(angle, whole, _HALF_PI[angle.dtype.itemsize])
+    rest = _reduced(angle, whole, HALF_PI[angle.dtype.itemsize])
     square = rest * rest
-    odd: Sequence[float] = _SIN
-    even: Sequence[float] = _COS
+    odd: Sequence[float] = SIN
+    even: Sequence[float] = COS
     if angle.dtype == np.float64:
         odd, even = ([(-1) ** (n // 2) / math.factorial(n) for n in range(first, 18, 2)] for first in (3, 2))
     sin, cos = simd.fma(rest * square, polynomial(square, odd), rest), polynomial(square, (1.0, *even))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from litejit.jit import LANES, Array, Kernel, Part, Vector, View, cpu, inline, kernel, simd
+from litejit.kernels.portable import portable
 from litejit.kernels.random import philox, variates
 from litejit.kernels.random.floats import FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
@@ -73,19 +74,23 @@ def _bounded(itemsize: int, low: Array, high: Array) -> Convert:
     return lambda blocks: into_range(variates.integer_bits(blocks, itemsize))
 
 
+@portable
 def uniform(runner: Runner, stream: Stream, out: View) -> None:
     _fill(runner, stream, out, _uniform, FORMATS[out.dtype.name])
 
 
+@portable
 def normal(runner: Runner, stream: Stream, out: View) -> None:
     _fill(runner, stream, out, _normal, FORMATS[out.dtype.name])
 
 
+@portable
 def bits(runner: Runner, stream: Stream, out: View) -> None:
     """Integers of 32 or 64 bits, over their whole range."""
     _fill(runner, stream, out.retyped(f"u{out.dtype.itemsize}"), _bits, out.dtype.itemsize)
 
 
+@portable
 def integers(runner: Runner, stream: Stream, out: View, low: View, high: View) -> None:
     """Integers of 32 or 64 bits from `low` up to but without `high`, which each hold one value of that type."""
     _fill(runner, stream, out.retyped(f"u{out.dtype.itemsize}"), _bounded, out.dtype.itemsize, (low, high))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
+from litejit.kernels.portable import portable
 from litejit.kernels.random import elementary, fills
 from litejit.kernels.random.floats import FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
@@ -178,6 +179,7 @@ def _chooser(form: Format) -> Kernel:
     return choose
 
 
+@portable
 def multinomial(runner: Runner, stream: Stream, out: View, logits: View, strict: bool = True) -> None:
     """`logits` is [rows, classes] with at least one class, and `out` is [rows, samples].
 

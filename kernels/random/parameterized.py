@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litejit.jit import LANES, Array, Kernel, Vector, View, inline, kernel, simd
+from litejit.kernels.portable import portable
 from litejit.kernels.random import close_calls, elementary, fills, philox, variates
 from litejit.kernels.random.close_calls import Libm, is_close
 from litejit.kernels.random.floats import FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
 
 _NORMAL, _UNIFORM, _EXPONENTIAL = range(3)  # where candidates come from
-_WIDE_ENOUGH = 1.3  # deviations from the mean to a bound, beyond which plain normals are the best candidates
-_MOST_MISSES = 4096  # in a row; sound parameters accept a third of the candidates or more
+WIDE_ENOUGH = 1.3  # deviations from the mean to a bound, beyond which plain normals are the best candidates
+MOST_MISSES = 4096  # in a row; sound parameters accept a third of the candidates or more
 _LARGEST_WINDOW = 1024
 _RUN = 4 * LANES  # a window is a multiple of it
 
@@ -65,7 +66,7 @@ def _law_of(parameters: Parameters, batch: Vector, form: Format) -> _Law:
         cutoff = rounded(rounded(Libm.exp(power)) * 2.0 / rounded(low + root))
         return simd.where(rounded(high - low) < cutoff, _UNIFORM, _EXPONENTIAL), rounded(low / 2.0 + root / 2.0)
 
-    enough = rounded(simd.constant(_WIDE_ENOUGH, form.working))
+    enough = rounded(simd.constant(WIDE_ENOUGH, form.working))
     is_wide = ((low < -enough) & (high >= 0)) | ((high > enough) & (low <= 0))
     proposal, rate = simd.branch(is_wide, lambda: (_NORMAL, low), for_narrow_bounds)
     return _Law(mean, scale, minval, maxval, low, high, proposal, rate)
@@ -177,12 +178,13 @@ def _sampler(form: Format) -> Kernel:
                     has_normals = True
                 count, used = step(law, bits, normals, at, out, done, end)
                 done, at, misses = done + count, at + used, 0 if count else misses + LANES
-                if misses > _MOST_MISSES:
+                if misses > MOST_MISSES:
                     raise ValueError("the bounds are too many deviations from the mean for the output's type")
 
     return parameterized
 
 
+@portable
 def parameterized_truncated_normal(
     runner: Runner, stream: Stream, out: View, parameters: Parameters, length: int
 ) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from litejit.jit import Array, Vector, inline, kernel, simd
 from litejit.kernels.random.runner import Stream
 
-_MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
-_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
-_ROUNDS = 10
+MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
+KEY_STEPS = 0x9E3779B9, 0xBB67AE85
+ROUNDS = 10
 _WORD = 0xFFFFFFFF
 _SCRAMBLING_KEY = 0x02461E293EC8F720  # TensorFlow's
 
@@ -42,10 +42,10 @@ def position_of(stream: Stream) -> Position:
 def _encrypt(key: Vector, words: list[Vector]) -> Blocks:
     """In 64-bit lanes a product is one instruction, and the rubbish in the upper halves never gets in the way."""
     keys = [key, key >> 32]
-    for _ in range(_ROUNDS):
-        left, right = ((word & _WORD) * factor for word, factor in zip(words[::2], _MULTIPLIERS))
+    for _ in range(ROUNDS):
+        left, right = ((word & _WORD) * factor for word, factor in zip(words[::2], MULTIPLIERS))
         words = [(right >> 32) ^ (words[1] ^ keys[0]), right, (left >> 32) ^ (words[3] ^ keys[1]), left]
-        keys = [key + step for key, step in zip(keys, _KEY_STEPS)]
+        keys = [key + step for key, step in zip(keys, KEY_STEPS)]
     halves, lanes = [word.view(np.uint32) for word in words], 2 * words[0].lanes
     lower_halves = [lane + side for lane in range(0, lanes, 2) for side in (0, lanes)]
     return Blocks(*(simd.shuffle(halves[at], lower_halves, halves[at + 2]) for at in (0, 1)))

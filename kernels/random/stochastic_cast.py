@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
+from litejit.kernels.portable import portable
 from litejit.kernels.random import elementary, philox, variates
 from litejit.kernels.random.floats import FLOAT32, FLOAT64, FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
@@ -61,6 +62,7 @@ def _kernels(form: Format, dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
     return count_draws, cast
 
 
+@portable
 def stochastic_cast(runner: Runner, stream: Stream, out: View, x: View) -> None:
     """`x` has a float type, and `out` as many int8, int16 or int32 values. It saturates, and NaN gives 0."""
     count_draws, cast = _kernels(FORMATS[x.dtype.name], out.dtype)

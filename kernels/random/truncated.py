@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
+from litejit.kernels.portable import portable
 from litejit.kernels.random import close_calls, philox, variates
 from litejit.kernels.random.floats import FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
 
 LIMIT = 2.0
-_STRETCH = 64  # blocks for each output of a group
+STRETCH = 64  # blocks for each output of a group
 
 
 class _Groups(NamedTuple):
@@ -45,7 +46,7 @@ def _sampler(form: Format) -> Kernel:
 
     @inline
     def draw(groups: _Groups, position: philox.Position, first: Vector, attempt: Vector) -> _Groups:
-        blocks = philox.blocks_at(position, (simd.iota(np.uint64) + first) * (_STRETCH * size) + attempt)
+        blocks = philox.blocks_at(position, (simd.iota(np.uint64) + first) * (STRETCH * size) + attempt)
         even, odd = variates.bit_pairs(blocks, form)
         if size == 2:
             return _offer(groups, even, odd)
@@ -70,6 +71,7 @@ def _sampler(form: Format) -> Kernel:
     return truncated
 
 
+@portable
 def truncated_normal(runner: Runner, stream: Stream, out: View) -> None:
     form = FORMATS[out.dtype.name]
     runner.run_parallel(_sampler(form), -(-out.size // (LANES * form.per_block)), stream, out.flat, cycles=7 * out.size)

@@ -10,7 +10,7 @@ from litejit.kernels.random import elementary
 from litejit.kernels.random.floats import FLOAT32, FLOAT64, Format
 from litejit.kernels.random.philox import Blocks
 
-_SMALLEST_UNIFORM = 1e-7  # keeps the logarithm finite
+SMALLEST_UNIFORM = 1e-7  # keeps the logarithm finite
 
 
 def integer_bits(blocks: Blocks, itemsize: int) -> Vector:
@@ -39,7 +39,7 @@ def bit_pairs(blocks: Blocks, form: Format) -> tuple[Vector, Vector]:
 
 
 def box_muller(u: Vector, angle: Vector, maths: Any = elementary) -> list[Vector]:
-    radius = simd.sqrt(maths.log(simd.maximum(u, _SMALLEST_UNIFORM)) * -2.0)
+    radius = simd.sqrt(maths.log(simd.maximum(u, SMALLEST_UNIFORM)) * -2.0)
     return [wave * radius for wave in maths.sin_cos(angle)]
 
 

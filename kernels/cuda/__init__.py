@@ -1,0 +1,8 @@
+"""CUDA twins of the samplers, elementwise formulas and folds. Importing any module here needs numba-cuda."""
+
+import importlib.util
+
+if importlib.util.find_spec("numba_cuda") is None:
+    raise ModuleNotFoundError(
+        "running on a GPU needs the package numba-cuda; install it with: pip install 'litejit[cuda]'", name="numba_cuda"
+    )
