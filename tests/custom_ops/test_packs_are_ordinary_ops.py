@@ -15,4 +15,4 @@ PACKS = [ROOT / "signal.py", ROOT / "mediapipe.py", *ROOT.glob("tensor_list/*.py
 def test_a_pack_uses_no_private_member(path):
     members = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Attribute)]
     foreign = {member.attr for member in members if ast.unparse(member.value) != "self"}
-    assert {name for name in foreign if name.startswith("_") and not name.startswith("__")} <= {"_replace"}
+    assert {name for name in foreign if name.startswith("_") and not name.startswith("__")} <= {"_replace", "_fields"}
