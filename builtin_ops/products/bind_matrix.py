@@ -219,6 +219,17 @@ def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
     return sums.readonly
 
 
+def _corrected_for_bytes(node: Node, layer: Layer, numerics: Numerics, x: View, walk: Walk, sums: Array) -> Numerics:
+    """Neither bytes nor their weights can be centred on their zero points, so the terms make up for those."""
+    if numerics.quantizes:
+        return numerics._replace(terms=numerics.terms._replace(weight_sums=constant(sums)))
+    terms = numerics.terms._replace(bias=corrected_bias(layer, numerics, sums, walk.taps.size * walk.run))
+    zero_point, middle = numerics.weight_zero_point, 128 if layer.weights.dtype == np.uint8 else 0
+    if zero_point != middle:
+        terms = terms._replace(row_excess=_row_excess(node, x, walk, zero_point - middle))
+    return numerics._replace(terms=terms, weight_zero_point=middle)
+
+
 def _slabs(layer: Layer, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk) -> list[Slab]:
     shape = layer.columns // layer.groups, walk.taps.size, walk.run
     if not layer.transposed and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, layer.axes)):
@@ -244,14 +255,10 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
                 values = values.take(chosen, 2 + at)
         return values.reshape(-1, width, walk.taps.size, walk.run)
 
-    if not numerics.converts and numerics.arithmetic == BYTES and not is_empty:
+    if numerics.arithmetic == BYTES and not is_empty:
         values = select(stored_weights(node, layer).reshape(1, layer.columns, *(a.window for a in layer.axes), -1))
         sums = node.memo(("sums", taps), [layer.weights], lambda: values.sum((2, 3), np.int32).ravel())
-        terms = numerics.terms._replace(bias=corrected_bias(layer, numerics, sums, walk.taps.size * walk.run))
-        zero_point, middle = numerics.weight_zero_point, 128 if values.dtype == np.uint8 else 0
-        if zero_point != middle:  # centred weights would need nine bits
-            terms = terms._replace(row_excess=_row_excess(node, x, walk, zero_point - middle))
-        numerics = numerics._replace(terms=terms, weight_zero_point=middle)
+        numerics = _corrected_for_bytes(node, layer, numerics, x, walk, sums)
 
     bases, group = _bases(layer, sweeps), numerics.arithmetic.group
     for slab in _slabs(layer, numerics, sweeps, walk):

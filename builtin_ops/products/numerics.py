@@ -7,12 +7,13 @@ import numpy as np
 
 from litejit.builtin_ops.products.layer import Layer
 from litejit.builtin_ops.quantization import activation_range, fixed_point_multipliers, quantized_activation_range
-from litejit.jit import Array, integer_simd, padded_copy, padded_zeros
+from litejit.jit import Array, cpu, integer_simd, padded_copy, padded_zeros
 from litejit.kernels import vector_math
 from litejit.kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
 from litejit.kernels.products.finish import Finish, Terms
 from litejit.opkit import Node
 
+_UNCACHED_WEIGHTS = 1 << 14
 _MOST_INT32_DEPTH = 1 << 15  # products of two 9-bit values that an int32 can sum
 
 
@@ -78,11 +79,22 @@ def _float_finish(layer: Layer, rescale: str, bias: Any) -> tuple[Finish, Terms]
     return Finish(rescale, function), terms
 
 
-def _floats(layer: Layer) -> Numerics:
+def _fits_float16(weights: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return all((part.astype(np.float16) == part).all() for part in (weights.ravel()[:64], weights))
+
+
+def _floats(node: Node, layer: Layer, depthwise: bool) -> Numerics:
     dtype = layer.x.dtype
     layer.output.require_dtype(dtype)
     arithmetic = FLOAT32 if dtype == np.float32 else FLOAT64
-    return Numerics(arithmetic, *_float_finish(layer, "none", _bias(layer, dtype)), dtype)
+    # With few rows the time goes on reading the weights, and those of a float16 model lose nothing at half the size.
+    weights = layer.weights
+    is_read_bound = layer.rows <= 4 and weights.size >= _UNCACHED_WEIGHTS and weights.is_constant and not depthwise
+    may_halve = is_read_bound and arithmetic == FLOAT32 and (cpu.AVX2 or cpu.NEON)
+    halves = may_halve and node.memo("float16", [weights], lambda: _fits_float16(weights.value))
+    weight_type = np.dtype(np.float16) if halves else dtype
+    return Numerics(arithmetic, *_float_finish(layer, "none", _bias(layer, dtype)), weight_type)
 
 
 def _dynamic_range(layer: Layer, depthwise: bool) -> Numerics:
@@ -94,7 +106,9 @@ def _dynamic_range(layer: Layer, depthwise: bool) -> Numerics:
     terms = terms._replace(scales=constant(np.ones(layer.columns) if by_blocks else weight_scales(layer), np.float32))
     if depthwise or by_blocks or layer.depth > 2 * _MOST_INT32_DEPTH:
         return Numerics(FLOAT32, finish, terms, np.dtype(np.float32), converts=True, quantizes=True)
-    return Numerics(PAIRS, finish, terms, np.dtype(np.int8), converts=True, quantizes=True)
+    has_known_sums = layer.weights.is_constant and (layer.pairs is None or len(layer.pairs) == 1)
+    arithmetic = BYTES if integer_simd.HAS_BYTE_DOT and has_known_sums else PAIRS
+    return Numerics(arithmetic, finish, terms, np.dtype(np.int8), converts=True, quantizes=True)
 
 
 def _requantization(node: Node, layer: Layer, bias: Any) -> tuple[Finish, Terms]:
@@ -145,7 +159,7 @@ def choose(node: Node, layer: Layer, depthwise: bool) -> Numerics:
     if layer.x.dtype.kind != "f":
         return _quantized(node, layer, depthwise)
     layer.weights.require_dtype(*((np.float32, np.int8, np.uint8) if layer.x.dtype == np.float32 else (np.float64,)))
-    return _floats(layer) if layer.weights.dtype.kind == "f" else _dynamic_range(layer, depthwise)
+    return _floats(node, layer, depthwise) if layer.weights.dtype.kind == "f" else _dynamic_range(layer, depthwise)
 
 
 def corrected_bias(layer: Layer, numerics: Numerics, weight_sums: Array, depth: int) -> Array:

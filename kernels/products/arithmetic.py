@@ -17,6 +17,7 @@ FLOAT32 = Arithmetic(1, "float32", "float32")
 FLOAT64 = Arithmetic(1, "float64", "float64")  # also exact for the 48-bit sums of 16-bit activations
 PAIRS = Arithmetic(2, "int16", "int32")
 BYTES = Arithmetic(4, integer_simd.DOT_BYTE.name, "int32")
+BYTE_OFFSET = 128 if BYTES.operand == "uint8" else 0  # from an int8 value to its operand
 
 
 def as_operand(arithmetic: Arithmetic, values: Vector) -> Vector:

@@ -8,6 +8,7 @@ import numpy as np
 from litejit.jit import LANES, Vector, cpu, simd
 from litejit.jit.trace import Value, call_function, ir_type
 from litejit.kernels import fixed_point
+from litejit.kernels.products.arithmetic import BYTE_OFFSET
 
 
 class Finish(NamedTuple):
@@ -28,7 +29,9 @@ class Terms(NamedTuple):
     high: Any = None
     row_excess: Any = None  # by row: what a zero point in the weights added to each sum
     row_scales: Any = None  # "hybrid": one for every `rows_per_scale` rows
-    rows_per_scale: Any = None
+    rows_per_scale: Any = None  # None means 1
+    row_zero_points: Any = None  # "hybrid" on bytes: each adds itself times a column's sum of weights
+    weight_sums: Any = None
     residual: Any = None  # added before the clamp; its missing columns count as zero
     residual_stride: Any = None
     residual_columns: Any = None
@@ -46,7 +49,10 @@ def _floats(finish: Finish, terms: Any, sums: Vector, row: Vector, column: Vecto
         return simd.load(array, column, sums.lanes)
 
     if finish.rescale == "hybrid":
-        scales = by_column(terms.scales) * terms.row_scales[row // terms.rows_per_scale]
+        entry = row if terms.rows_per_scale is None else row // terms.rows_per_scale
+        if terms.weight_sums is not None:
+            sums -= by_column(terms.weight_sums) * (terms.row_zero_points[entry].astype(np.int32) + BYTE_OFFSET)
+        scales = by_column(terms.scales) * terms.row_scales[entry]
         sums = simd.fma(sums.astype(np.float32), scales, by_column(terms.bias))
     if terms.residual is not None:
         present = terms.residual_columns - column

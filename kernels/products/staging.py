@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from litejit.kernels.products.arithmetic import BYTE_OFFSET
 
 
 class Lines(NamedTuple):
@@ -43,17 +44,27 @@ def _convert(x: Any, source: Vector, out: Any, target: Vector, length: Vector, z
         if ranges is not None:
             shifted = values * inverse + offset
             rounded = simd.trunc(shifted + simd.copysign(0.49999997, shifted))  # halves away from zero
-            values = (simd.clamp(rounded, -128, 127) - offset).astype(np.int32 if out.dtype.kind == "i" else out.dtype)
+            # Wide operands are centred on zero. Bytes have no room for that, so the product corrects for them.
+            values = simd.clamp(rounded, -128, 127) + (BYTE_OFFSET if out.dtype.itemsize == 1 else -offset)
+            values = values if out.dtype.kind == "f" else values.astype(np.int32)
         values = values.astype(out.dtype)
         simd.store_first(out, target + at, values if zero_point is None else values - zero_point, length - at)
 
     simd.loop(0, length, lanes, convert)
 
 
+@inline
+def _level_of_zero(out: Any, lines: Any, line: Vector, level: Any, ranges: Any) -> Any:
+    if ranges is None or out.dtype.itemsize > 1:
+        return level
+    return ranges.zero_points[line // (lines.sources.size // ranges.zero_points.size)].astype(np.int32) + BYTE_OFFSET
+
+
 @kernel
-def stage(part: Part, x: Array, out: Array, lines: Lines, fill: Any, zero_point: Any, ranges: Any) -> None:
+def stage(part: Part, x: Array, out: Array, lines: Lines, level: Any, zero_point: Any, ranges: Any) -> None:
     for line in range(part.start, part.stop):
         start, source = line * lines.stride, lines.sources[line]
+        fill = _level_of_zero(out, lines, line, level, ranges)
         if source < 0:
             _fill(out, start, start + lines.stride, fill)
         else:

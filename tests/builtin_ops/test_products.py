@@ -198,6 +198,15 @@ def test_narrow_weights(kind, weight_type):
     each.check(one_op("FULLY_CONNECTED", [each.x, weights, each.bias], each.out))
 
 
+def test_large_weights_that_came_from_float16():
+    rng = generator("float32", 0)
+    x, weights = random_array(rng, (2, 300), np.float32), random_array(rng, (70, 300), np.float16).astype(np.float32)
+    for last in (weights[-1, -1], 1e5):  # the second does not fit float16
+        weights[-1, -1] = last
+        (out,) = run(one_op("FULLY_CONNECTED", [Spec(x.shape), weights], Spec([1])), x)
+        np.testing.assert_allclose(out, x.astype(float) @ weights.T, rtol=1e-5, atol=1e-4)
+
+
 def test_shuffled_weights():
     rng = generator("uint8", 0)
     x = Spec((4, 32), np.uint8, 0.05, 128)
