@@ -269,9 +269,9 @@ class Generator:
         return np.array([self._counter % 2**64, self._counter >> 64, self._key], np.uint64).view(np.int64)
 
     def _draw(self, fill: Callable[..., Array], result: Array, *args: Any) -> Array:
-        fill(arrays.source_at(self._key, self._counter), result, *args)
+        filled = fill(arrays.source_at(self._key, self._counter), result, *args)
         self._counter = (self._counter + BLOCKS_PER_VALUE * result.size) % 2**128
-        return result
+        return filled
 
     def uniform(
         self,
