@@ -49,9 +49,6 @@ class Job:
         self._idle: list[Sampler] = []
         self._cancelled = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.recipe,)
-
     def add_sampler(self) -> Sampler:
         """Prepare one ahead of its use."""
         self._idle.append(sampler := self._new_sampler())

@@ -1,6 +1,8 @@
 """Runs a job's ranges here, on threads or on a Dask cluster, and gives the results in order."""
 
+import functools
 import math
+import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,12 +47,27 @@ def on_threads(job: Job, spans: Iterable[tuple[int, int]], threads: int) -> Piec
             job.cancel()
 
 
-def _litejit_job(job: Job) -> Job:
-    return job
+class _Parcel:
+    """A job as bytes. A task opens it, so an op that a worker cannot import is an error there, and not a stall."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._content,)
+
+    @functools.cached_property
+    def _job(self) -> Job:
+        return Job(pickle.loads(self._content))
+
+    def draw(self, start: int, stop: int) -> Piece | None:
+        return self._job.draw(start, stop)
 
 
 def on_cluster(job: Job, spans: Iterable[tuple[int, int]], client: Any) -> Pieces:
+    import cloudpickle
+
     # Unlike scattered data, the result of a task comes back when the worker that held it is lost.
-    shared = client.submit(_litejit_job, job, pure=False)
+    parcel = client.submit(_Parcel, cloudpickle.dumps(job.recipe), pure=False)
     threads = max(sum(client.nthreads().values()), 2)
-    yield from _in_order(lambda *span: client.submit(Job.draw, shared, *span, pure=False), spans, threads)
+    yield from _in_order(lambda *span: client.submit(_Parcel.draw, parcel, *span, pure=False), spans, threads)

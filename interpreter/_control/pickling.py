@@ -40,6 +40,7 @@ def take_apart(interpreter: Interpreter) -> dict[str, Any]:
             "experimental_preserve_all_tensors": settings.preserve,
             "experimental_compress_quantization_zero_points": interpreter._compress_zero_points,
             "custom_ops": portable_ops(runtime._resolver._users),
+            "device": settings.device,
             "time_limit": settings.time_limit,
             "debug": settings.checked,
             "advance_like_tensorflow": settings.shared["advance_like_tensorflow"],

@@ -1,6 +1,7 @@
 import itertools
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +40,16 @@ def test_nodes_and_seeds_are_independent():
     # Nor is one stream another at an offset.
     pairs = [set(itertools.pairwise(row)) for row in draws.tolist()]
     assert len(set().union(*pairs)) == sum(map(len, pairs))
+
+
+@pytest.mark.parametrize("name", ["gaussian_noise_autoencoder_flex", "generator_normal_custom"])
+def test_converted_keras_layers_and_generators_follow_the_seed(name):
+    model = (Path(__file__).parents[1] / "data" / "seeds" / f"{name}.tflite").read_bytes()
+    inputs = [np.ones(each["shape"], each["dtype"]) for each in opened(model).get_input_details()]
+    results = [runs(opened(model, seed=seed), *inputs, times=2) for seed in (None, 1, 2, 1)]
+    assert results[1] == results[3]
+    assert len({str(invoke) for result in results for invoke in result}) == 6
+    assert {node.source for node in opened(model).get_random_nodes()} == {"variable"}
 
 
 def test_a_seed_variable_is_found_through_calls():

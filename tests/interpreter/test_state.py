@@ -233,7 +233,7 @@ def test_it_works_in_another_process(method):
     runs(interpreter)
     context = multiprocessing.get_context(method)
     ours, theirs = context.Pipe()
-    child = context.Process(target=stochastic.send_runs, args=(copy.deepcopy(interpreter), theirs))
+    child = context.Process(target=stochastic.send_runs, args=(interpreter, theirs))
     child.start()
     theirs.close()
     assert ours.recv() == runs(interpreter)
