@@ -191,6 +191,8 @@ class Node:
         if rest or not fits or source.dtype.hasobject != target.dtype.hasobject:
             raise ValueError(f"cannot view {source!r} ({source.dtype}) as {list(target.shape)} ({target.dtype})")
         span = slice(start or 0, (start or 0) + count)
+        if target.is_variable and not source.dtype.hasobject:  # it keeps memory of its own
+            return self.copy(source._slot.view.window(span.start, count), target)
         if source.is_constant:
             whole = start is None and (target.shape, target.dtype) == (source.shape, source.dtype)
             values = source.value if whole else source.value.ravel()[span].view(target.dtype).reshape(target.shape)

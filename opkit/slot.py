@@ -96,6 +96,8 @@ class Slot:
             self._array = padded_zeros(self.shape, self.dtype)
 
     def set_constant(self, values: Array) -> None:
+        if self.spec.is_variable:
+            raise ValueError(f"{self.spec.name!r} is a variable, so it cannot stand for a constant")
         self.release()
         self.shape, self.is_constant, self._constant = values.shape, True, values
 

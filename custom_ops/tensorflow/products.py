@@ -112,7 +112,12 @@ def _einsum_shape(equation: str, inputs: list[Tensor]) -> Shape:
             raise ValueError(f"{x!r} does not fit the equation {equation!r}")
         batches.append(x.shape[len(head) : stop])
     head, dots, tail = result.partition("...")
-    batch = np.broadcast_shapes(*batches)
+    try:
+        batch = np.broadcast_shapes(*batches)
+    except ValueError:
+        raise ValueError(
+            f"cannot broadcast the axes that '...' stands for in {inputs[0]!r} and {inputs[1]!r}"
+        ) from None
     if len(set(head + tail) & sizes.keys()) != len(head + tail) or (batch and not dots):
         raise ValueError(f"the result of the equation {equation!r} does not follow from its inputs")
     return (*(sizes[name] for name in head), *batch, *(sizes[name] for name in tail))

@@ -11,6 +11,7 @@ a deliberate error. An `OpError` can wrap anything, so it is its cause that coun
 
 import argparse
 import contextlib
+import copy
 import faulthandler
 import mmap
 import os
@@ -31,9 +32,10 @@ import numpy as np
 from seeds import own_seeds
 
 from litejit import Interpreter, Limits, OpError, schema
-from litejit.interpreter import OpResolverType
+from litejit.interpreter import OpResolverType, _guards, _layout
 from litejit.interpreter._resolver import shipped_ops
 from litejit.jit import compiler
+from litejit.kernels.guards import POISON
 
 LIMITS = Limits(tensor_bytes=1 << 18, arena_bytes=1 << 24, nodes=2000)
 TIME_LIMIT = 0.05
@@ -42,6 +44,7 @@ MEMORY_CAP = 1 << 29  # beyond what the process has mapped as a batch begins
 PREPARE_CAP, INVOKE_CAP, COMPILE_CAP = 1, 10, 20
 BLOCKED_CAP = 600  # on the wall clock
 BATCH = 5000
+NUMPY = os.path.dirname(np.__file__)
 OUTCOMES = ("refused at load", "refused at allocation", "stopped in an invoke", "ran", "faults")
 FAULT, CURRENT = len(OUTCOMES) - 1, len(OUTCOMES)
 
@@ -87,12 +90,31 @@ def _root(error):
 
 def _is_deliberate(error):
     root = _root(error)
-    return isinstance(error, ValueError | RuntimeError) and type(root) in (ValueError, RuntimeError, TimeoutError)
+    if isinstance(root, np.linalg.LinAlgError):  # such as "Singular matrix"
+        return True
+    if not (isinstance(error, ValueError | RuntimeError) and type(root) in (ValueError, RuntimeError, TimeoutError)):
+        return False
+    # A kernel's error has no traceback. One from NumPy, or from unpacking a tuple, does not tell the user the cause.
+    places = traceback.extract_tb(root.__traceback__, limit=-1)
+    return all(place.line.startswith("raise") and not place.filename.startswith(NUMPY) for place in places)
+
+
+def _differences(results, plain_results):
+    """Rewrites, the reuse of memory and the rubbish that it holds must not change a result."""
+    for (stage, outputs), (plain_stage, plain_outputs) in zip(results, plain_results):
+        if not stage == plain_stage == 3:
+            return
+        for ours, plain in zip(map(np.asarray, outputs), map(np.asarray, plain_outputs)):
+            try:
+                if not ours.dtype.hasobject and ours.tobytes() != plain.tobytes():
+                    np.testing.assert_array_equal(ours.astype(complex), plain.astype(complex))
+            except AssertionError as error:
+                yield stage, error
 
 
 class Campaign:
-    def __init__(self, seeds):
-        self.seeds, self.donors = seeds, defaultdict(list)
+    def __init__(self, seeds, compares=False):
+        self.seeds, self.compares, self.donors = seeds, compares, defaultdict(list)
         nodes = {node.name: node for seed in seeds for graph in seed.model.subgraphs for node in graph.operators}
         for node in nodes.values():
             self.donors[len(node.inputs)].append(node)
@@ -117,11 +139,11 @@ class Campaign:
                 interpreter.set_tensor(slot.index, mutate.hostile(rng, values) if is_hostile else values)
         _cap(INVOKE_CAP)
         interpreter.invoke()
-        for details in interpreter.get_output_details():
-            interpreter.get_tensor(details["index"])
+        return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
 
-    def _try(self, file, arrays, rng):
-        """Yield the stage that it has reached, and any error there. It goes on after a failed invoke."""
+    def _try(self, file, arrays, rng, is_plain=False):
+        """Yield the stage that it has reached, and the outputs or the error. It goes on after a failed invoke."""
+        _guards.POISON = _layout.POISON = 0 if is_plain else POISON
         resolver = OpResolverType.BUILTIN_REF if rng.random() < 0.1 else OpResolverType.AUTO
         stage = 0
         try:
@@ -130,7 +152,8 @@ class Campaign:
                 model_content=file,
                 num_threads=3 if rng.random() < 0.05 else 1,
                 experimental_op_resolver_type=resolver,
-                experimental_preserve_all_tensors=rng.random() < 0.05,
+                experimental_preserve_all_tensors=rng.random() < 0.05 or is_plain,
+                seed=1,
                 limits=LIMITS,
                 time_limit=TIME_LIMIT,
                 debug=True,
@@ -141,8 +164,7 @@ class Campaign:
                 stage = 2
                 for is_hostile in (False, True):
                     try:
-                        self._invoke(interpreter, arrays, rng, is_hostile)
-                        yield 3, None
+                        yield 3, self._invoke(interpreter, arrays, rng, is_hostile)
                     except Exception as error:
                         yield stage, error
                 if (inputs := interpreter._graph.inputs) and rng.random() < 0.1:
@@ -156,12 +178,16 @@ class Campaign:
 
     def run_one(self, number):
         _cap(0)
-        label, *mutant = self.mutant(number)
-        results = list(self._try(*mutant))
+        label, file, arrays, rng = self.mutant(number)
+        twin = copy.copy(rng)
+        results = list(self._try(file, arrays, rng))
+        if self.compares and results[0][0] == 3:
+            results += _differences(results, list(self._try(file, arrays, twin, is_plain=True)))
         _cap(0)
-        faults = [error for _, error in results if error and not _is_deliberate(error)]
+        faults = [error for _, error in results if isinstance(error, Exception) and not _is_deliberate(error)]
         for error in faults[:1]:
-            place = traceback.extract_tb(_root(error).__traceback__ or error.__traceback__)[-1]
+            places = traceback.extract_tb(_root(error).__traceback__ or error.__traceback__)
+            place = [each for each in places if not each.filename.startswith(NUMPY)][-1]
             text = str(error)[:300].replace("\n", " ")
             print(f"{label} at {Path(place.filename).name}:{place.lineno}: {type(error).__name__}: {text}", flush=True)
         self.tally[FAULT if faults else max(stage for stage, _ in results)] += 1
@@ -211,7 +237,7 @@ class Campaign:
                     print(f"  {node.name} {node.inputs} -> {node.outputs} {node.options}")
         faulthandler.register(signal.SIGPROF, chain=True)
         for _, error in self.run_one(number):
-            if error:
+            if isinstance(error, Exception):
                 traceback.print_exception(_root(error), limit=-4, file=sys.stdout)
 
 
@@ -221,12 +247,13 @@ def main():
     parser.add_argument("--start", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--show", type=int, nargs="+", default=[], metavar="N")
+    parser.add_argument("--compare", action="store_true", help="run again without rewrites, over other rubbish")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     compiler.compile_kernel = _compile_under_its_own_cap
     for package in ("litejit.builtin_ops", "litejit.custom_ops"):
         shipped_ops(package)
-    campaign = Campaign(read_seeds(arguments.paths))
+    campaign = Campaign(read_seeds(arguments.paths), arguments.compare)
     for number in arguments.show:
         campaign.show(number)
     if not arguments.show:

@@ -29,7 +29,11 @@ def pytest_configure(config):
             kinds[kind] += 1
             name = f"{nodes[0][1].name.replace('.', '_')}-{hashlib.sha256(file).hexdigest()[:8]}"
             (folder / f"{name}.tflite").write_bytes(file)
-            numbers = {f"run0_in{at}": array for at, array in enumerate(arrays) if array.dtype.kind in "biufc"}
+            numbers = {
+                f"run0_in{at}": array
+                for at, array in enumerate(arrays)
+                if array.dtype.isbuiltin == 1 and not array.dtype.hasobject
+            }
             np.savez(folder / f"{name}.npz", **numbers)
 
     def invoke_and_save(self):

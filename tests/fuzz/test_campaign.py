@@ -17,7 +17,7 @@ def python(*arguments):
 
 
 def test_a_slice_of_mutants_is_clean():
-    result = python("campaign.py", "--count", 400)
+    result = python("campaign.py", "--count", 400, "--compare")
     assert result.returncode == 0, result.stdout + result.stderr
     *outcomes, faults = map(int, re.findall(r"\d+", result.stdout))
     assert (sum(outcomes), faults) == (400, 0)
@@ -32,7 +32,8 @@ def spin():
     while True:
         pass
 
-faults = [lambda: ctypes.string_at(0), spin, lambda: bytearray(1 << 32), lambda: [][0], lambda: int("refused")]
+faults = [lambda: ctypes.string_at(0), spin, lambda: bytearray(1 << 32), lambda: [][0], lambda: int("unclear")]
+faults.append(lambda: campaign.schema.read(b""))
 sabotaged = campaign.Campaign(campaign.read_seeds([]))
 campaign.Interpreter = lambda **_: faults[sabotaged.tally[campaign.CURRENT]]()
 sabotaged.run(0, len(faults))
@@ -42,7 +43,7 @@ print(sabotaged.summary())
 
 def test_the_campaign_sees_crashes_hangs_greed_and_stray_exceptions():
     lines = python("-c", SABOTAGE).stdout.splitlines()
-    expected = "died", "ran past its cap", "MemoryError", "IndexError", "1 refused at load.* 4 faults"
+    expected = "died", "ran past its cap", "MemoryError", "IndexError", "unclear", "1 refused at load.* 5 faults"
     assert len(lines) == len(expected)
     assert all(map(re.search, expected, lines)), lines
 
