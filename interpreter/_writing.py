@@ -14,9 +14,8 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     target = target.resolve()
     partial = target.with_name(f".{os.urandom(8).hex()}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
+        partial.write_bytes(content)
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, partial)
