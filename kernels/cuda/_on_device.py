@@ -9,7 +9,6 @@ from numba.cuda import cgutils, types
 from numba.cuda.extending import intrinsic
 
 barrier = cuda.syncthreads
-fma = cuda.fma
 
 
 def device(function: Callable[..., Any]) -> Any:
@@ -32,6 +31,7 @@ def unary(name: str) -> Any:
     return intrinsic(lambda _, x: (x(x), _libdevice(name)))
 
 
+fma = intrinsic(lambda _, x, y, addend: (x(x, x, x), _libdevice("fma")))
 power = intrinsic(lambda _, x, y: (x(x, x), _libdevice("pow")))
 like = intrinsic(lambda _, example, value: (example(example, example), lambda context, builder, _, args: args[1]))
 

@@ -37,7 +37,7 @@ def unary(name: str) -> Any:
 
 
 def power(x: Any, y: Any) -> Any:
-    return np.power(x, y)
+    return type(x)(np.float_power(x, y))  # `np.power` takes a square root for 0.5, which is NaN at -inf
 
 
 def like(example: Any, value: Any) -> Any:

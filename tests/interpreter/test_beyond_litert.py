@@ -155,7 +155,7 @@ def test_a_native_invoke_allocates_nothing(threads):
 @pytest.mark.parametrize(
     ("kind", "keywords", "message"),
     [
-        (ValueError, {"device": "cuda"}, "only device is 'cpu'"),
+        (ValueError, {"device": "tpu"}, "must be 'cpu' or 'cuda'"),
         (ValueError, {"time_limit": 0}, "positive number"),
         (ValueError, {"time_limit": float("nan")}, "positive number"),
         (ValueError, {"time_limit": "1"}, "positive number"),

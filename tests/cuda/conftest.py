@@ -1,0 +1,39 @@
+"""These tests run on a GPU if there is one, in the simulator under NUMBA_ENABLE_CUDASIM=1, and else on `cuda_stand_in`."""
+
+import importlib.util
+import sys
+
+import pytest
+
+if importlib.util.find_spec("numba_cuda") is None:
+    collect_ignore_glob = ["test_*.py"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _device():
+    import cuda_stand_in
+    from numba import cuda
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not cuda.is_available():
+            cuda_stand_in.install(patch)
+        # The simulator polls its threads, and would hold the GIL for a whole interval at every barrier.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(1e-5)
+        yield
+        sys.setswitchinterval(interval)
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The names of the kernels that have been started."""
+    from litejit.kernels.cuda import driver
+
+    names, start = [], driver.start
+
+    def record(kernel, *rest):
+        names.append(kernel.py_func.__name__)
+        start(kernel, *rest)
+
+    monkeypatch.setattr(driver, "start", record)
+    return names
