@@ -37,7 +37,7 @@ def _job_at(steps: Sequence[Step], at: int) -> _Job:
     if isinstance(step, MapCall):
         formula, operands, parameters, out = step.map[:4]
         return _Job([step], elementwise.apply(formula, [each.view for each in operands], parameters, out) or ())
-    offer = step.owner._offers.get(step)
+    offer = (step.owner._offers or {}).get(step) if isinstance(step.owner, Node) else None
     # A shuffle draws its words with a sampler, for a loop that stays on the CPU.
     if offer is None or offer.steps != steps[at : at + len(offer.steps)] or step.owner.name.endswith("Shuffle"):
         return _Job([step])

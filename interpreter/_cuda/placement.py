@@ -13,6 +13,7 @@ from litejit.jit.memory import Block
 from litejit.jit.steps import Host, Jump, Label, Step
 from litejit.kernels.cuda import driver
 from litejit.kernels.random import philox
+from litejit.opkit import Node
 from litejit.opkit.node import Settings
 
 
@@ -30,7 +31,8 @@ def _whole(block: Block) -> View:
 
 
 def _constants(plan: Sequence[Step | Work], steps: Sequence[Step]) -> set[Block]:
-    tensors = (tensor for node in {step.owner for step in steps} for tensor in node.inputs if tensor is not None)
+    nodes = {step.owner for step in steps if isinstance(step.owner, Node)}
+    tensors = (tensor for node in nodes for tensor in node.inputs if tensor is not None)
     views = (tensor._slot._view for tensor in tensors if tensor.is_constant)
     return {view.block for view in views if view} & {view.block for item in plan for view in device_views(item)}
 

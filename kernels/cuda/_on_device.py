@@ -44,6 +44,17 @@ def _product(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 product = intrinsic(lambda _, x, y: (x(x, x), _product))
 
 
+def _wide_product(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """One instruction. From a shift and two conversions, LLVM would carry all of Philox out in 64-bit registers."""
+    whole = builder.mul(*(builder.zext(arg, ir.IntType(64)) for arg in args))
+    halves = builder.bitcast(whole, ir.VectorType(ir.IntType(32), 2))
+    items = [builder.extract_element(halves, ir.IntType(32)(half)) for half in (1, 0)]
+    return context.make_tuple(builder, signature.return_type, items)
+
+
+wide_product = intrinsic(lambda _, x, y: (types.UniTuple(types.uint32, 2)(types.uint32, types.uint32), _wide_product))
+
+
 def _conversion(name: str, source: Any, target: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, name, context.get_value_type(target), args)

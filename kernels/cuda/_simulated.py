@@ -50,6 +50,11 @@ def product(x: Any, y: Any) -> Any:
     return x * type(x)(y)
 
 
+def wide_product(x: Any, y: Any) -> Any:
+    """The high and the low word of the product of two uint32 values."""
+    return tuple(map(np.uint32, divmod(int(x) * int(y), 2**32)))
+
+
 def to_float16(x: Any) -> Any:
     return np.float16(x).view(np.uint16)
 

@@ -43,7 +43,7 @@ def _filler(maker: Maker, kind: str, size: int) -> Any:
 
 def _fill(maker: Maker, stream: Stream, out: View, parameters: Any = 0) -> list[Launch]:
     size = per_block(out.dtype)
-    is_aligned = (out.block.address + out.offset) % (size * out.dtype.itemsize) == 0
+    is_aligned = (out.block.address | out.offset) % (size * out.dtype.itemsize) == 0  # a caller's array may not be
     args = position_of(stream), parameters, out.size // size * is_aligned, out
     return [Launch(_filler(maker, out.dtype.name, size), -(-out.size // size), args)]
 

@@ -19,7 +19,7 @@ MOST_THREADS, MOST_BLOCKS = 256, 8192  # Kernels work on any smaller grid whose 
 device: Callable[[Function], Function] = _chosen.device
 barrier, fma, like, product, power = _chosen.barrier, _chosen.fma, _chosen.like, _chosen.product, _chosen.power
 to_float16, from_float16, store_vector = _chosen.to_float16, _chosen.from_float16, _chosen.store_vector
-unary = _chosen.unary
+wide_product, unary = _chosen.wide_product, _chosen.unary
 exp, log, sin, cos, sqrt, trunc = map(unary, ("exp", "log", "sin", "cos", "sqrt", "trunc"))
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from numpy import float32, float64, int32, uint32, uint64
 
-from litejit.kernels.cuda.primitives import Function, cos, device, fma, like, log, product, sin, sqrt
+from litejit.kernels.cuda.primitives import Function, cos, device, fma, like, log, product, sin, sqrt, wide_product
 from litejit.kernels.random.elementary import COS, HALF_PI, LOG1P, SIN
 from litejit.kernels.random.floats import FORMATS
 from litejit.kernels.random.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
 from litejit.kernels.random.variates import SMALLEST_UNIFORM
 
 _HALF = uint64(32)
-_LEFT, _RIGHT = map(uint64, MULTIPLIERS)
+_LEFT, _RIGHT = map(uint32, MULTIPLIERS)
 _FIRST_STEP, _SECOND_STEP = map(uint32, KEY_STEPS)
 _ROOT_OF_HALF = float32(math.sqrt(0.5)).view(int32)
 _LN2, _QUARTERS, _SHIFT = float32(math.log(2)), float32(2 / math.pi), float32(1.5 * 2**23)
@@ -31,9 +31,8 @@ def block_at(position: Any, offset: int) -> Any:
     a, b, c, d = uint32(low), uint32(low >> _HALF), uint32(high), uint32(high >> _HALF)
     first, second = uint32(key), uint32(key >> _HALF)
     for _ in range(ROUNDS):
-        left, right = uint64(a) * _LEFT, uint64(c) * _RIGHT
-        a, c = uint32(uint32(right >> _HALF) ^ b ^ first), uint32(uint32(left >> _HALF) ^ d ^ second)
-        b, d = uint32(right), uint32(left)
+        left, right = wide_product(a, _LEFT), wide_product(c, _RIGHT)
+        a, b, c, d = uint32(right[0] ^ b ^ first), right[1], uint32(left[0] ^ d ^ second), left[1]
         first, second = uint32(first + _FIRST_STEP), uint32(second + _SECOND_STEP)
     return a, b, c, d
 

@@ -1,4 +1,4 @@
-"""These tests run on a GPU if there is one, in the simulator under NUMBA_ENABLE_CUDASIM=1, and else on `cuda_stand_in`."""
+"""These tests run in the simulator under NUMBA_ENABLE_CUDASIM=1, or else on a GPU, or else on `cuda_stand_in`."""
 
 import importlib.util
 import sys

@@ -7,7 +7,7 @@ import pytest
 from numba import cuda
 from sampling import draws, multinomial, stateful, stochastic_cast
 
-from litejit.kernels.cuda import driver, fills
+from litejit.kernels.cuda import fills
 from litejit.kernels.cuda.primitives import SIMULATED
 
 pytestmark = pytest.mark.skipif(SIMULATED, reason="the simulator compiles nothing")
@@ -21,6 +21,7 @@ def test_a_fill_is_straight_float32_code_with_a_vector_store(maker):
     signature = tuple(map(typeof, ((np.uint64(0),) * 3, 0, 0, np.zeros(1, np.float32))))
     ptx, _ = cuda.compile_ptx(fills._filler(maker, "float32", 4).py_func, signature, cc=(9, 0))
     assert re.search(r"st\.global\.v4\.[fbu]32", ptx)
+    assert ptx.count("mul.wide.u32") >= 18  # Philox in 32-bit registers
     assert not re.search(r"\bcall\b|\.local|\.f64", ptx)
 
 
@@ -37,4 +38,3 @@ def test_large_outputs():
         (multinomial(rng.standard_normal((3, 50_000)), 10_000), 0),
     ):
         np.testing.assert_allclose(draws(model, device="cuda"), draws(model), rtol=0, atol=tolerance)
-    driver.synchronize()
