@@ -31,6 +31,7 @@ from litejit.opkit import Node
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
 _SMALL_IMAGE_BYTES = 24 << 10
 _MOST_EDGE_PASSES = 9
+_LEAST_FED_MATRIX = 1024  # smaller ones are packed by one gather, which is less to compile
 # Prepare's work grows with these, and a tiny file can name any of them.
 _MOST_SWEEPS = 1 << 12
 _WIDEST_WINDOW = 1 << 17
@@ -172,7 +173,10 @@ def _run(
     panel_size = tile.columns * walk.taps.size * -(-walk.run // depth) * depth
     panels = padded_zeros((len(bases), columns.size, PANEL_WORDS), np.int64)
     panels[..., (X_OFFSET, WEIGHT_OFFSET, OUT_OFFSET, COLUMN, ROW_OFFSET)] = bases[:, None]
-    panels[..., WEIGHT_OFFSET] = (panels[..., WEIGHT_OFFSET] * columns.size + np.arange(columns.size)) * panel_size
+    if rows.unpacked:
+        panels[..., WEIGHT_OFFSET] = panels[..., WEIGHT_OFFSET] * rows.unpacked.matrix + columns * rows.unpacked.column
+    else:
+        panels[..., WEIGHT_OFFSET] = (panels[..., WEIGHT_OFFSET] * columns.size + np.arange(columns.size)) * panel_size
     panels[..., OUT_OFFSET] += columns
     panels[..., COLUMN] += columns
     panels[..., COUNT] = np.minimum(slab.stop - columns, tile.columns)  # a folded tile can end within a vector
@@ -238,9 +242,23 @@ def _slabs(layer: Layer, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk
     return [slab._replace(cycles=slab.cycles / layer.slices) for slab in whole]
 
 
+def _bind_fed_matrix(node: Node, layer: Layer, numerics: Numerics, x: View, walk: Walk) -> None:
+    from litejit.builtin_ops.products import fed_weights  # most models never need the strided copies
+
+    bases, source = _bases(layer, ()), fed_weights.centred(node, layer, numerics)
+    if found := fed_weights.in_place(layer, numerics):
+        walk = walk._replace(rows=walk.rows._replace(unpacked=found[1]))
+    for slab in found[0] if found else slabs(numerics.arithmetic, walk.rows.total, layer.columns, 1, walk.run):
+        weights = source if found else fed_weights.packed(node, layer, source, slab, numerics.arithmetic.group)
+        _run(node, numerics, slab, x, weights, layer.output.flat, walk, bases)
+
+
 def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Sequence[Sweep], walk: Walk) -> None:
     taps, width = tuple(sweep.taps for sweep in sweeps), layer.columns // layer.groups
     is_empty = not (walk.run and walk.taps.size)
+    weights_are_plain = layer.weights.quantization is None or layer.weights.quantization.block is None
+    if not (layer.axes or layer.weights.is_constant) and weights_are_plain and layer.weights.size >= _LEAST_FED_MATRIX:
+        return _bind_fed_matrix(node, layer, numerics, x, walk)
     if is_empty:  # the output is the bias
         table = walk.rows.table.copy()
         table[0::2] = 0
@@ -266,7 +284,8 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
             bases[:, :2] = 0
             weights = View.of(constant(_pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, slab, group))).flat
         else:
-            key = taps, slab.tile.vectors, slab.tile.fold, slab.start, slab.stop
+            # The run grows when the image is as narrow as the window, and each run is padded on its own.
+            key = taps, walk.run, slab.tile.vectors, slab.tile.fold, slab.start, slab.stop
 
             def pack(values: Array, filler: int, slab: Slab = slab) -> Array:
                 return _pack(select(values), filler, slab, group)

@@ -36,6 +36,15 @@ def _gather(node: Node, source: View, order: Array, matrices: int, zero_point: i
     return packed.readonly
 
 
+def _transposed(node: Node, matrices: View, height: int, width: int) -> View:
+    from litejit.builtin_ops.movement.layout import Layout, move  # most models never need the strided copies
+
+    taken = Layout.dense((matrices.size // (height * width), height, width)).transposed((0, 2, 1))
+    out = node.scratch(matrices.size, matrices.dtype)
+    move(node, matrices, taken, out, Layout.dense(taken.shape))
+    return out.readonly
+
+
 def staged_input(
     node: Node, layer: Layer, numerics: Numerics, pads: Sequence[tuple[int, int]] = ()
 ) -> tuple[View, Terms]:
@@ -44,8 +53,7 @@ def staged_input(
     if not x.size and not any(map(any, pads)):
         return x, terms
     if layer.x_by_columns:
-        order = np.arange(layer.batch * layer.channels).reshape(layer.channels, layer.batch).T
-        x = _gather(node, x, order, x.size // order.size, 0, x.dtype)
+        x = _transposed(node, x, layer.channels, layer.batch)
     size = layer.channels * math.prod(axis.size for axis in layer.axes)
     if numerics.quantizes:
         count = x.size // size
@@ -90,7 +98,8 @@ def packed_weights(
         return View.of(constant(pack(values, 0), numerics.weight_type)).flat
 
     if weights.is_constant:
-        return node.memo((key, numerics.weight_type), [weights], pack_constant)
+        form = numerics.arithmetic, numerics.weight_type, numerics.weight_zero_point  # a resize can change these
+        return node.memo((key, form), [weights], pack_constant)
     if weights.quantization is not None and weights.quantization.block is not None:
         raise ValueError(f"the weights {weights!r} are quantized by blocks, so they must be constant")
     matrices = math.prod(weights.shape[:-2]) if layer.pairs is not None else 1

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from litejit import OpError
+from litejit import Interpreter, OpError
 from litejit.models import Spec, one_op
 from oracle import assert_matches_peer, random_array, run, run_peer
 
@@ -261,3 +261,24 @@ def test_mismatches_are_named(name, weight_shape, bias_size, options, message):
     inputs = [Spec((1, 5, 5, 6)), np.ones(weight_shape, np.float32), np.ones(bias_size, np.float32)]
     with pytest.raises(OpError, match=message):
         run(one_op(name, inputs, Spec([1]), options), np.ones((1, 5, 5, 6), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("name", "weight_shape", "options", "shapes"),
+    [
+        ("CONV_2D", (16, 3, 3, 3), {"padding": "VALID"}, [(1, 40, 3, 3), (1, 20, 8, 3), (1, 40, 3, 3)]),
+        ("BATCH_MATMUL", (8, 16), {"adj_x": True}, [(1, 8, 20), (2, 8, 20), (1, 8, 20)]),
+    ],
+)
+def test_a_resize_packs_the_weights_again_when_their_layout_changes(name, weight_shape, options, shapes):
+    rng = np.random.default_rng(0)
+    weights = Spec.constant(random_array(rng, weight_shape, np.int8), scale=0.01)
+    model = one_op(name, [Spec(shapes[0], np.int8, 0.1), weights], Spec([1], np.int8, 1.0), options)
+    interpreter = Interpreter(model_content=model)
+    for shape in shapes:
+        x = random_array(rng, shape, np.int8)
+        interpreter.resize_tensor_input(0, shape)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(0, x)
+        interpreter.invoke()
+        np.testing.assert_array_equal(interpreter.get_tensor(2), run(model, x)[0])
