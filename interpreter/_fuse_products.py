@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from litejit.builtin_ops.products.layer import Layer
+from litejit.builtin_ops.products.layer import Axis, Layer
 from litejit.builtin_ops.products.ops import Product
 from litejit.jit import Vector
 from litejit.jit.memory import Block
@@ -42,6 +42,7 @@ class _Dataflow:
         self._kept = {slot._view.block for slot in kept if slot._view is not None}
         self._readers: defaultdict[Block | None, list[Node]] = defaultdict(list)
         self.writer: dict[Block | None, Node] = {}
+        self.position = {node: at for at, node in enumerate(nodes)}  # they may not run in the file's order
         for node in nodes:
             if node._steps:
                 for block in dict.fromkeys(map(_block, node.inputs)):
@@ -84,11 +85,18 @@ def _with_padding(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
     pad, source, (batch, *spatial, channels) = found
     if any(batch + channels):
         return layer
-    taken.append(pad)
     axes = [
         axis._replace(size=axis.size - sum(both), pad=axis.pad + both[0]) for axis, both in zip(layer.axes, spatial)
     ]
+    # The product skips a tap that meets only padding, and a float sum without it is grouped, and rounded, otherwise.
+    if layer.x.dtype.kind == "f" and not all(map(_every_tap_meets_data, axes)):
+        return layer
+    taken.append(pad)
     return layer._replace(x=source, axes=tuple(axes))
+
+
+def _every_tap_meets_data(axis: Axis) -> bool:
+    return axis.pad <= (axis.out_size - 1) * axis.stride and (axis.window - 1) * axis.dilation - axis.pad < axis.size
 
 
 def _follows_columns(layer: Layer, reader: Node, operand: Tensor) -> bool:
@@ -112,7 +120,7 @@ def _with_residual(layer: Layer, node: Node, flow: _Dataflow, taken: list[Node])
     found = flow.zero_padding(residual) if is_whole and residual.shape[-1:] == (layer.columns,) else None
     if found and not any(amount for both in found[2][:-1] for amount in both) and not found[2][-1][0]:
         pads, residual = [found[0]], found[1]
-    if flow.writer.get(_block(residual), node).index > node.index:
+    if flow.position[flow.writer.get(_block(residual), node)] > flow.position[node]:
         return layer
     taken += [add, *pads]
     activation = add.options["fused_activation_function"]

@@ -83,3 +83,9 @@ def test_a_users_override_is_not_fused_away():
     model, x = build(lambda b, x: b.op("RELU", [conv(b, x)], ANY)), floats(*SHAPE)
     (out,) = run(model, x, custom_ops=[custom_op("RELU")(lambda x: np.full_like(x, 7))])
     assert (out == 7).all()
+
+
+def test_an_image_narrower_than_the_window_keeps_its_bits():
+    model = build(lambda b, x: conv(b, pad(b, x, [0, 0], [1, 1], [1, 1], [0, 0]), 8, padding="VALID"))
+    for x in (floats(2, 5, 1, 20), floats(2, 1, 5, 20)):
+        np.testing.assert_array_equal(run(model, x)[0], run(model, x, experimental_preserve_all_tensors=True)[0])
