@@ -54,9 +54,12 @@ class Layout:
         self.requests: list[Request] = []
         self._request_of: dict[Block, int] = {}
         guard = GUARD_BYTES if (settings.checked or ALWAYS_CHECKED) and not settings.plan_only else 0
-        in_place = set()
+        in_place: set[Block] = set()
+        overwritten: set[Block] = set()
         for block, (first, last) in lifetimes.items():
-            if other := _dying_input(block, lifetimes, steps):
+            other = _dying_input(block, lifetimes, steps)
+            if other and other not in overwritten:  # several outputs of one step may ask for the same input
+                overwritten.add(other)
                 index = self._request_of[block] = self._request_of[other]
                 self.requests[index] = self.requests[index]._replace(last=last)
                 in_place.add(block)

@@ -67,6 +67,8 @@ class Kernel:
         words: list[int | View] = []
         signature = flatten(args, words)
         assert isinstance(signature, TupleKind)
+        if any(isinstance(word, View) and word.block.bytes is None for word in words):
+            raise ValueError(f"{self.name} is called on memory that has no place yet; bind it with node.run()")
         entry, block = loader.Entry(self.address(signature)), np.array(resolve(words), np.int64)
 
         def run(_keep_alive: object = words) -> None:
@@ -98,4 +100,4 @@ def kernel(function: Callable[..., None]) -> Kernel:
     It writes its results into arrays that it is given, allocates nothing and returns None. It may call plain Python
     functions, which are compiled with it, and `raise` an exception with a constant message.
     """
-    return Kernel(function)
+    return Kernel(getattr(function, "py_func", function))  # `@numba.njit` underneath adds nothing

@@ -145,20 +145,27 @@ def _explain(error: Exception) -> str:
     if text.startswith("Signature mismatch"):
         return f"{text}; node.run_parallel() passes a Part first, and node.run() does not"
     if re.search(r"NRT required|Only accept returning of array", text):
-        return f"it allocates memory or formats a message; use node.scratch(), and constant messages\n\n{text}"
+        cause = "it allocates memory, as arithmetic on whole arrays and `a[:] = b` do, or formats a message"
+        return f"{cause}; use node.scratch(), loops and constant messages\n\n{text}"
     return text
 
 
 def optimised_module(function: Callable[..., Any], signature: TupleKind, checked: bool) -> Any:
     with global_compiler_lock:
         _unit.checked, _unit.results = checked, {}
-        for helper in Fingerprint(function).helpers:
+        reached = Fingerprint(function)
+        for helper in reached.helpers:
             _register_helper(helper)
         try:
+            for dispatcher in reached.dispatchers:
+                dispatcher.recompile()  # Numba's own code, in memory or on disk, outlives an edit to what it reads
             module = _link_with_entry(function, signature)
             _optimise(module)
             if any(symbol.name.startswith("numba.dynamic.globals") for symbol in module.global_variables):
                 raise errors.TypingError("it holds an address, such as a large global array's; pass it as an argument")
+            # Such code needs objects that only Numba's own loader supplies, and without them it hangs.
+            if any(symbol.name == "numba_gil_ensure" for symbol in module.functions):
+                raise errors.TypingError("it calls into Python, as print() does; a kernel runs without Python")
         except (errors.NumbaError, errors.UnsupportedBytecodeError, TypeError) as error:
             message = f"kernel {function.__name__}{describe(signature)} does not compile: {_explain(error)}"
             raise KernelTypeError(message) from None

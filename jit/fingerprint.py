@@ -64,6 +64,7 @@ class Fingerprint:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.helpers: list[types.FunctionType] = []
+        self.dispatchers: list[Any] = []  # functions under `@numba.njit`, each after those that it calls
         self._parts: list[str] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id from being reused
         self._function(function)  # type: ignore[arg-type]
@@ -126,6 +127,8 @@ class Fingerprint:
         elif hasattr(item, "__wrapped__"):  # @inline, @kernel, @numba.njit, functools.cache, staticmethod
             self._parts.append(f"{type(item).__name__} {getattr(item, 'targetoptions', '')}")
             self._visit(item.__wrapped__, names)
+            if hasattr(item, "recompile"):
+                self.dispatchers.append(item)
         elif isinstance(item, types.FunctionType):
             if _is_library(item.__module__) and not item.__closure__:
                 self._parts.append(f"{item.__module__}.{item.__qualname__} {item.__code__.co_firstlineno}")

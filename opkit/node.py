@@ -69,7 +69,7 @@ class Node:
     ) -> None:
         self.index, self.name, self.version, self.options = index, spec.name, spec.version, spec.options
         self.inputs = [Tensor(slots[at]) if at >= 0 else None for at in spec.inputs]
-        self.outputs = [Output(slots[at]) for at in spec.outputs]
+        self.outputs = tuple([Output(slots[at]) for at in spec.outputs])  # so `outputs[0] = result` fails
         self.intermediates = [Tensor(slots[at]) for at in spec.intermediates]
         self._subgraph_index, self._spec, self._slots, self._op, self._settings = (
             subgraph_index,
@@ -228,8 +228,12 @@ class Node:
                 step.views = [*planned, *self._scratch]
 
     def _eval(self) -> None:
+        bound = len(self._steps)
         if self._op.eval(self) is not None:  # type: ignore[func-returns-value]
             raise ValueError("`eval` returned a value; store a result with node.output.assign(array)")
+        if len(self._steps) > bound:
+            del self._steps[bound:]
+            raise ValueError("`eval` bound a step, which only `prepare` can do; there, call the kernel directly")
 
     def _callee(self, option: str) -> Subgraph:
         """The subgraph that an option, such as "body_subgraph_index", names."""

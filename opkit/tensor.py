@@ -186,6 +186,8 @@ class Output(Tensor):
         """Store a result in `eval`. Its type must be right, and so must its shape unless the output is dynamic."""
         slot, array = self._slot, np.asarray(values, object if self._slot.dtype.hasobject else None)
         if array.dtype != slot.dtype:
+            if array.dtype.hasobject and not array.ndim:
+                raise ValueError(f"the result for {self.name!r} is a {type(values).__name__}; it must be an array")
             raise ValueError(
                 f"the result for {self.name!r} is {array.dtype}, but the model says {slot.dtype}; "
                 "convert it with astype()"

@@ -1,9 +1,11 @@
 """Ops as users write them, and what they are told of their mistakes."""
 
+import operator
 import pickle
 import struct
 import traceback
 
+import numba
 import numpy as np
 import pytest
 from toy_ops import INT, allocated, call, chain, counting_loop, ints
@@ -263,6 +265,8 @@ def overrunning(x, out):
     ("function", "message"),
     [
         (kernel(untyped), r"(?s)prepare: .*kernel untyped\(readonly float32\[:\], float32\[:\]\).*no_such_attribute"),
+        (kernel(lambda x, out: print(x[0])), "it calls into Python"),
+        (kernel(numba.njit(backwards)), "it writes to an input"),
         (kernel(returning), "it returns a value"),
         (kernel(allocating), r"use node.scratch\(\)"),
         (kernel(backwards), "it writes to an input"),
@@ -311,3 +315,51 @@ def test_mistakes_in_a_class():
 def test_mistakes_in_decorating(decorate, message):
     with pytest.raises(TypeError, match=message):
         decorate()
+
+
+def test_two_outputs_that_may_overwrite_one_input_stay_apart():
+    @kernel
+    def both(x, more, double):
+        for i in range(x.size):
+            more[i], double[i] = x[i] + 1, x[i] * 2
+
+    def prepare(node):
+        for output in node.outputs:
+            output.may_overwrite(*node.inputs)
+        node.run(both, *node.inputs, *node.outputs)
+
+    builder = ModelBuilder()
+    builder.output(*builder.op("Both", [builder.op("NEG", [ROW], ROW)], [ROW, ROW]))
+    results = run(builder.build(), X, custom_ops=[custom_op("Both", prepare=prepare)(lambda x: None)])
+    np.testing.assert_array_equal(results, [1 - X, -2 * X])
+
+
+@pytest.mark.parametrize(
+    ("method", "mistake", "message"),
+    [
+        ("prepare", lambda node: scale_kernel((0, 3, 0), *node.inputs, node.output, 2), r"bind it with node\.run"),
+        ("eval", lambda node: node.run_parallel(scale_kernel, 3, *node.inputs, node.output, 2), "only `prepare` can"),
+        ("eval", lambda node: node.output.assign(node.inputs[0]), "is a Tensor; it must be an array"),
+        ("eval", lambda node: operator.setitem(node.outputs, 0, X), "does not support item assignment"),
+    ],
+)
+def test_work_in_the_wrong_place_is_an_error(method, mistake, message):
+    with pytest.raises(OpError, match=message):
+        run_one(custom_op("Faulty")(type("Faulty", (Op,), {method: staticmethod(mistake)})), X)
+
+
+def test_a_helper_under_njit_follows_an_edit(monkeypatch):
+    def inner(x):
+        return x * X[0]
+
+    compiled = numba.njit(inner)
+    outer = numba.njit(lambda x: compiled(x))
+
+    @kernel
+    def apply(x):
+        x[0] = outer(x[0])
+
+    for factor in np.random.default_rng().random(2, np.float32):  # new values, so that the cache has neither
+        monkeypatch.setitem(globals(), "X", np.array([factor]))
+        apply(x := np.ones(1, np.float32))
+        assert x[0] == factor
