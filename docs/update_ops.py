@@ -15,7 +15,8 @@ _INTRODUCTION = """\
 `python docs/update_ops.py` writes this page from the ops' definitions, and a test keeps it true.
 
 A *native* op runs inside the plan, with no Python between it and its neighbours. A *NumPy* op returns to Python for
-its step. Strings always go through Python. *Versions* is the newest op version accepted.
+its step, as does a native op for the types that it lists as in NumPy, and for strings. *Versions* is the newest op
+version accepted.
 """
 
 

@@ -171,7 +171,7 @@ def _fake_quant(node: Node) -> None:
 
 
 OPS = [
-    define("CAST", prepare_cast, 10, "floats, float8, integers, int4, int2, bool, complex"),
+    define("CAST", prepare_cast, 10, "floats, integers, int4, int2, bool, complex; float8 in NumPy"),
     define("QUANTIZE", prepare_quantize, 6, "float32, int8, uint8, int16, int32; to int4 too, and per channel"),
     define(
         "DEQUANTIZE", prepare_dequantize, 10, "float16, float8, int8, uint8, int16, int4, int2; per channel or block"

@@ -136,18 +136,20 @@ def _resize(bind_resize: Callable[..., None], node: Node) -> None:
     bind_resize(node, x, node.output, tuple(integers(size, 2)), grid)
 
 
+_FLOATS = "float32; other floats in NumPy"
+_NORMALIZED = "float32; in NumPy with `is_training`"
 OPS = [
-    define("AvgPool", partial(_pool, "average", 2), types="floats"),
+    define("AvgPool", partial(_pool, "average", 2), types=_FLOATS),
     define("AvgPool3D", partial(_pool, "average", 3), types="floats", native=False),
     define("BiasAdd", _bias_add, types="floats, integers, complex"),
     define("BiasAddGrad", _bias_add_grad, types="floats, integers, complex"),
-    define("FusedBatchNorm", partial(_batch_norm, 5), types="float32"),
-    define("FusedBatchNormV2", partial(_batch_norm, 5), types="float32"),
-    define("FusedBatchNormV3", partial(_batch_norm, 6), types="float32"),
-    define("LogSoftmax", partial(_softmax, True), types="floats"),
-    define("MaxPool", partial(_pool, "max", 2), types="floats, integers"),
+    define("FusedBatchNorm", partial(_batch_norm, 5), types=_NORMALIZED),
+    define("FusedBatchNormV2", partial(_batch_norm, 5), types=_NORMALIZED),
+    define("FusedBatchNormV3", partial(_batch_norm, 6), types=_NORMALIZED),
+    define("LogSoftmax", partial(_softmax, True), types=_FLOATS),
+    define("MaxPool", partial(_pool, "max", 2), types="float32, int8, uint8, int16; other numbers in NumPy"),
     define("MaxPool3D", partial(_pool, "max", 3), types="floats, integers", native=False),
     define("ResizeBilinear", partial(_resize, resize.resize_bilinear), types="float32"),
     define("ResizeNearestNeighbor", partial(_resize, resize.resize_nearest), types="float32, float16, integers"),
-    define("Softmax", partial(_softmax, False), types="floats"),
+    define("Softmax", partial(_softmax, False), types=_FLOATS),
 ]

@@ -140,10 +140,10 @@ _DESCRIBERS: dict[str, Callable[[Node], Layer]] = {
     "Conv3DBackpropInputV2": partial(_transposed, 3),
     "DepthwiseConv2dNative": _depthwise,
 }
-_NUMBERS = "floats, integers, complex"
+_NUMBERS = "float32, float64; other floats, integers and complex in NumPy"
 OPS = [
     *(define(name, partial(Product, describe), types="float32, float64") for name, describe in _DESCRIBERS.items()),
     *(define(f"BatchMatMul{version}", _batch_matmul, types=_NUMBERS) for version in ("", "V2", "V3")),
     define("MatMul", _matmul, types=_NUMBERS),
-    define("Einsum", _einsum, types=_NUMBERS, native=False),
+    define("Einsum", _einsum, types="floats, integers, complex", native=False),
 ]

@@ -112,12 +112,14 @@ def _segment_sum(node: Node) -> None:
     segments.reduce_segments(node, "sum", x, ids, node.output, int(values.max(initial=-1)) + 1)
 
 
-_NUMBERS, _REALS = "floats, integers, complex", "floats, integers"
+_REALS = "float32, float64, signed integers, uint8; other floats and integers in NumPy"
+_NUMBERS = "float32, float64, signed integers, uint8; other floats, integers and complex in NumPy"
+_NARROW = "float32, int8, uint8, int16, int32; other floats and integers in NumPy"
 OPS = [
     define("All", partial(_reduce, "min", BOOLS), types="bool"),
     define("Any", partial(_reduce, "max", BOOLS), types="bool"),
-    define("ArgMax", partial(_position, "arg_max"), types=_REALS),
-    define("ArgMin", partial(_position, "arg_min"), types=_REALS),
+    define("ArgMax", partial(_position, "arg_max"), types=_NARROW),
+    define("ArgMin", partial(_position, "arg_min"), types=_NARROW),
     define("Cumprod", partial(_running, "product"), types=_NUMBERS),
     define("Cumsum", partial(_running, "sum"), types=_NUMBERS),
     define("Max", partial(_reduce, "max", REALS), types=_REALS),
@@ -126,5 +128,5 @@ OPS = [
     define("Prod", partial(_reduce, "product", NUMBERS), types=_NUMBERS),
     define("SegmentSum", _segment_sum, types="float32, float64, int32, int64"),
     define("Sum", partial(_reduce, "sum", NUMBERS), types=_NUMBERS),
-    define("TopKV2", _top_k, types=_REALS),
+    define("TopKV2", _top_k, types="float32, signed integers, uint8; other floats and integers in NumPy"),
 ]
