@@ -27,12 +27,22 @@ class Tile(NamedTuple):
         return self.vectors * LANES // self.fold
 
 
+class Strides(NamedTuple):
+    """Of weights that are not packed."""
+
+    matrix: int
+    column: int
+    vector: int
+    step: int
+
+
 class Rows(NamedTuple):
     total: int
     per_block: int  # a block of rows stays in cache while every panel passes over it
     start_stride: int
     place_stride: int
     table: Any  # (start, place) for each row, or empty if the strides say it all
+    unpacked: Strides | None = None
 
 
 # A panel is the weights of one tile's columns. Its row in the panel table holds:
@@ -72,6 +82,7 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Callable
         x: Any, weights: Any, out: Any, rows: Any, taps: Any, run: Any, terms: Any, panel: Any, first: Any
     ) -> None:
         numbers = [first + row for row in range(tile.rows)]
+        apart, onward = (vector_size, tile.vectors * vector_size) if rows.unpacked is None else rows.unpacked[2:]
 
         def offsets(side: int, stride: Vector) -> Any:
             return simd.branch(
@@ -82,13 +93,13 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Callable
 
         def step(at: Vector, carry: Any) -> Any:
             position, sums = carry
-            loaded = [simd.load(weights, position + v * vector_size, vector_size) for v in range(tile.vectors)]
+            loaded = [simd.load(weights, position + v * apart, vector_size) for v in range(tile.vectors)]
             columns = [as_weights(arithmetic, each) for each in loaded]
             updated = []
             for line, row in zip(lines, sums):
                 operand = as_operand(arithmetic, _repeated(simd.load(line, at, depth_step), vector_size))
                 updated.append([accumulate(arithmetic, total, operand, each) for total, each in zip(row, columns)])
-            return position + tile.vectors * vector_size, updated
+            return position + onward, updated
 
         def tap(index: Vector, carry: Any) -> Any:
             start = taps[index] + panel[X_OFFSET]

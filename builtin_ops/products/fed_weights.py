@@ -1,0 +1,90 @@
+"""Matrices that change between invokes, such as attention's keys: read where they lie, or packed by strided copies."""
+
+import itertools
+import math
+
+import numpy as np
+
+from litejit.builtin_ops.movement.layout import Layout, fill, move
+from litejit.builtin_ops.products.layer import Layer
+from litejit.builtin_ops.products.numerics import Numerics, constant
+from litejit.builtin_ops.products.tiles import Slab, padded_slab
+from litejit.jit import LANES, View, cpu
+from litejit.kernels.products import staging
+from litejit.kernels.products.arithmetic import FLOAT32
+from litejit.kernels.products.matrix import Strides, Tile
+from litejit.opkit import Node
+
+_FEW_ROWS = 4  # packing never pays for these
+_MOST_COLUMNS = 8  # of a tile that reads each from a place of its own
+_NEAR_BYTES = 512  # a panel whose steps are no further apart stays in cache
+_LINE = 4096
+
+
+def _matrices(layer: Layer) -> Layout:
+    """The weights as [matrix, column, depth]."""
+    size = layer.columns * layer.channels
+    arranged = layer.arrange(np.empty(layer.weights.shape[-2:], np.uint8))
+    return Layout((layer.weights.size // size, layer.columns, layer.channels), (size, *arranged.strides[-2:]))
+
+
+def in_place(layer: Layer, numerics: Numerics) -> tuple[list[Slab], Strides] | None:
+    """How to multiply with no packing, if that is faster."""
+    if numerics.arithmetic != FLOAT32 or numerics.quantizes:
+        return None
+    rows, columns, depth = layer.rows, layer.columns, layer.channels
+    size, by_column, by_depth = _matrices(layer).strides
+    if by_column == 1 and columns >= LANES and (rows <= 4 * _FEW_ROWS or 4 * by_depth <= _NEAR_BYTES):
+        whole = padded_slab(FLOAT32, rows, columns, depth)
+        return _with_rest(whole, LANES), Strides(size, 1, LANES, by_depth)
+    if by_depth == 1 and rows <= _FEW_ROWS and depth % LANES == 0:
+        tile = Tile(rows, min(columns, _MOST_COLUMNS, (cpu.REGISTERS - 1) // (rows + 1)), LANES)
+        whole = Slab(tile, 0, columns, (rows + 1) * size / LANES)
+        return _with_rest(whole, 1), Strides(size, by_column, by_column, LANES)
+    return None
+
+
+def _with_rest(whole: Slab, columns_a_vector: int) -> list[Slab]:
+    """Give a short last panel a tile of its own, so that it reads less than a vector beyond the matrix."""
+    rest = whole.stop % whole.tile.columns
+    last = whole.tile._replace(vectors=-(-rest // columns_a_vector))
+    if last.vectors in (0, whole.tile.vectors):
+        return [whole]
+    split = whole.stop - rest
+    both = whole._replace(stop=split), Slab(last, split, whole.stop, whole.cycles * rest / whole.stop)
+    return [slab for slab in both if slab.stop > slab.start]
+
+
+def centred(node: Node, layer: Layer, numerics: Numerics) -> View:
+    """The weights in their packed type, less their zero point."""
+    source = layer.weights.flat.retyped(np.int8) if numerics.quantizes else layer.weights.flat
+    if source.dtype == numerics.weight_type and not numerics.weight_zero_point:
+        return source
+    length = layer.channels * math.gcd(source.size // layer.channels, max(1, _LINE // layer.channels))
+    lines = staging.Lines(constant(np.arange(0, source.size, length)), 0, length, length)
+    out = node.scratch(source.size, numerics.weight_type)
+    arguments = source, out, lines, 0, numerics.weight_zero_point, None
+    node.run_parallel(staging.stage, lines.sources.size, *arguments, cycles=out.nbytes / 16)
+    return out.readonly
+
+
+def _groups(size: int, unit: int) -> list[tuple[int, int, int]]:
+    """The (first group, count of groups, length of each) of the whole groups, and of a last short one."""
+    whole, rest = divmod(size, unit)
+    return [part for part in ((0, whole, unit), (whole, 1, rest)) if all(part[1:])]
+
+
+def packed(node: Node, layer: Layer, source: View, slab: Slab, group: int) -> View:
+    """A slab's columns as [matrix, panel, step, column, depth of one step]."""
+    matrices, width, depth = _matrices(layer), slab.tile.columns, slab.tile.fold * group
+    (count, _, run), (size, by_column, by_depth), columns = matrices.shape, matrices.strides, slab.stop - slab.start
+    target = Layout.dense((count, -(-columns // width), -(-run // depth), width, depth))
+    out = node.scratch(target.size, source.dtype)
+    if columns % width or run % depth:
+        fill(node, out)
+    strides = size, width * by_column, depth * by_depth, by_column, by_depth
+    whole = Layout(target.shape, strides, slab.start * by_column)
+    for (panel, panels, wide), (step, steps, deep) in itertools.product(_groups(columns, width), _groups(run, depth)):
+        part = range(count), range(panel, panel + panels), range(step, step + steps), range(wide), range(deep)
+        move(node, source, whole.sliced(part), out, target.sliced(part))
+    return out.readonly
