@@ -44,7 +44,8 @@ class _Prepared:
         self.graph.stages[:], self.graph.inputs_are_shared = self.stages, self.inputs_are_shared
         for s, state in self.slots:
             s.shape, s.is_constant, s.is_dynamic, s.is_mutable, s.exposed, s._constant, s._view, s._array = state
-        for node, node._steps, node._scratch, node._bound, attributes in self.nodes:
+        for node, steps, scratch, bound, attributes in self.nodes:
+            node._steps, node._scratch, node._bound = steps, scratch, bound
             node._op.__dict__.update(attributes)
 
 
