@@ -1,6 +1,6 @@
 """Converted models with TensorFlow's outputs. LITEJIT_CUDA_CASES may name a folder with more.
 
-A case there is NAME.tflite, NAME.json (`runs`, `atol`, `rtol`, `ops`) and NAME.npz (`run{k}_in{i}`, `run{k}_out{j}`).
+A case there is NAME.tflite, NAME.json (`atol`, `rtol`) and NAME.npz (`run{k}_in{i}`, `run{k}_out{j}`).
 """
 
 import itertools
@@ -13,7 +13,7 @@ import pytest
 from sampling import invoke, loaded
 
 MOST_VALUES = 5000  # in a model's tensors; the simulator is slow
-CPU_ONLY = ("legacy_", "threefry_", "get_")
+CPU_ONLY = ("legacy_", "threefry_", "get_key_counter")
 
 
 def bundled():
