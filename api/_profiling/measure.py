@@ -51,6 +51,7 @@ def profile(
         while not whole or (len(whole) < _MOST_INVOKES and time.perf_counter() < finish):
             whole += time_invokes(interpreter, 0, 1)
             timer.invoke()
+        timer.discount_stops(statistics.median(whole))
         nodes = {node: timer.summary(node) for node in interpreter._runtime.nodes if timer.is_listed(node)}
         origin = timer.spans[0][1] if timer.spans else 0
         return Profile(
@@ -83,6 +84,7 @@ class _Timer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._invokes: list[Counter[Node]] = []
+        self._steps: list[Counter[Node]] = []
         self._kernels: defaultdict[Node, dict[str, None]] = defaultdict(dict)
         self._fastest = math.inf
         self.spans: list[tuple[Step, int, int]] = []  # of the fastest invoke
@@ -90,19 +92,32 @@ class _Timer:
     def invoke(self) -> None:
         spans: list[tuple[Step, int, int]] = []
         totals: Counter[Node] = Counter()
+        steps: Counter[Node] = Counter()
 
         def run(program: Program, deadline: float | None) -> None:
             for span in program.run_timed():
                 step, start, end = span
                 totals[step.owner] += end - start
+                steps[step.owner] += 1
                 self._kernels[step.owner][_kernel(step)] = None
                 if len(spans) < _MOST_SPANS:
                     spans.append(span)
 
         self._graph.invoke(run)
         self._invokes.append(totals)
+        self._steps.append(steps)
         if totals.total() < self._fastest:
             self._fastest, self.spans = totals.total(), spans
+
+    def discount_stops(self, whole: float) -> None:
+        """Take out what stopping adds to each step, which swamps small ones. `whole` is an invoke without stops."""
+        extra = [(each.total() - whole) / (steps.total() or 1) for each, steps in zip(self._invokes, self._steps)]
+        shortest = min((end - start for _, start, end in self.spans), default=1)
+        stop = max(0, min(int(statistics.median(extra)), shortest - 1))
+        for totals, steps in zip(self._invokes, self._steps):
+            for node, count in steps.items():
+                totals[node] = max(totals[node] - count * stop, count)
+        self.spans = [(step, start, end - stop) for step, start, end in self.spans]
 
     def is_listed(self, node: Node) -> bool:
         return node._subgraph_index == 0 or node in self._kernels

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from html.parser import HTMLParser
 
 import numpy as np
@@ -11,6 +12,7 @@ from commands import HOSTILE, chain, counting_loop, error_of, litejit
 
 import litejit as api
 from litejit._demo import MODEL
+from litejit._profiling.measure import _Timer
 from litejit.models import ModelBuilder, Spec, one_op
 
 COMMANDS = ["run", "validate", "inspect", "profile", "bench", "compile"]
@@ -171,6 +173,15 @@ def test_profile_counts_every_pass_of_a_loop():
     assert (tanh.subgraph, tanh.index) == (2, 0)
     assert tanh.seconds == pytest.approx(sum(event["dur"] for event in events if event["name"] == "TANH") / 1e6)
     assert sum(op.seconds for op in report.ops) == pytest.approx(sum(node.seconds for node in report.nodes))
+
+
+def test_profile_takes_the_cost_of_stopping_out_of_each_step():
+    timer = _Timer(None)
+    timer._invokes, timer._steps = [Counter(loop=8100, product=5800)], [Counter(loop=10, product=1)]
+    timer.spans = [("loop", 0, 810), ("product", 900, 6700)]
+    timer.discount_stops(5100)
+    assert timer._invokes == [Counter(loop=100, product=5000)]
+    assert timer.spans == [("loop", 0, 10), ("product", 900, 5900)]
 
 
 def test_profile_counts_a_product_and_maps_the_arena():
