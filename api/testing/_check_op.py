@@ -69,7 +69,8 @@ class _Case:
         sources = [spec and source(spec) for spec in self.inputs]
         builder.output(*builder.op(self.definition.name, sources, self.outputs, self.options, version=self.version))
         keywords.setdefault("custom_ops", [self.definition, _Relay])
-        return Interpreter(model_content=builder.build(), debug=True, **keywords)
+        keywords.setdefault("debug", True)
+        return Interpreter(model_content=builder.build(), **keywords)
 
     def invoke(self, interpreter: Interpreter) -> list[Array]:
         interpreter.allocate_tensors()
@@ -100,6 +101,16 @@ def _soil(node: Node) -> None:
         array.reshape(-1).view(np.uint8)[:] = 1 if array.dtype == np.bool_ else 0x7B
 
 
+def _check_soiled(case: _Case) -> None:
+    """Without debug mode, which would put the same rubbish there on every invoke."""
+    with case.open(debug=False) as interpreter:
+        clean = case.invoke(interpreter)
+        interpreter.reset_all_variables()
+        _soil(interpreter._graph.nodes[0])
+        fault = "it leaves part of an output unwritten, or reads an output or scratch before writing it"
+        case.require_same(case.invoke(interpreter), clean, fault)
+
+
 def _check_one_interpreter(case: _Case, interpreter: Interpreter, first: list[Array]) -> None:
     node = interpreter._graph.nodes[0]
     state = {name: np.array(values) for name, values in node._op.get_state().items()}
@@ -112,11 +123,6 @@ def _check_one_interpreter(case: _Case, interpreter: Interpreter, first: list[Ar
 
     interpreter.reset_all_variables()
     case.require_same(case.invoke(interpreter), first, "reset() does not bring it back to its first invoke")
-
-    interpreter.reset_all_variables()
-    _soil(node)
-    fault = "it leaves part of an output unwritten, or reads an output or scratch before writing it"
-    case.require_same(case.invoke(interpreter), first, fault)
 
     interpreter._graph.stages.clear()
     interpreter.allocate_tensors()
@@ -153,6 +159,7 @@ def check_op(
         _check_one_interpreter(case, interpreter, first)
         node = interpreter._graph.nodes[0]
         has_two_forms = type(node._op).eval is not Op.eval and any(isinstance(step, Call) for step in node._steps)
+    _check_soiled(case)
     variants: dict[str, dict[str, Any]] = {
         "a second node gives another result, so its nodes share state": {},
         "its result changes with the number of threads": {"num_threads": 3},
