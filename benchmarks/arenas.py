@@ -9,7 +9,7 @@ import math
 import sys
 from pathlib import Path
 
-from models import ready
+from whole_models import ready
 
 from litejit.interpreter import _arena
 from litejit.interpreter._graph import Graph

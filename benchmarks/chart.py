@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the JSON of `models.py`.
+"""Draws docs/performance.svg from the JSON of `whole_models.py`.
 
 python benchmarks/chart.py ONE_THREAD.json TWO_THREADS.json > docs/performance.svg
 """

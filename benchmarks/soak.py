@@ -34,6 +34,7 @@ SLACK = Usage(resident_kb=2048, python_blocks=200, mappings=8, threads=0, files=
 
 def usage() -> Usage:
     gc.collect()
+    sys._clear_type_cache()  # it keeps up to some thousands of attribute names alive
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     mappings = Path("/proc/self/maps").read_text().count("\n")
     counts = (len(os.listdir(f"/proc/self/{folder}")) for folder in ("task", "fd"))

@@ -57,7 +57,7 @@ def staged_input(
     size = layer.channels * math.prod(axis.size for axis in layer.axes)
     if numerics.quantizes:
         count = x.size // size
-        ranges = staging.Ranges(*(node.scratch(count, np.float32) for _ in range(3)), size)
+        ranges = staging.Ranges._make([*(node.scratch(count, np.float32) for _ in range(3)), size])
         node.run_parallel(staging.measure_ranges, count, x, ranges, layer.symmetric_inputs, cycles=x.size / 8)
         terms = terms._replace(row_scales=ranges.scales.readonly, row_zero_points=ranges.zero_points.readonly)
         terms = terms._replace(rows_per_scale=layer.rows // layer.batch if layer.rows > layer.batch else None)

@@ -94,8 +94,8 @@ def convolution(
                 raise ValueError(f"the output shape {list(out_shape)} does not convolve back to {x!r}")
         axes.append(Axis(size, out_size, shape[0], shape[1], shape[2], pad))
     node.output.resize((batch, *(axis.out_size for axis in axes), columns))
-    geometry = {"axes": tuple(axes), "groups": groups, "transposed": out_shape is not None}
-    return Layer(x, weights, bias, node.output, batch, channels, columns, arrange, **geometry, **rest)
+    rest.update(axes=tuple(axes), groups=groups, transposed=out_shape is not None)
+    return Layer(x, weights, bias, node.output, batch, channels, columns, arrange, **rest)
 
 
 def _conv_2d(node: Node) -> Layer:

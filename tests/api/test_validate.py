@@ -12,7 +12,6 @@ from litejit._validation.measures import Measure, Tolerance
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.testing import assert_matches_peer
 
-
 WRONG_TANH = "from litejit import custom_op\nimport numpy\nop = custom_op('TANH')(lambda x: numpy.tanh(x) * 1.001)"
 
 

@@ -1,6 +1,6 @@
 """Times whole models beside LiteRT, and beside tflite-runtime and OpenVINO where they are installed.
 
-    python benchmarks/models.py FOLDER [--only REGEX] [--threads N] [--json FILE]
+    python benchmarks/whole_models.py FOLDER [--only REGEX] [--threads N] [--json FILE]
 
 A model's inputs come from `run0_in*` in the `.npz` beside it, or are zeros.
 """
