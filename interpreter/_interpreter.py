@@ -3,6 +3,7 @@
 import enum
 import functools
 import numbers
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -212,7 +213,7 @@ class Interpreter:
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value into a tensor. It must have the tensor's type and shape."""
-        slot = self._ports.get(tensor_index)
+        slot = self._ports.get(operator.index(tensor_index))
         if slot and (array := slot._array) is not None and hasattr(self._runtime, "idle"):  # noqa: SIM102
             if type(value) is np.ndarray and value.dtype is array.dtype and value.shape == slot.shape:
                 array[...] = value
@@ -221,7 +222,7 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar for rank 0."""
-        slot = None if subgraph_index else self._ports.get(tensor_index)
+        slot = None if subgraph_index else self._ports.get(operator.index(tensor_index))
         if slot and slot.shape and (array := slot._array) is not None and hasattr(self._runtime, "idle"):
             return array.copy()
         graph = self._subgraph(subgraph_index)
@@ -231,7 +232,8 @@ class Interpreter:
         """A function that returns a view of a tensor. Let go of the view before an invoke, allocation or resize."""
 
         def view() -> Any:
-            loan, slot = self._loans.get(tensor_index), self._ports.get(tensor_index)
+            index = operator.index(tensor_index)
+            loan, slot = self._loans.get(index), self._ports.get(index)
             if loan and slot and loan.array is slot._array and hasattr(self._runtime, "idle"):
                 return loan.view()
             graph = self._subgraph(0)
@@ -239,7 +241,7 @@ class Interpreter:
             if array.dtype.hasobject or not array.ndim:
                 return array.view() if array.dtype.hasobject else array[()]
             if loan is None or loan.array is not array:
-                loan = self._loans[tensor_index] = _access.Loan(array)
+                loan = self._loans[index] = _access.Loan(array)
             return loan.view()
 
         return view

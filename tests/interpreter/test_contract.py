@@ -206,6 +206,10 @@ def test_bad_indices():
         both.fails(ValueError, lambda it, index=index: it._get_tensor_details(index, 0))
         both.fails(RuntimeError, lambda it, index=index: it.resize_tensor_input(index, [1]))
     both.ok(lambda it: it.get_tensor(np.int32(2)))
+    both.ok(lambda it: it.set_tensor(np.array(0), X))
+    both.ok(lambda it: it.get_tensor(np.array(2)))
+    both.ok(lambda it: it.tensor(np.array(2))().copy())
+    both.fails(TypeError, lambda it: it.set_tensor(0.0, X))
 
 
 def test_set_tensor_copies_and_never_casts_or_broadcasts():
