@@ -99,17 +99,20 @@ def _is_deliberate(error):
     return all(place.line.startswith("raise") and not place.filename.startswith(NUMPY) for place in places)
 
 
-def _differences(results, plain_results):
+def _has_finite_weights(file):
+    """A kernel may skip padding, where a separate PAD makes NaN of an infinite weight."""
+    constants = [tensor for graph in schema.read(file).subgraphs for tensor in graph.tensors if tensor.data is not None]
+    return all(np.isfinite(tensor.stored()).all() for tensor in constants if tensor.dtype.kind == "f")
+
+
+def _differences(outputs, plain_outputs):
     """Rewrites, the reuse of memory and the rubbish that it holds must not change a result."""
-    for (stage, outputs), (plain_stage, plain_outputs) in zip(results, plain_results):
-        if not stage == plain_stage == 3:
-            return
-        for ours, plain in zip(map(np.asarray, outputs), map(np.asarray, plain_outputs)):
-            try:
-                if not ours.dtype.hasobject and ours.tobytes() != plain.tobytes():
-                    np.testing.assert_array_equal(ours.astype(complex), plain.astype(complex))
-            except AssertionError as error:
-                yield stage, error
+    for ours, plain in zip(outputs, plain_outputs):
+        try:
+            if isinstance(ours, np.ndarray | np.generic) and not ours.dtype.hasobject:
+                np.testing.assert_array_equal(ours.astype(complex), plain.astype(complex))
+        except AssertionError as error:
+            yield 3, error
 
 
 class Campaign:
@@ -181,8 +184,9 @@ class Campaign:
         label, file, arrays, rng = self.mutant(number)
         twin = copy.copy(rng)
         results = list(self._try(file, arrays, rng))
-        if self.compares and results[0][0] == 3:
-            results += _differences(results, list(self._try(file, arrays, twin, is_plain=True)))
+        if self.compares and results[0][0] == 3 and _has_finite_weights(file):
+            stage, outputs = next(self._try(file, arrays, twin, is_plain=True))
+            results += _differences(results[0][1], outputs) if stage == 3 else [(stage, outputs)]
         _cap(0)
         faults = [error for _, error in results if isinstance(error, Exception) and not _is_deliberate(error)]
         for error in faults[:1]:

@@ -50,7 +50,7 @@ def filled(rng, shape, dtype, like=None):
     """Values for a shape: those of `like` over and over, or else small ones."""
     if dtype.hasobject:
         return np.full(shape, b"a b", object)
-    if like is None or not like.size or like.dtype.hasobject:
+    if like is None or not like.size or like.dtype.kind in "SUO":
         like = np.array([rng.randrange(4) for _ in range(7)])
     return np.resize((like if dtype.kind == "c" else like.real).astype(dtype), shape)
 
@@ -90,7 +90,10 @@ def _edited(rng, items, make):
 
 def _values(tensor):
     is_readable = tensor.data is not None and tensor.type not in ("RESOURCE", "VARIANT")
-    return tensor.stored() if is_readable else None
+    try:
+        return tensor.stored() if is_readable else None
+    except ValueError:  # an earlier mutation has damaged its sparsity
+        return None
 
 
 def _holding(tensor, values):
