@@ -31,7 +31,7 @@ def _block(tensor: Tensor | None) -> Block | None:
     return None if view is None else view.block
 
 
-def _builtin(node: Node) -> str:
+def builtin_name(node: Node) -> str:
     """The node's name if our own builtin serves it, and not a user's op."""
     is_ours = type(node._op).__module__.startswith(("litejit.builtin_ops", "litejit.opkit.op"))
     return node.name if is_ours and not node._spec.is_custom else ""
@@ -63,7 +63,7 @@ class _Dataflow:
     def zero_padding(self, tensor: Tensor) -> tuple[Node, Tensor, list[list[int]]] | None:
         """The PAD node that only this tensor's one reader needs, with its input and its amounts."""
         pad = self.writer.get(_block(tensor))
-        if pad is None or _builtin(pad) != "PAD" or len(pad.inputs) != 2 or len(self.readers(tensor)) != 1:
+        if pad is None or builtin_name(pad) != "PAD" or len(pad.inputs) != 2 or len(self.readers(tensor)) != 1:
             return None
         source, amounts = pad.require(2)
         if not (amounts.is_constant and source.size and pad._steps) or source._slot.is_mutable:
@@ -106,7 +106,7 @@ def _follows_columns(layer: Layer, reader: Node, operand: Tensor) -> bool:
 
 def _with_residual(layer: Layer, node: Node, flow: _Dataflow, taken: list[Node]) -> Layer:
     readers = flow.readers(layer.output)
-    if [_builtin(each) for each in readers] != ["ADD"] or layer.activation != "NONE":
+    if [builtin_name(each) for each in readers] != ["ADD"] or layer.activation != "NONE":
         return layer
     (add,) = readers
     others = [tensor for tensor in add.require(2) if _block(tensor) is not _block(layer.output)]
@@ -129,7 +129,7 @@ def _with_residual(layer: Layer, node: Node, flow: _Dataflow, taken: list[Node])
 
 def _with_activation(layer: Layer, flow: _Dataflow, taken: list[Node]) -> Layer:
     readers = flow.readers(layer.output)
-    names = [_builtin(each) for each in readers]
+    names = [builtin_name(each) for each in readers]
     if not readers or layer.activation == "TANH" or any(each.output.size != layer.output.size for each in readers):
         return layer
     reader, fused = readers[-1], layer

@@ -12,5 +12,5 @@ from litejit.opkit.slot import Slot
 def rewrite(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
     """`kept` holds the tensors that something beyond these nodes reads."""
     fuse_products(nodes, kept)
+    split_batches(nodes, kept)  # it binds nodes again, so their steps must still be their own
     fuse_elementwise(nodes, kept)
-    split_batches(nodes, kept)

@@ -3,13 +3,12 @@
 The steps are bound once, on stand-in tensors for one slice of the batch, and then repeated with their memory moved.
 """
 
-import copy
 import itertools
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from litejit.builtin_ops.products.layer import Layer
 from litejit.builtin_ops.products.ops import Product
+from litejit.interpreter._fuse_products import builtin_name
 from litejit.jit import View
 from litejit.jit.memory import Block
 from litejit.jit.steps import Call, Step
@@ -21,19 +20,53 @@ _FEWEST_PIXELS = 128  # smaller images gain more from sharing a pass over the we
 _MOST_SLICES = 256
 
 
-def _batched(layer: Layer) -> dict[str, Tensor]:
-    tensors = {"x": layer.x, "output": layer.output, "residual": None if layer.residual_repeats else layer.residual}
-    return {role: tensor for role, tensor in tensors.items() if tensor is not None}
+# These treat each image on its own. SOFTMAX sums in another order below 512 rows, so it needs that many in an image.
+_PIXELS_NEEDED = {"SOFTMAX": 512} | dict.fromkeys(
+    ("ADD", "SUB", "MUL", "RELU", "RELU6", "PRELU", "LEAKY_RELU", "LOGISTIC", "TANH", "HARD_SWISH", "MAX_POOL_2D"),
+    _FEWEST_PIXELS,
+)
+
+
+def _batched(node: Node) -> list[Tensor]:
+    """The node's tensors that have a part for each image, its output first."""
+    if not isinstance(node._op, Product):
+        return [node.output, *(tensor for tensor in node.inputs if tensor and not tensor.is_constant)]
+    layer = node._op.layer
+    return [layer.output, layer.x, *([layer.residual] if layer.residual and not layer.residual_repeats else [])]
 
 
 def _splittable_batch(node: Node) -> int:
-    if not isinstance(node._op, Product):
+    if isinstance(node._op, Product):
+        layer = node._op.layer
+        shared = layer.weights, layer.bias, layer.residual if layer.residual_repeats else None
+        is_plain = layer.axes and not layer.transposed and all(each is None or each.is_constant for each in shared)
+        return layer.batch if is_plain and layer.x.size and layer.rows >= _FEWEST_PIXELS * layer.batch else 0
+    if (name := builtin_name(node)) not in _PIXELS_NEEDED or node.output.ndim != 4:
         return 0
-    layer = node._op.layer
-    is_constant = all(tensor is None or tensor.is_constant for tensor in (layer.weights, layer.bias))
-    is_constant &= not layer.residual_repeats or bool(layer.residual and layer.residual.is_constant)
-    is_plain = layer.axes and not layer.transposed and is_constant and layer.x.size
-    return layer.batch if is_plain and layer.rows >= _FEWEST_PIXELS * layer.batch else 0
+    batch, height, width, _ = node.output.shape
+    constants = [tensor for tensor in node.inputs if tensor and tensor.is_constant]
+    is_plain = all(tensor.ndim == 4 and tensor.shape[0] == batch and tensor.size for tensor in _batched(node))
+    is_plain &= all(tensor.ndim < 4 or tensor.shape[0] == 1 for tensor in constants)
+    is_plain &= all(isinstance(step, Call) for step in node._steps)
+    return batch if is_plain and height * width >= _PIXELS_NEEDED[name] else 0
+
+
+def _bind_slice(node: Node, size: int, stand_in: Callable[[Tensor], Slot]) -> None:
+    node._unbind()
+    if isinstance(op := node._op, Product):
+        whole = op.layer
+        residual = Tensor(stand_in(whole.residual)) if whole.residual and not whole.residual_repeats else whole.residual
+        tensors = whole._replace(x=Tensor(stand_in(whole.x)), output=Output(stand_in(whole.output)), residual=residual)
+        op.bind(node, tensors._replace(batch=size, slices=whole.batch / size))
+        op.layer = whole
+        return
+    inputs, outputs = node.inputs, node.outputs
+    node.inputs = [each if each is None or each.is_constant else Tensor(stand_in(each)) for each in inputs]
+    node.outputs = (Output(stand_in(outputs[0])),)
+    try:
+        op.prepare(node)
+    finally:
+        node.inputs, node.outputs = inputs, outputs
 
 
 def _repeated(step: Step, places: dict[Block, tuple[Block, int]]) -> Step:
@@ -46,40 +79,41 @@ def _repeated(step: Step, places: dict[Block, tuple[Block, int]]) -> Step:
         return view._replace(block=block, offset=view.offset + offset)
 
     assert isinstance(step, Call)
-    again = copy.copy(step)
+    again = Call(step.owner, step.kernel, (), step.count, step.cycles)
+    again.signature = step.signature
     again.words = [moved(word) if isinstance(word, View) else word for word in step.words]
     again.views = [word for word in again.words if isinstance(word, View)]
     return again
 
 
 def _split(run: list[Node], batch: int, uses: Counter[Block]) -> None:
-    products = [(node, node._op) for node in run if isinstance(node._op, Product)]
-    largest = max(tensor.flat.nbytes for _, op in products for tensor in _batched(op.layer).values())
+    views = [tensor.flat for node in run for tensor in _batched(node)]
+    largest = max(view.nbytes for view in views)
     slices = min(largest // (_CACHED_BYTES * run[0].threads), _MOST_SLICES, batch)
     if slices < 2:
         return
     size = -(-batch // slices)
     size = next((smaller for smaller in range(size, size // 2, -1) if batch % smaller == 0), size)
-    views = [tensor.flat for _, op in products for tensor in _batched(op.layer).values()]
     partial = {view.block for view in views if view.nbytes != view.block.nbytes}
     inside = Counter(view.block for node in run for step in node._steps for view in step.views)
-    private = {op.layer.output.flat.block for _, op in products}
+    private = {_batched(node)[0].flat.block for node in run}
     if private & partial:
         return
     private = {block for block in private if inside[block] == uses[block]}
 
     stand_ins: dict[tuple[Block, int, int], Block] = {}
-    for node, op in products:
-        whole, smaller = op.layer, {}
-        for role, tensor in _batched(whole).items():
-            view, slot = tensor.flat, Slot(tensor._slot.index, tensor._slot.spec, tensor._slot.watcher)
-            block = stand_ins.setdefault((view.block, view.offset, view.nbytes), Block(view.nbytes // batch * size))
-            slot.clear()
-            slot.set_view(View(block, 0, (view.size // batch * size,), view.dtype))
-            smaller[role] = Output(slot) if role == "output" else Tensor(slot)
-        node._unbind()
-        op.bind(node, whole._replace(batch=size, slices=batch / size, **smaller))  # type: ignore[arg-type]
-        op.layer = whole
+
+    def stand_in(tensor: Tensor) -> Slot:
+        view, slot = tensor.flat, Slot(tensor._slot.index, tensor._slot.spec, tensor._slot.watcher)
+        block = stand_ins.setdefault((view.block, view.offset, view.nbytes), Block(view.nbytes // batch * size))
+        # A product's tensor may be a reshape that has no batch axis.
+        shape = (size, *tensor.shape[1:]) if tensor.shape[:1] == (batch,) else (view.size // batch * size,)
+        slot.clear()
+        slot.set_view(View(block, 0, shape, view.dtype))
+        return slot
+
+    for node in run:
+        _bind_slice(node, size, stand_in)
 
     steps, run[0]._steps = [step for node in run for step in node._steps], []
     for node in run[1:]:
@@ -102,5 +136,5 @@ def split_batches(nodes: Sequence[Node], kept: Collection[Slot]) -> None:
     uses = Counter(view.block for node in working for step in node._steps for view in step.views)
     uses.update(slot._view.block for slot in kept if slot._view is not None)
     for batch, run in runs:
-        if len(run) > 1:
+        if len(run) > 1 and any(isinstance(node._op, Product) for node in run):
             _split(run, batch, uses)

@@ -1,8 +1,8 @@
 """Object code on disk. A missing, damaged or unwritable entry costs a compile and nothing more."""
 
 import contextlib
-import hashlib
 import os
+from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL on every start
 from pathlib import Path
 
 _FORMAT = b"litejit code 1\n"
@@ -16,11 +16,11 @@ def directory() -> Path:
 
 
 def key_for(description: str) -> str:
-    return hashlib.sha256(description.encode()).hexdigest()[:40]
+    return blake2b(description.encode()).hexdigest()[:40]
 
 
 def _checksum(key: str, body: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + body).digest()
+    return blake2b(key.encode() + body, digest_size=_CHECKSUM_BYTES).digest()
 
 
 def _trusted(status: os.stat_result) -> bool:

@@ -2,12 +2,12 @@
 
 import enum
 import functools
-import hashlib
 import importlib.machinery
 import os
 import pickle
 import sys
 import types
+from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL on every start
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ def toolchain() -> str:
     if numba and numba.origin:
         sources.append(Path(numba.origin).with_name("_version.py"))
     facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, llvmlite.__version__, np.__version__, sys.version_info[:2]
-    return hashlib.sha256(repr(facts).encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return blake2b(repr(facts).encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def _is_library(module: str | None) -> bool:
@@ -56,7 +56,7 @@ def _facts(code: types.CodeType) -> tuple[str, tuple[str, ...]]:
         else:
             parts.append(sorted(map(repr, item)) if isinstance(item, frozenset) else item)
     parts += [code.co_argcount, code.co_kwonlyargcount]
-    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest(), tuple(sorted(names))
+    return blake2b(repr(parts).encode(), digest_size=16).hexdigest(), tuple(sorted(names))
 
 
 class Fingerprint:
@@ -68,7 +68,7 @@ class Fingerprint:
         self._parts: list[str] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id from being reused
         self._function(function)  # type: ignore[arg-type]
-        self.digest = hashlib.blake2b("\0".join(self._parts).encode(), digest_size=20).hexdigest()
+        self.digest = blake2b("\0".join(self._parts).encode(), digest_size=20).hexdigest()
 
     def _function(self, function: types.FunctionType) -> None:
         self.helpers.append(function)
@@ -113,7 +113,7 @@ class Fingerprint:
 
     def _object(self, item: Any, names: tuple[str, ...]) -> None:
         if isinstance(item, np.ndarray):
-            self._parts.append(f"{item.dtype} {item.shape} {hashlib.blake2b(item.tobytes()).hexdigest()}")
+            self._parts.append(f"{item.dtype} {item.shape} {blake2b(item.tobytes()).hexdigest()}")
         elif isinstance(item, dict):
             self._visit_all(item.items(), names)
         elif isinstance(item, set | frozenset):

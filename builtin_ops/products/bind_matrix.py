@@ -12,7 +12,7 @@ from litejit.builtin_ops.products import operands
 from litejit.builtin_ops.products.layer import Axis, Layer
 from litejit.builtin_ops.products.numerics import Numerics, constant, corrected_bias, stored_weights
 from litejit.builtin_ops.products.tiles import Slab, slabs
-from litejit.jit import Array, View, padded_zeros
+from litejit.jit import Array, View, padded_copy, padded_zeros
 from litejit.kernels.products.arithmetic import BYTES
 from litejit.kernels.products.finish import Finish, Terms
 from litejit.kernels.products.matrix import (
@@ -160,7 +160,7 @@ def _pack(matrices: Array, filler: int, slab: Slab, group: int) -> Array:
     units = np.ascontiguousarray(values).view(f"V{depth * values.itemsize}")
     if units.itemsize <= 8:
         units = units.view(f"u{units.itemsize}")
-    return np.ascontiguousarray(units.reshape(count, panels, width, -1).swapaxes(2, 3)).view(values.dtype)
+    return padded_copy(units.reshape(count, panels, width, -1).swapaxes(2, 3)).view(values.dtype)
 
 
 def _run(

@@ -95,7 +95,7 @@ def packed_weights(
         values = as_matrices(stored_weights(node, layer))
         if numerics.weight_zero_point:
             values = values.astype(np.int32) - numerics.weight_zero_point
-        return View.of(constant(pack(values, 0), numerics.weight_type)).flat
+        return View.of(pack(values, 0).astype(numerics.weight_type, copy=False)).readonly.flat
 
     if weights.is_constant:
         form = numerics.arithmetic, numerics.weight_type, numerics.weight_zero_point  # a resize can change these

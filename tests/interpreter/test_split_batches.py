@@ -21,7 +21,10 @@ def bottleneck(batch):
     stem = layer("CONV_2D", builder.input(Spec((batch, 64, 64, 3))), (16, 3, 3, 3), 16, stride_h=2, stride_w=2)
     wide = layer("DEPTHWISE_CONV_2D", layer("CONV_2D", stem, (64, 1, 1, 16), 64), (1, 3, 3, 64), 64)
     total = builder.op("ADD", [layer("CONV_2D", wide, (16, 3, 3, 64), 16), stem], ANY)
-    builder.output(layer("CONV_2D", total, (4, 5, 5, 16), 4), total)
+    gate = builder.op("SOFTMAX", [builder.op("MUL", [total, random_array(RNG, 16, np.float32)], ANY)], ANY)
+    gated = builder.op("MUL", [builder.op("LEAKY_RELU", [total], ANY, {"alpha": 0.1}), gate], ANY)
+    pooled = builder.op("MAX_POOL_2D", [gated], ANY, {"filter_width": 2, "filter_height": 2, "stride_h": 2})
+    builder.output(layer("CONV_2D", pooled, (4, 5, 5, 16), 4), total)
     return builder.build()
 
 
