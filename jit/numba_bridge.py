@@ -103,6 +103,10 @@ def _trace(function: Callable[..., Any], context: Any, builder: Any, kinds: Any,
         return _from_trace(context, builder, function(*args))
 
 
+def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, values: _trace(function, context, builder, signature.args, values)[1]
+
+
 def _result_type(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
     prototype = ir.FunctionType(ir.VoidType(), [TARGET.get_value_type(kind) for kind in kinds])
     scratch = ir.Function(ir.Module(), prototype, "dry_run")
@@ -145,10 +149,7 @@ def _typeof_inline(inlined: Inline, _: Any) -> Any:
                 results[kinds] = _result_type(function, kinds)
             return results[kinds]
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return _trace(function, context, builder, signature.args, values)[1]
-
-        known["numba_type"] = callable_type(inlined, function, result_type, lower, literals=True)
+        known["numba_type"] = callable_type(inlined, function, result_type, _lowering(function), literals=True)
     return known["numba_type"]
 
 
@@ -158,16 +159,15 @@ def _register_operator(key: Callable[..., Any], function: Callable[..., Any], ar
             return typing.signature(_result_type(function, kinds), *kinds)
         return None
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _trace(function, context, builder, signature.args, values)[1]
-
     template = type(key.__name__, (AbstractTemplate,), {"key": key, "generic": generic})
     known = TYPING.resolve_value_type(key)
     TYPING._remove_global(key)
     TYPING.insert_global(key, types.Function([template, *known.templates]))
     TYPING.insert_function(template(TYPING))
     binary = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
-    TARGET.insert_func_defn([(lower, key, operands) for operands in (binary if arity == 2 else [(VectorType,)])])
+    TARGET.insert_func_defn(
+        [(_lowering(function), key, operands) for operands in (binary if arity == 2 else [(VectorType,)])]
+    )
 
 
 def _register_operators() -> None:

@@ -366,7 +366,7 @@ def _across_lanes(combine: Callable[[Vector, Vector], Vector]) -> Callable[..., 
     return inline(apply)
 
 
-reduce_sum, reduce_product = _across_lanes(lambda a, b: a + b), _across_lanes(lambda a, b: a * b)
+reduce_sum = _across_lanes(lambda a, b: a + b)
 reduce_min, reduce_max = _across_lanes(minimum), _across_lanes(maximum)
 
 

@@ -33,7 +33,7 @@ _ROUNDER = 1.5 * 2**23  # adding it rounds to an integer, which lands in the low
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
-def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     result: Vector = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         result = simd.fma(result, x, coefficient)
@@ -84,7 +84,7 @@ def _exp_from(x: Vector, shifted: Vector, near_one: Vector) -> Vector:
 @inline
 def exp(x: Vector) -> Vector:
     shifted, rest = _split_by_ln2(simd.minimum(x, 89.0))
-    return _exp_from(x, shifted, _polynomial(rest, (1.0, 1.0, *_EXPM1)))
+    return _exp_from(x, shifted, polynomial(rest, (1.0, 1.0, *_EXPM1)))
 
 
 @inline
@@ -92,13 +92,13 @@ def expm1_of_negative(x: Vector) -> Vector:
     """`exp(x) - 1` for `x <= 0`, accurate near zero too."""
     shifted, rest = _split_by_ln2(simd.maximum(x, -20.0), roughly=True)
     scale = _power_of_two(shifted.view(np.int32))
-    return simd.fma(simd.fma(rest * rest, _polynomial(rest, _EXPM1), rest), scale, scale - 1.0)
+    return simd.fma(simd.fma(rest * rest, polynomial(rest, _EXPM1), rest), scale, scale - 1.0)
 
 
 def _odd_fraction(x: Vector, reach: float, top: Sequence[float], bottom: Sequence[float]) -> Vector:
     """A function that levels off at 1 by `reach`. Beyond it, the factor `x` grows until the clamp takes over."""
     square = simd.minimum(x * x, reach * reach)
-    return simd.clamp(x * _polynomial(square, top) / _polynomial(square, bottom), -1.0, 1.0)
+    return simd.clamp(x * polynomial(square, top) / polynomial(square, bottom), -1.0, 1.0)
 
 
 @inline
@@ -111,7 +111,7 @@ def tanh(x: Vector) -> Vector:
 def sigmoid(x: Vector) -> Vector:
     negative = (x.view(np.uint32) | 1 << 31).view(np.float32)
     shifted, rest = _split_by_ln2(negative, roughly=True)
-    small = _exp_from(negative, shifted, _polynomial(rest, (1.0, *_SHORT_EXP)))
+    small = _exp_from(negative, shifted, polynomial(rest, (1.0, *_SHORT_EXP)))
     return simd.where(x < 0.0, small, 1.0) / (small + 1.0)
 
 
@@ -121,7 +121,7 @@ def _log_of_normal(x: Vector, lifted: Vector = None) -> Vector:
     exponent = (bits - _SQRT_HALF_BITS) >> 23
     rest = (bits - (exponent << 23)).view(np.float32) - 1.0
     whole = (exponent if lifted is None else exponent - lifted).astype(np.float32)
-    near_one = simd.fma(rest * rest, _polynomial(rest, _LOG1P), rest)
+    near_one = simd.fma(rest * rest, polynomial(rest, _LOG1P), rest)
     if _HAS_FMA:
         return simd.fma(whole, math.log(2), near_one)
     return simd.fma(whole, _LN2_HIGH, simd.fma(whole, _LN2_LOW, near_one))
@@ -162,7 +162,7 @@ def _wave(name: str, x: Vector, half_turns: float) -> Vector:
         rest = simd.fma(turns.astype(rest.dtype), -piece, rest)
     rest = rest.astype(np.float32)
     square = rest * rest
-    size = rest * simd.fma(square, _polynomial(square, _SIN), 1.0)
+    size = rest * simd.fma(square, polynomial(square, _SIN), 1.0)
     result = (simd.clamp(size, -1.0, 1.0).view(np.int32) ^ (shifted.view(np.int32) << 31)).view(np.float32)
     far = simd.abs(x) > 2.0**16
     return simd.branch(simd.any(far), lambda: simd.where(far, _lane_by_lane(name, x), result), lambda: result)
@@ -191,7 +191,7 @@ def atan2(y: Vector, x: Vector) -> Vector:
     slope = simd.where(steep, across, up) / simd.where(steep, up, across)
     slope = simd.where(up == across, simd.where(up == 0.0, up, 1.0), slope)  # two zeros, or two infinities
     square = slope * slope
-    angle = simd.fma(slope * square, _polynomial(square, _ATAN), slope)
+    angle = simd.fma(slope * square, polynomial(square, _ATAN), slope)
     angle = simd.where(steep, math.pi / 2 - angle, angle)
     return simd.copysign(simd.where(x.view(np.int32) < 0, math.pi - angle, angle), y)
 
@@ -203,7 +203,7 @@ def _wide_log(x: Vector) -> Vector:
     exponent = (bits - int(np.float64(math.sqrt(0.5)).view(np.int64))) >> 52
     near_one = (bits - (exponent << 52)).view(np.float64)
     ratio = (near_one - 1.0) / (near_one + 1.0)
-    series = ratio * _polynomial(ratio * ratio, [2 / odd for odd in range(1, 13, 2)])
+    series = ratio * polynomial(ratio * ratio, [2 / odd for odd in range(1, 13, 2)])
     result = simd.fma(exponent.astype(np.int32).astype(np.float64), math.log(2), series)
     return simd.where(x == 0.0, -1e200, simd.where(x == math.inf, 1e200, result))
 
@@ -213,7 +213,7 @@ def power(x: Vector, y: Vector) -> Vector:
     exponent = simd.clamp(_wide_log(simd.abs(x)) * simd.clamp(y, -3e38, 3e38).astype(np.float64), -110.0, 90.0)
     whole = simd.rint(exponent * (1 / math.log(2)))
     rest = simd.fma(whole, -math.log(2), exponent).astype(np.float32)
-    size = _scaled(_polynomial(rest, (1.0, 1.0, *_EXPM1)), whole.astype(np.float32) + _ROUNDER)
+    size = _scaled(polynomial(rest, (1.0, 1.0, *_EXPM1)), whole.astype(np.float32) + _ROUNDER)
     is_whole, half = simd.rint(y) == y, y * 0.5
     result = simd.where(is_whole & (simd.rint(half) != half), simd.copysign(size, x), size)
     undefined = (x != x) | ((x < 0.0) & (x > -math.inf) & ~is_whole)

@@ -14,6 +14,7 @@ from litejit.kernels.random import elementary, lockstep, philox
 from litejit.kernels.random.close_calls import Libm
 from litejit.kernels.random.floats import FORMATS
 from litejit.kernels.random.lockstep import STRETCH, Types, filled, only_if
+from litejit.kernels.vector_math import polynomial
 
 _LARGE_MEAN = 10.0
 _SHORT_STRETCH = 42  # blocks for a binomial with a small mean
@@ -53,7 +54,7 @@ class _Binomial(NamedTuple):
 def _stirling_error(k: Vector) -> Vector:
     """`log(k!)` less `(k + 1/2) log(k + 1) - (k + 1) + log(2 pi) / 2`."""
     inverse = 1.0 / (k + 1.0)
-    error = inverse * elementary.polynomial(inverse * inverse, (1 / 12, -1 / 360, 1 / 1260))
+    error = inverse * polynomial(inverse * inverse, (1 / 12, -1 / 360, 1 / 1260))
 
     def tabulated() -> Vector:
         known = error

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from litejit.jit import Vector, cpu, simd
+from litejit.kernels.vector_math import polynomial
 
 _FUSED = "fma" in cpu.ENABLED or cpu.NEON
 
@@ -21,13 +22,6 @@ HALF_PI = {
     4: (1.570796012878418, 3.139164164167596e-07, 6.223372171896613e-14),
     8: (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21),
 }
-
-
-def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    result: Vector = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        result = simd.fma(result, x, coefficient)
-    return result
 
 
 def _layout(x: Vector) -> tuple[np.dtype[Any], int]:

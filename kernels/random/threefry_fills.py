@@ -12,6 +12,7 @@ from litejit.kernels.random import elementary, threefry, variates
 from litejit.kernels.random.floats import FLOAT32, FLOAT64, FORMATS, Format
 from litejit.kernels.random.runner import Runner, Stream
 from litejit.kernels.random.truncated import LIMIT
+from litejit.kernels.vector_math import polynomial
 
 Convert: TypeAlias = Callable[[Vector], Vector]  # from unsigned bits to stored values
 
@@ -166,7 +167,7 @@ def _truncated(form: Format) -> Convert:
     def quantile(bits: Vector) -> Vector:
         x = simd.fma(_unit_interval(bits, form), 2.0, -1.0) * math.erf(LIMIT / math.sqrt(2))
         series = _QUANTILE if form is FLOAT64 else _QUANTILE[:11]
-        z = x * elementary.polynomial(-1.25 - elementary.log((1.0 - x) * (1.0 + x)), series)
+        z = x * polynomial(-1.25 - elementary.log((1.0 - x) * (1.0 + x)), series)
         return form.narrow(simd.clamp(z, -LIMIT, LIMIT))
 
     return quantile
