@@ -219,7 +219,7 @@ def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
     numerics = Numerics(BYTES, Finish(), Terms(constant([0], np.int32)), np.dtype(np.int8))
     (slab,) = slabs(BYTES, walk.rows.total, 1, walk.taps.size, walk.run)
     weights = _pack(np.full((1, 1, walk.taps.size, walk.run), excess, np.int8), 0, slab, BYTES.group)
-    _run(node, numerics, slab, x, View.of(constant(weights)).flat, sums, walk, np.zeros((1, 5), np.int64))
+    _run(node, numerics, slab, x, View.of(weights).readonly.flat, sums, walk, np.zeros((1, 5), np.int64))
     return sums.readonly
 
 
@@ -273,16 +273,19 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
                 values = values.take(chosen, 2 + at)
         return values.reshape(-1, width, walk.taps.size, walk.run)
 
-    if numerics.arithmetic == BYTES and not is_empty:
+    def weight_sums() -> Array:
         values = select(stored_weights(node, layer).reshape(1, layer.columns, *(a.window for a in layer.axes), -1))
-        sums = node.memo(("sums", taps), [layer.weights], lambda: values.sum((2, 3), np.int32).ravel())
+        return np.ravel(values.sum((2, 3), np.int32))
+
+    if numerics.arithmetic == BYTES and not is_empty:
+        sums = node.memo(("sums", taps), [layer.weights], weight_sums)
         numerics = _corrected_for_bytes(node, layer, numerics, x, walk, sums)
 
     bases, group = _bases(layer, sweeps), numerics.arithmetic.group
     for slab in _slabs(layer, numerics, sweeps, walk):
         if is_empty:
             bases[:, :2] = 0
-            weights = View.of(constant(_pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, slab, group))).flat
+            weights = View.of(_pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, slab, group)).readonly.flat
         else:
             # The run grows when the image is as narrow as the window, and each run is padded on its own.
             key = taps, walk.run, slab.tile.vectors, slab.tile.fold, slab.start, slab.stop

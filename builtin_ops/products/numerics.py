@@ -7,7 +7,7 @@ import numpy as np
 
 from litejit.builtin_ops.products.layer import Layer
 from litejit.builtin_ops.quantization import activation_range, fixed_point_multipliers, quantized_activation_range
-from litejit.jit import Array, cpu, integer_simd, padded_copy, padded_zeros
+from litejit.jit import Array, cpu, integer_simd, padded_copy
 from litejit.kernels import vector_math
 from litejit.kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
 from litejit.kernels.products.finish import Finish, Terms
@@ -39,7 +39,7 @@ def constant(values: Any, dtype: Any = None) -> Array:
 
 def _bias(layer: Layer, *dtypes: Any) -> Any:
     if layer.bias is None:
-        return constant(padded_zeros(layer.columns, dtypes[0]))
+        return constant(np.zeros(layer.columns, dtypes[0]))
     layer.bias.require_dtype(*dtypes)
     if layer.bias.size != layer.columns:
         raise ValueError(f"the bias {layer.bias!r} must have {layer.columns} values")
