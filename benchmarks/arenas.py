@@ -11,8 +11,8 @@ from pathlib import Path
 
 from whole_models import ready
 
-from litejit.interpreter import _arena
-from litejit.interpreter._graph import Graph
+from litejit.compiler import arena
+from litejit.interpreter.graph import Graph
 
 ALIGNMENT = 64
 VIEWS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST")
@@ -59,7 +59,7 @@ def scratch_bytes(graph: Graph) -> int:
     scratch, saved = {view.block for node in graph.nodes for view in node._scratch}, 0
     for layout in (stage.layout for stage in graph.stages):
         tensors = {index for block, index in layout._request_of.items() if block not in scratch}
-        saved += layout.size - _arena.plan([layout.requests[index] for index in sorted(tensors)])[1]
+        saved += layout.size - arena.plan([layout.requests[index] for index in sorted(tensors)])[1]
     return saved
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from litejit import random
-from litejit._random_arrays import source_of
 from litejit.jit import View
 from litejit.kernels.cuda import driver, fills
 from litejit.kernels.cuda.launch import Launch
+from litejit.random.arrays import source_of
 
 SEED = 1, 2
 

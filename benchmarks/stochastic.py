@@ -17,8 +17,8 @@ from timing import cpu_name, race
 
 import litejit
 from litejit import schema
-from litejit._peer.worker import invoke
 from litejit.jit.steps import Host
+from litejit.tools.peer.worker import invoke
 
 TARGET = 2
 SAMPLES = 20_000

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import Array, View, padded_copy
-from litejit.jit.steps import Label
-from litejit.opkit import Node, Op, Options, Output, Tensor, define
-from litejit.opkit.node import Subgraph
+from ..jit import Array, View, padded_copy
+from ..jit.steps import Label
+from ..opkit import Node, Op, Options, Output, Tensor, define
+from ..opkit.node import Subgraph
 
 
 def _check_results(node: Node, callee: Subgraph) -> None:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from litejit.jit import View
-from litejit.kernels import fft
-from litejit.opkit import Node, define
+from ..jit import View, ceil_div
+from ..kernels.audio import fft
+from ..opkit import Node, define
 
 
 def transform_frames(
@@ -23,7 +23,7 @@ def transform_frames(
     work = node.scratch((node.threads, method.work_size), precision)
     arguments = method.tables(points, precision), frames, source.readonly, magnitudes, work, target
     cycles = frames.count * points * precision.itemsize / 2
-    node.run_parallel(method.kernel, -(-frames.count // method.frames_per_job), *arguments, cycles=cycles)
+    node.run_parallel(method.kernel, ceil_div(frames.count, method.frames_per_job), *arguments, cycles=cycles)
 
 
 def _prepare(node: Node) -> None:
@@ -49,7 +49,7 @@ def _prepare(node: Node) -> None:
     transform_frames(node, x.flat, frames, points, precision, spectra)
     if height > 1:
         work = node.scratch((node.threads, fft.work_size(height, precision)), precision)
-        jobs, plan = images * -(-bins // fft.lanes_of(precision)), fft.plan(height, precision)
+        jobs, plan = images * ceil_div(bins, fft.lanes_of(precision)), fft.plan(height, precision)
         node.run_parallel(fft.transform_columns, jobs, plan, work, spectra, cycles=spectra.size)
 
 

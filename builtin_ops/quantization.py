@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from litejit.jit import Array
-from litejit.opkit import Tensor
+from ..jit import Array
+from ..opkit import Tensor
 
 _ACTIVATION_RANGES = {
     "NONE": (-math.inf, math.inf),

@@ -4,10 +4,11 @@ import functools
 
 import numpy as np
 
-from litejit.builtin_ops.reduction import single_integer
-from litejit.kernels import ranking, suppression
-from litejit.kernels.rows import lay_out
-from litejit.opkit import Node, Output, Tensor, define
+from ..kernels.ranking import suppression
+from ..kernels.ranking import top_k as ranking
+from ..kernels.reductions.rows import lay_out
+from ..opkit import Node, Output, Tensor, define
+from .reductions.reduction import single_integer
 
 
 def top_k(node: Node, x: Tensor, k: int, values: Output, positions: Output) -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.builtin_ops.quantization import round_half_away
-from litejit.jit import LANES, Array
-from litejit.kernels import resize as kernels
-from litejit.opkit import Node, Output, Tensor, define
+from ..jit import LANES, Array
+from ..kernels.images import resize as kernels
+from ..opkit import Node, Output, Tensor, define
+from .quantization import round_half_away
 
 _ONE = 1 << kernels.WEIGHT_BITS
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import ANY, source_bytes, target_bytes
-from litejit.jit import Array, Shape, View, padded_copy, padded_zeros
-from litejit.jit.steps import Label
-from litejit.kernels.strided_copy import BLOCK
-from litejit.kernels.variables import move_variable
-from litejit.opkit import Node, Op, Options, Output, Tensor, define
+from ..jit import Array, Shape, View, ceil_div, padded_copy, padded_zeros
+from ..jit.steps import Label
+from ..kernels.movement.strided_copy import BLOCK
+from ..kernels.movement.variables import move_variable
+from ..opkit import Node, Op, Options, Output, Tensor, define
+from .movement.operands import ANY, source_bytes, target_bytes
 
 
 @dataclass(eq=False)
@@ -65,7 +65,7 @@ def _variable(handle: Tensor) -> Variable:
 def _bind_move(node: Node, source: Tensor | View, target: Output | View, variable: Variable, buffer: _Buffer) -> None:
     raw = target_bytes(target)
     args = source_bytes(source), raw, variable.holder, buffer.number, isinstance(source, Tensor)
-    node.run_parallel(move_variable, max(1, -(-raw.size // BLOCK)), *args, cycles=raw.size / 16)
+    node.run_parallel(move_variable, max(1, ceil_div(raw.size, BLOCK)), *args, cycles=raw.size / 16)
 
 
 class VarHandle(Op):

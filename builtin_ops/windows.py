@@ -1,5 +1,7 @@
 """Where a sliding window falls along one axis, for convolutions and pools."""
 
+from ..jit import ceil_div
+
 
 def window(size: int, filter: int, stride: int, dilation: int, padding: str) -> tuple[int, int]:
     """The number of window positions, and how far before the input the first one starts."""
@@ -10,7 +12,7 @@ def window(size: int, filter: int, stride: int, dilation: int, padding: str) -> 
     if span >= 2**31:
         raise ValueError(f"a filter of {filter} with a dilation of {dilation} spans more than 2^31 positions")
     if padding == "SAME":
-        count = -(-size // stride)
+        count = ceil_div(size, stride)
         return count, max((count - 1) * stride + span - size, 0) // 2
     if padding != "VALID":
         raise ValueError(f"the padding is {padding}; it must be SAME or VALID")

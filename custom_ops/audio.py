@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from litejit.builtin_ops.fft import transform_frames
-from litejit.builtin_ops.movement.layout import Layout, move
-from litejit.custom_ops import attributes
-from litejit.jit import LANES, padded_copy, padded_zeros
-from litejit.kernels import fft, mfcc
-from litejit.opkit import Node, define
+from ..builtin_ops.fft import transform_frames
+from ..builtin_ops.movement.layout import Layout, move
+from ..jit import LANES, padded_copy, padded_zeros, round_up
+from ..kernels.audio import fft, mfcc
+from ..opkit import Node, define
+from . import attributes
 
 _MOST_BANDS = 4096
 
@@ -64,7 +64,7 @@ def _mfcc(node: Node) -> None:
     count = attributes.integer(node.options, "dct_coefficient_count", 1, bank.bands, 13)
     output.resize((channels, frames, count))
 
-    angles = np.outer(np.arange(bank.bands) + 0.5, np.arange(-(-count // LANES) * LANES)) * (np.pi / bank.bands)
+    angles = np.outer(np.arange(bank.bands) + 0.5, np.arange(round_up(count, LANES))) * (np.pi / bank.bands)
     node.run(mfcc.design_filterbank, bank, rate.flat)
     node.run_parallel(
         mfcc.mfcc,

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from litejit.custom_ops import attributes
-from litejit.jit import LANES
-from litejit.kernels import detection as kernels
-from litejit.kernels.ranking import lay_out_queue
-from litejit.kernels.rows import Layout
-from litejit.kernels.suppression import PLANES
-from litejit.opkit import Node, Options, Tensor, define
+from ..jit import LANES
+from ..kernels.ranking import detection as kernels
+from ..kernels.ranking.suppression import PLANES
+from ..kernels.ranking.top_k import lay_out_queue
+from ..kernels.reductions.rows import Layout
+from ..opkit import Node, Options, Tensor, define
+from . import attributes
 
 
 def _table(tensor: Tensor, first: int = 0) -> kernels.Table:

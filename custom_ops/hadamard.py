@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from litejit.custom_ops import attributes
-from litejit.jit import LANES
-from litejit.kernels.hadamard import hadamard
-from litejit.opkit import Node, define
+from ..jit import LANES, ceil_div
+from ..kernels.audio.hadamard import hadamard
+from ..opkit import Node, define
+from . import attributes
 
 
 def _prepare(node: Node) -> None:
@@ -17,7 +17,9 @@ def _prepare(node: Node) -> None:
         raise ValueError(f"'hadamard_size' is {size}; it must be a power of two that divides the last axis of {x!r}")
     output.resize(x.shape)
     factor = np.float32(1 / np.sqrt(size))
-    node.run_parallel(hadamard, -(-x.size // max(size, LANES)), x.flat, size, factor, output.flat, cycles=x.size / 2)
+    node.run_parallel(
+        hadamard, ceil_div(x.size, max(size, LANES)), x.flat, size, factor, output.flat, cycles=x.size / 2
+    )
 
 
 OPS = [define("aeq.hadamard_rotation", _prepare, types="float32")]

@@ -6,11 +6,11 @@ import struct
 
 import numpy as np
 
-from litejit.builtin_ops.windows import window
-from litejit.custom_ops.attributes import integer, integers, number
-from litejit.kernels import mediapipe_pooling as pooling
-from litejit.kernels import mediapipe_transforms as transforms
-from litejit.opkit import Node, Tensor, define
+from ..builtin_ops.windows import window
+from ..kernels.images import mediapipe_pooling as pooling
+from ..kernels.images import mediapipe_transforms as transforms
+from ..opkit import Node, Tensor, define
+from .attributes import integer, integers, number
 
 _POOL_OPTIONS = struct.Struct("<6i")  # the start of LiteRT's TfLitePoolParams
 _PADDINGS = {1: "SAME", 2: "VALID"}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.conversion import affine_parameters
-from litejit.opkit import Node, Op, define
+from ..builtin_ops.elementwise.conversion import affine_parameters
+from ..opkit import Node, Op, define
 
 _LEAST_ENFORCED_TOLERANCE = 0.1  # in steps; LiteRT takes less as a wish for statistics only
 

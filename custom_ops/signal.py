@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.custom_ops.attributes import flag, integer
-from litejit.jit import Array, padded_zeros
-from litejit.kernels import signal, signal_fft
-from litejit.opkit import Node, Op, Options, Output, Tensor, define
+from ..jit import Array, padded_zeros
+from ..kernels.audio import signal, signal_fft
+from ..opkit import Node, Op, Options, Output, Tensor, define
+from .attributes import flag, integer
 
 _LONGEST = 1 << 20  # of a transform or a filter bank; it bounds the tables and the state
 _GAIN_TABLE_SIZE = 125

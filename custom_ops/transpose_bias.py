@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from litejit.builtin_ops.products.layer import Layer
-from litejit.builtin_ops.products.ops import Product, convolution
-from litejit.opkit import Node, define
+from ..builtin_ops.products.layer import Layer
+from ..builtin_ops.products.ops import Product, convolution
+from ..opkit import Node, define
 
 _OPTIONS = struct.Struct("<3i")  # padding, stride along the width, stride along the height
 _PADDINGS = {1: "SAME", 2: "VALID"}

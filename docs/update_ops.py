@@ -4,7 +4,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from litejit.interpreter._resolver import op_modules
+from litejit.interpreter.resolver import op_modules
 from litejit.opkit import Definition
 
 ROOT = Path(__file__).parent.parent
@@ -49,8 +49,8 @@ def generated_files() -> dict[Path, str]:
     ]
     return {
         ROOT / "docs/ops.md": "\n".join(page),
-        ROOT / "builtin_ops/_index.py": _index(builtin),
-        ROOT / "custom_ops/_index.py": _index(custom),
+        ROOT / "builtin_ops/index.py": _index(builtin),
+        ROOT / "custom_ops/index.py": _index(custom),
     }
 
 

@@ -1,9 +1,9 @@
 """A drop-in for `tflite_runtime.interpreter` and `ai_edge_litert.interpreter`."""
 
-from litejit.interpreter._delegate import Delegate, load_delegate
-from litejit.interpreter._interpreter import Interpreter, InterpreterWithCustomOps, OpResolverType
-from litejit.interpreter._signature import SignatureRunner
-from litejit.schema import Limits
+from ..schema import Limits
+from .api import Interpreter, InterpreterWithCustomOps, OpResolverType
+from .delegate import Delegate, load_delegate
+from .signature import SignatureRunner
 
 __all__ = [
     "Delegate",

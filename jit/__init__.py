@@ -1,11 +1,12 @@
 """Private: compiling, caching and running kernels."""
 
-from litejit.jit import simd
-from litejit.jit.arguments import Part
-from litejit.jit.compiled import Kernel, KernelTypeError, kernel
-from litejit.jit.memory import Array, Shape, View, padded_copy, padded_zeros
-from litejit.jit.simd import LANES, Vector
-from litejit.jit.trace import inline
+from . import simd
+from .arguments import Part
+from .compiled import Kernel, KernelTypeError, kernel
+from .cpu import LANES
+from .memory import Array, Shape, View, padded_copy, padded_zeros
+from .rounding import ceil_div, round_up
+from .trace import Vector, inline
 
 __all__ = [
     "LANES",
@@ -16,9 +17,11 @@ __all__ = [
     "Shape",
     "Vector",
     "View",
+    "ceil_div",
     "inline",
     "kernel",
     "padded_copy",
     "padded_zeros",
+    "round_up",
     "simd",
 ]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit.memory import View
+from .memory import View
+from .rounding import ceil_div
 
 
 class Part(NamedTuple):
@@ -61,7 +62,7 @@ def flatten(argument: Any, words: list[int | View]) -> Kind:
         return TupleKind(named, tuple([flatten(item, words) for item in argument]))
     if isinstance(argument, bool | float | complex | np.generic):
         scalar = np.asarray(argument)
-        count = -(-scalar.itemsize // 8)
+        count = ceil_div(scalar.itemsize, 8)
         words += struct.unpack(f"={count}q", scalar.tobytes().ljust(8 * count, b"\0"))
         return _kernel_dtype(scalar.dtype)
     if argument is None:

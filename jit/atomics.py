@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from litejit.jit import cpu
-from litejit.jit.trace import INT64, ArrayRef, Value, as_value, builder, call_function, inline
+from . import cpu
+from .trace import INT64, ArrayRef, Value, as_value, builder, call_function, inline
 
 _WORD = ir.IntType(64)
 

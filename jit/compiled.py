@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import cache, loader
-from litejit.jit.arguments import TupleKind, describe, flatten, resolve
-from litejit.jit.fingerprint import Fingerprint, toolchain
-from litejit.jit.memory import View, address_of, is_padded, padded_copy
+from . import cache, loader
+from .arguments import TupleKind, describe, flatten, resolve
+from .fingerprint import Fingerprint, toolchain
+from .memory import View, address_of, is_padded, padded_copy
 
 # Checked code tests every array access. It is for tests and for debugging a kernel.
 ALWAYS_CHECKED = os.environ.get("LITEJIT_CHECKED", "0") != "0"

@@ -12,12 +12,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import typeof_impl
 from numba.np import numpy_support
 
-from litejit.jit import cpu
-from litejit.jit.arguments import PART, ArrayKind, Kind, Part, TupleKind, describe
-from litejit.jit.compiled import Kernel, KernelTypeError
-from litejit.jit.fingerprint import Fingerprint
-from litejit.jit.loader import ENTRY, packaged
-from litejit.jit.numba_bridge import TARGET, TYPING, callable_type, make_array, make_tuple
+from . import cpu
+from .arguments import PART, ArrayKind, Kind, Part, TupleKind, describe
+from .compiled import Kernel, KernelTypeError
+from .fingerprint import Fingerprint
+from .loader import ENTRY, packaged
+from .numba_bridge import TARGET, TYPING, callable_type, make_array, make_tuple
+from .rounding import ceil_div
 
 _WORD = ir.IntType(64)
 _MACHINE = cpu.target_machine()
@@ -101,7 +102,7 @@ def _unpack(builder: Any, kind: Kind, words: Iterator[Any]) -> tuple[Any, Any]:
     if kind == PART:
         return make_tuple(TARGET, builder, [(types.int64, value) for value in builder.function.args[1:]], Part)
     scalar = numpy_support.from_dtype(np.dtype(kind))
-    pointer, *_ = [next(words) for _ in range(-(-np.dtype(kind).itemsize // 8))]
+    pointer, *_ = [next(words) for _ in range(ceil_div(np.dtype(kind).itemsize, 8))]
     return scalar, TARGET.unpack_value(
         builder, scalar, builder.bitcast(pointer, TARGET.get_data_type(scalar).as_pointer())
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import llvmlite
 
-from litejit.jit import cache
+from . import cache
 
 # LLVM knows what a CPU name implies but has no call that tells, so the common narrower settings are listed.
 _AVX2_CPUS = ("haswell", "broadwell", "skylake", "core-avx2", "x86-64-v3", "znver1", "znver2", "znver3")

@@ -15,11 +15,12 @@ from typing import Any
 import llvmlite
 import numpy as np
 
-from litejit.jit import cpu
+from . import cpu
 
 # These are covered by `toolchain`, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
-_VECTOR_LAYER = {f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics")}
+_VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics"))
+_RUN_TIME_MODULES = ("cache", "compiled", "elf", "steps", "workers")  # these shape no machine code
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
 
 
@@ -28,7 +29,7 @@ def toolchain() -> str:
     """A digest of everything outside a kernel that shapes its code."""
     # Importing Numba to ask its version would cost more than the cache saves.
     numba = importlib.machinery.PathFinder.find_spec("numba")
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(path for path in Path(__file__).parent.rglob("*.py") if path.stem not in _RUN_TIME_MODULES)
     if numba and numba.origin:
         sources.append(Path(numba.origin).with_name("_version.py"))
     facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, llvmlite.__version__, np.__version__, sys.version_info[:2]
@@ -36,7 +37,7 @@ def toolchain() -> str:
 
 
 def _is_library(module: str | None) -> bool:
-    if module is None or not (module.partition(".")[0] in _LIBRARIES or module in _VECTOR_LAYER):
+    if module is None or not (module.partition(".")[0] in _LIBRARIES or module.startswith(_VECTOR_LAYER)):
         return False
     # A user's own `signal.py` or `code.py` shares a name with the standard library.
     path = getattr(sys.modules.get(module), "__file__", None)

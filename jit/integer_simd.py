@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import cpu, simd
-from litejit.jit.simd import LANES, Vector
-from litejit.jit.trace import ArrayRef, Value, call_function, inline, ir_type
+from . import cpu, simd
+from .cpu import LANES
+from .trace import ArrayRef, Value, Vector, call_function, inline, ir_type
 
 _BITS = 8 * cpu.VECTOR_BYTES
 _VNNI = "avx512vnni" in cpu.ENABLED if cpu.AVX512 else "avxvnni" in cpu.ENABLED and cpu.AVX2

@@ -6,7 +6,7 @@ import importlib
 import pickle
 from typing import Any
 
-from litejit.jit import cpu, elf
+from . import cpu, elf
 
 ENTRY = "litejit_entry"
 

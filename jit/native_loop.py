@@ -1,9 +1,9 @@
 """The machine code that runs a plan's steps and shares their work among threads."""
 
-from litejit.jit import atomics, simd
-from litejit.jit.arguments import Part
-from litejit.jit.compiled import kernel
-from litejit.jit.memory import Array
+from . import atomics, simd
+from .arguments import Part
+from .compiled import kernel
+from .memory import Array
 
 # A step is a row of words: its kind, then (function, block, work count, chunks a thread) or (target, flag address),
 # and last its weight.

@@ -13,8 +13,8 @@ from numba.core.typing.templates import AbstractTemplate
 from numba.extending import models, register_model, typeof_impl
 from numba.np import numpy_support
 
-from litejit.jit import trace
-from litejit.jit.trace import INT64, ArrayRef, Inline, Value
+from . import trace
+from .trace import INT64, ArrayRef, Inline, Value
 
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
 

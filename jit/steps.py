@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from litejit.jit.arguments import PART, TupleKind, flatten
-from litejit.jit.compiled import Kernel
-from litejit.jit.memory import View
+from .arguments import PART, TupleKind, flatten
+from .compiled import Kernel
+from .memory import View
 
 
 class Step:

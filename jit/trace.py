@@ -7,11 +7,13 @@ branches on types, is always inlined, and costs Numba's type inference one call.
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
+
+Vector: TypeAlias = Any  # a Numba value in a kernel, a `Value` in an inline function
 
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
 _FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from litejit.jit import native_loop
-from litejit.jit.memory import padded_zeros
-from litejit.jit.native_loop import ACQUIRE, FIRST_THREAD, LINE, LOCK, RELEASE, THREADS
+from . import native_loop
+from .memory import padded_zeros
+from .native_loop import ACQUIRE, FIRST_THREAD, LINE, LOCK, RELEASE, THREADS
 
 # Python's own locks can be released by any thread without the GIL, on every platform.
 _allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))

@@ -1,6 +1,6 @@
 """Checked mode's kernels. `spans` holds a start and a stop in the arena for each run of bytes."""
 
-from litejit.jit import Array, kernel
+from ..jit import Array, kernel
 
 POISON = 0xFF  # NaN in every float type, and -1 in every signed one
 GUARD = 0xA5

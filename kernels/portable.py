@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from litejit.jit.steps import Step
+from ..jit.steps import Step
 
 Binder = TypeVar("Binder", bound=Callable[..., None])
 

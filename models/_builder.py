@@ -5,8 +5,7 @@ from typing import Any, Literal, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
-from litejit.models._spec import Spec, to_tensor
-from litejit.schema import (
+from ..schema import (
     BUILTIN_NAMES,
     Model,
     Operator,
@@ -19,6 +18,7 @@ from litejit.schema import (
     flex_options,
     write,
 )
+from ._spec import Spec, to_tensor
 
 Form: TypeAlias = Literal["builtin", "custom", "flex"]
 # A Python int is a tensor's index. Any other number, list or array is a constant.

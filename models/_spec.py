@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from litejit.schema import Blockwise, Quantization, Sparsity, Tensor, pack, type_of
+from ..schema import Blockwise, Quantization, Sparsity, Tensor, pack, type_of
 
 # Python numbers have no width, and models mostly use 32 bits.
 _PYTHON_NUMBERS = {"i": np.int32, "f": np.float32, "c": np.complex64}

@@ -1,12 +1,12 @@
 """The op API that our ops and users' ops share. Users import it from `litejit`."""
 
-from litejit.jit import Part, kernel
-from litejit.opkit.authoring import custom_op, state_array
-from litejit.opkit.errors import OpError
-from litejit.opkit.node import Node
-from litejit.opkit.op import Definition, Op, define
-from litejit.opkit.tensor import Output, Tensor
-from litejit.schema import Options
+from ..jit import Part, kernel
+from ..schema import Options
+from .authoring import custom_op, state_array
+from .errors import OpError
+from .node import Node
+from .op import Definition, Op, define
+from .tensor import Output, Tensor
 
 __all__ = [
     "Definition",

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
-from litejit.jit import Array, Kernel, padded_zeros
-from litejit.opkit.function_op import FunctionOp, WithOptions
-from litejit.opkit.op import Definition, Op
+from ..jit import Array, Kernel, padded_zeros
+from .function_op import FunctionOp, WithOptions
+from .op import Definition, Op
 
 Authored = TypeVar("Authored", bound=Callable[..., Any])
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import Array
-from litejit.opkit.node import Node
-from litejit.opkit.op import Op
-from litejit.opkit.tensor import as_strings
+from ..jit import Array
+from .node import Node
+from .op import Op
+from .tensor import as_strings
 
 
 class WithOptions:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from litejit.schema import Limits
+from ..schema import Limits
 
 # Weights grow as they are unpacked, converted, and padded to whole vectors.
 _GROWTH_OF_A_FILE = 32

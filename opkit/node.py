@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit import schema
-from litejit.jit import Array, Kernel, View
-from litejit.jit.steps import Call, Host, Jump, Label, Step
-from litejit.kernels.copy import CHUNK, copy_bytes
-from litejit.kernels.portable import Offer
-from litejit.opkit.errors import printable
-from litejit.opkit.ledger import Ledger
-from litejit.opkit.op import Op
-from litejit.opkit.slot import Slot
-from litejit.opkit.tensor import Output, Tensor
+from .. import schema
+from ..jit import Array, Kernel, View, ceil_div
+from ..jit.steps import Call, Host, Jump, Label, Step
+from ..kernels.movement.copy import CHUNK, copy_bytes
+from ..kernels.portable import Offer
+from .errors import printable
+from .ledger import Ledger
+from .op import Op
+from .slot import Slot
+from .tensor import Output, Tensor
 
 T = TypeVar("T")
 
@@ -174,7 +174,7 @@ class Node:
         raw_source, raw_target = (_view(side).retyped(np.uint8) for side in (source, target))
         if raw_source.size != raw_target.size:
             raise ValueError(f"cannot copy {raw_source.size} bytes into {raw_target.size}")
-        count = -(-raw_source.size // CHUNK)
+        count = ceil_div(raw_source.size, CHUNK)
         self.run_parallel(copy_bytes, count, raw_source.readonly, raw_target, cycles=raw_source.size / 16)
 
     def alias(

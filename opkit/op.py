@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from litejit.jit import Array
-from litejit.schema import Options
+from ..jit import Array
+from ..schema import Options
 
 if TYPE_CHECKING:
-    from litejit.opkit.node import Node
+    from .node import Node
 
 
 class Op:

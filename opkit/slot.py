@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from litejit import schema
-from litejit.jit import Array, Shape, View, padded_zeros
-from litejit.opkit.ledger import Ledger
+from .. import schema
+from ..jit import Array, Shape, View, padded_zeros
+from .ledger import Ledger
 
 
 class SlotWatcher(Protocol):

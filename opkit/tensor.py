@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from litejit.jit import Array, Shape, View
-from litejit.opkit.slot import Slot
-from litejit.schema import Quantization
+from ..jit import Array, Shape, View
+from ..schema import Quantization
+from .slot import Slot
 
 
 def as_strings(values: ArrayLike) -> Array:

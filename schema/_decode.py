@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._layout import ENUMS, NUMBERS, Field, defaults, fields
-from litejit.schema._types import Array
+from ._layout import ENUMS, NUMBERS, Field, defaults, fields
+from ._types import Array
 
 Table = dict[str, Any]
 

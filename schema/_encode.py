@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._layout import ENUMS, IDENTIFIER, NUMBERS, Field, fields
-from litejit.schema._types import type_of
+from ._layout import ENUMS, IDENTIFIER, NUMBERS, Field, fields
+from ._types import type_of
 
 _BUFFER_ALIGNMENT = 16
 

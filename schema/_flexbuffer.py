@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._layout import TENSOR_TYPES
-from litejit.schema._types import type_of
+from ._layout import TENSOR_TYPES
+from ._types import type_of
 
 _NULL, _INT, _UINT, _FLOAT, _KEY, _STRING, _INDIRECT_INT, _INDIRECT_UINT, _INDIRECT_FLOAT, _MAP, _VECTOR = range(11)
 _BLOB, _BOOL = 25, 26

@@ -1,6 +1,6 @@
 """Tells a `.tflite` file from the things that get mistaken for one."""
 
-from litejit.schema._layout import IDENTIFIER
+from ._layout import IDENTIFIER
 
 HEAD_BYTES = 256
 

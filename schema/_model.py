@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._options import Options
-from litejit.schema._sparse import Sparsity, densify, stored_count
-from litejit.schema._types import Array, dtype_of
-from litejit.schema._values import unpack
+from ._options import Options
+from ._sparse import Sparsity, densify, stored_count
+from ._types import Array, dtype_of
+from ._values import unpack
 
 
 @dataclass(frozen=True, slots=True)

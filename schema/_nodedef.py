@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._layout import TENSOR_TYPES
-from litejit.schema._protobuf import Message, fixed32_field, integer, integer_field, integers, last, parse, sized_field
-from litejit.schema._types import Array, dtype_of, type_of
+from ._layout import TENSOR_TYPES
+from ._protobuf import Message, fixed32_field, integer, integer_field, integers, last, parse, sized_field
+from ._types import Array, dtype_of, type_of
 
 # Field numbers, a line for each message.
 _NODE_NAME, _NODE_OP, _NODE_ATTR = 1, 2, 5

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from litejit.schema import _flexbuffer, _nodedef
-from litejit.schema._layout import BUILTIN_NAMES, OPTION_SLOTS, defaults
-from litejit.schema._limits import DEFAULT_LIMITS
+from . import _flexbuffer, _nodedef
+from ._layout import BUILTIN_NAMES, OPTION_SLOTS, defaults
+from ._limits import DEFAULT_LIMITS
 
 
 class Options(Mapping[str, Any]):

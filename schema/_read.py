@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from litejit.schema._decode import Decoder, Table
-from litejit.schema._identify import HEAD_BYTES, require_tflite
-from litejit.schema._layout import (
+from ._decode import Decoder, Table
+from ._identify import HEAD_BYTES, require_tflite
+from ._layout import (
     BLOCKWISE_DETAILS,
     BUILTIN_NAMES,
     INDEX_VECTORS,
@@ -17,12 +17,12 @@ from litejit.schema._layout import (
     VERSION,
     defaults,
 )
-from litejit.schema._limits import DEFAULT_LIMITS, Limits
-from litejit.schema._model import Blockwise, Model, Operator, Quantization, Signature, Subgraph, Tensor
-from litejit.schema._options import Options
-from litejit.schema._sparse import SparseDimension, Sparsity
-from litejit.schema._types import Array
-from litejit.schema._verify import locate, verify
+from ._limits import DEFAULT_LIMITS, Limits
+from ._model import Blockwise, Model, Operator, Quantization, Signature, Subgraph, Tensor
+from ._options import Options
+from ._sparse import SparseDimension, Sparsity
+from ._types import Array
+from ._verify import locate, verify
 
 _T = TypeVar("_T")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from litejit.schema._types import Array
+from ._types import Array
 
 DENSE = 0
 COMPRESSED = 1

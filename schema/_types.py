@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._layout import TENSOR_TYPES
+from ._layout import TENSOR_TYPES
 
 Array = np.ndarray[Any, np.dtype[Any]]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from litejit.schema._types import PACKED_BITS, Array, dtype_of
+from ._types import PACKED_BITS, Array, dtype_of
 
 
 def stored_bytes(type_name: str, count: int) -> int:

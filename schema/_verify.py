@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-from litejit.schema._layout import OPTION_SLOTS, fields
-from litejit.schema._limits import Limits
-from litejit.schema._model import Model, Operator, Quantization, Signature, Subgraph, Tensor
-from litejit.schema._sparse import stored_count
-from litejit.schema._types import Array
-from litejit.schema._values import stored_bytes, string_offsets
+from ._layout import OPTION_SLOTS, fields
+from ._limits import Limits
+from ._model import Model, Operator, Quantization, Signature, Subgraph, Tensor
+from ._sparse import stored_count
+from ._types import Array
+from ._values import stored_bytes, string_offsets
 
 
 def verify(model: Model, limits: Limits) -> None:

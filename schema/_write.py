@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from litejit.schema._decode import Table
-from litejit.schema._encode import encode
-from litejit.schema._layout import BLOCKWISE_DETAILS, BUILTIN_NAMES, INDEX_VECTORS, OPTION_SLOTS, VERSION
-from litejit.schema._model import Model, Operator, Quantization, Signature, Subgraph, Tensor
-from litejit.schema._options import builtin_options, custom_options
-from litejit.schema._sparse import SparseDimension, Sparsity
-from litejit.schema._types import Array
+from ._decode import Table
+from ._encode import encode
+from ._layout import BLOCKWISE_DETAILS, BUILTIN_NAMES, INDEX_VECTORS, OPTION_SLOTS, VERSION
+from ._model import Model, Operator, Quantization, Signature, Subgraph, Tensor
+from ._options import builtin_options, custom_options
+from ._sparse import SparseDimension, Sparsity
+from ._types import Array
 
 _INT32_VECTOR = 1
 _LAST_SHORT_CODE = 127

@@ -32,7 +32,7 @@ BUILTINS = [name for name in schema.BUILTIN_NAMES if not name.startswith("STABLE
 
 @pytest.mark.parametrize("name", BUILTINS)
 def test_every_version_that_litert_registers_is_accepted(name):
-    from litejit.interpreter._resolver import shipped_ops
+    from litejit.interpreter.resolver import shipped_ops
 
     for version in range(1, 20):
         model = one_op(name, [Spec([1], np.float32)], Spec([1]), version=version)

@@ -6,8 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise import levels, tables
-from litejit.builtin_ops.elementwise.binding import (
+from ...jit import LANES, View
+from ...kernels.elementwise import formulas, quantized
+from ...kernels.elementwise.loops import Formula
+from ...opkit import Node, Tensor, define
+from ..quantization import activation_range
+from . import levels, tables
+from .binding import (
     FLOATS,
     INTEGERS,
     NUMBERS,
@@ -22,12 +27,7 @@ from litejit.builtin_ops.elementwise.binding import (
     forbid,
     mapping,
 )
-from litejit.builtin_ops.elementwise.levels import is_quantized, scaling, target_of, zero_points
-from litejit.builtin_ops.quantization import activation_range
-from litejit.jit import LANES, View
-from litejit.kernels.elementwise import formulas, quantized
-from litejit.kernels.elementwise.loops import Formula
-from litejit.opkit import Node, Tensor, define
+from .levels import is_quantized, scaling, target_of, zero_points
 
 _EXACT_COST = 24
 _MOST_FLOAT_WEIGHT = 64  # output steps for one input step; beyond it, rounding errors would show

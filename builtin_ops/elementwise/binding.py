@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.jit import LANES, Array, Shape, View, cpu
-from litejit.jit.steps import Call
-from litejit.kernels.elementwise import loops
-from litejit.kernels.elementwise.elements import stored_as
-from litejit.kernels.elementwise.loops import COLUMN, FULL, ROW, SCALAR, Form, Formula, Grid
-from litejit.opkit import Node, Tensor
+from ...jit import LANES, Array, Shape, View, ceil_div, cpu
+from ...jit.steps import Call
+from ...kernels.elementwise import loops
+from ...kernels.elementwise.elements import stored_as
+from ...kernels.elementwise.loops import COLUMN, FULL, ROW, SCALAR, Form, Formula, Grid
+from ...opkit import Node, Tensor
 
 Prepare: TypeAlias = Callable[[Node], None]
 
@@ -77,7 +77,7 @@ def _arranged(work: Map) -> tuple[tuple[str, ...], list[View], Grid | int, int]:
     views, total, lanes = [operand.view for operand in work.operands], work.out.size, work.lanes
     sizes = [view.size for view in views]
     if all(size in (1, total) for size in sizes):
-        return tuple(FULL if size == total else SCALAR for size in sizes), views, total, -(-total // lanes)
+        return tuple(FULL if size == total else SCALAR for size in sizes), views, total, ceil_div(total, lanes)
     axes = _folded_axes(work.out.shape, [view.shape for view in views])
     (width, along), (rows, down) = axes[:2]
     spreads, size = tuple(_SPREADS[varies] for varies in zip(down, along)), width * rows
@@ -96,10 +96,10 @@ def _arranged(work: Map) -> tuple[tuple[str, ...], list[View], Grid | int, int]:
                 views[at] = View.of(np.tile(views[at].flat.array(), period // width))
             width = period
 
-    picks, units = None, -(-size // width)
+    picks, units = None, ceil_div(size, width)
     if width < lanes:
         row_of, column_of = np.divmod(np.arange(lanes * width), width)
-        picks, units = np.concatenate([column_of, row_of]).astype(np.uint8), -(-rows // lanes)
+        picks, units = np.concatenate([column_of, row_of]).astype(np.uint8), ceil_div(rows, lanes)
     return spreads, views, Grid(size, width, units, np.array(outer[2:], np.int64).ravel(), picks), total // size * units
 
 

@@ -2,22 +2,15 @@
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.binding import (
-    BOOLS,
-    NUMBERS,
-    alike_inputs,
-    bind,
-    family_of,
-    require_family,
-)
-from litejit.builtin_ops.elementwise.levels import PACKED_RANGES, bind_table, level_range, scaling, target_of
-from litejit.builtin_ops.elementwise.tables import rescaled
-from litejit.builtin_ops.quantization import round_half_away
-from litejit.jit import LANES, Array, padded_zeros
-from litejit.kernels.elementwise import formulas, quantized
-from litejit.kernels.elementwise.quantized import Target
-from litejit.opkit import Node, Tensor, define
-from litejit.schema import Blockwise
+from ...jit import LANES, Array, padded_zeros
+from ...kernels.elementwise import formulas, quantized
+from ...kernels.elementwise.quantized import Target
+from ...opkit import Node, Tensor, define
+from ...schema import Blockwise
+from ..quantization import round_half_away
+from .binding import BOOLS, NUMBERS, alike_inputs, bind, family_of, require_family
+from .levels import PACKED_RANGES, bind_table, level_range, scaling, target_of
+from .tables import rescaled
 
 _MOST_SCANNED_BOUNDARIES = 64
 

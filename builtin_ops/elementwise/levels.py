@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.binding import bind
-from litejit.builtin_ops.quantization import fixed_point_multiplier, quantized_activation_range
-from litejit.jit import Array, padded_copy
-from litejit.kernels.elementwise import quantized
-from litejit.kernels.elementwise.quantized import Scaling, Target
-from litejit.opkit import Node, Tensor
+from ...jit import Array, padded_copy
+from ...kernels.elementwise import quantized
+from ...kernels.elementwise.quantized import Scaling, Target
+from ...opkit import Node, Tensor
+from ..quantization import fixed_point_multiplier, quantized_activation_range
+from .binding import bind
 
 PACKED_RANGES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
 

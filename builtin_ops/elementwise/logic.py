@@ -4,22 +4,12 @@ import operator
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise import levels
-from litejit.builtin_ops.elementwise.binding import (
-    BOOLS,
-    NUMBERS,
-    REALS,
-    Prepare,
-    alike_inputs,
-    bind,
-    broadcast_shape,
-    mapping,
-    require_family,
-)
-from litejit.jit import LANES, Shape
-from litejit.kernels.elementwise import formulas, quantized
-from litejit.kernels.elementwise.loops import Formula
-from litejit.opkit import Node, Tensor, define
+from ...jit import LANES, Shape
+from ...kernels.elementwise import formulas, quantized
+from ...kernels.elementwise.loops import Formula
+from ...opkit import Node, Tensor, define
+from . import levels
+from .binding import BOOLS, NUMBERS, REALS, Prepare, alike_inputs, bind, broadcast_shape, mapping, require_family
 
 _HEADROOM = 8
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.levels import level_range, scale_of, scaling
-from litejit.builtin_ops.quantization import round_half_away
-from litejit.jit import Array
-from litejit.opkit import Tensor
+from ...jit import Array
+from ...opkit import Tensor
+from ..quantization import round_half_away
+from .levels import level_range, scale_of, scaling
 
 _LARGEST = 2**31 - 1
 _SEGMENTS = 512  # of the broken line that stands for a function of int16

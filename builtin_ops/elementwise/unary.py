@@ -8,8 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise import tables
-from litejit.builtin_ops.elementwise.binding import (
+from ...jit import Array, simd
+from ...kernels.elementwise import formulas
+from ...kernels.elementwise.loops import Formula
+from ...opkit import Node, Tensor, define
+from ..quantization import round_half_away
+from . import tables
+from .binding import (
     COMPLEX,
     FLOATS,
     INTERLEAVED,
@@ -23,13 +28,8 @@ from litejit.builtin_ops.elementwise.binding import (
     mapping,
     require_family,
 )
-from litejit.builtin_ops.elementwise.levels import bind_table, is_quantized, level_range, scale_of
-from litejit.builtin_ops.elementwise.tables import in_float32, rescaled, sampled
-from litejit.builtin_ops.quantization import round_half_away
-from litejit.jit import Array, simd
-from litejit.kernels.elementwise import formulas
-from litejit.kernels.elementwise.loops import Formula
-from litejit.opkit import Node, Tensor, define
+from .levels import bind_table, is_quantized, level_range, scale_of
+from .tables import in_float32, rescaled, sampled
 
 # From the input, the output and steps above the input's zero point, to steps above the output's.
 Table: TypeAlias = Callable[[Tensor, Tensor, Array], Array]

@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from litejit.builtin_ops.movement.layout import Layout, fill, move, take
-from litejit.builtin_ops.movement.operands import ANY, integers, pairs, zero_of
-from litejit.jit import Shape
-from litejit.opkit import Node, Tensor, define
+from ...jit import Shape
+from ...opkit import Node, Tensor, define
+from .layout import Layout, fill, move, take
+from .operands import ANY, integers, pairs, zero_of
 
 _MOST_SPATIAL_AXES = 6  # each may triple the number of copies
 

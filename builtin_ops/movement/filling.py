@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litejit.builtin_ops.movement.layout import Layout, embed, fill, move
-from litejit.builtin_ops.movement.operands import (
+from ...jit import Shape
+from ...kernels.movement import scatter
+from ...opkit import Node, Tensor, define
+from .layout import Layout, embed, fill, move
+from .operands import (
     ANY,
     integer,
     integers,
@@ -16,9 +19,6 @@ from litejit.builtin_ops.movement.operands import (
     source_bytes,
     target_bytes,
 )
-from litejit.jit import Shape
-from litejit.kernels import scatter
-from litejit.opkit import Node, Tensor, define
 
 _SMALL = 1 << 16  # elements; a fill this small becomes a constant, so that what follows it folds
 _SUMMED = ("float32", "float64", "bool", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from litejit.builtin_ops.movement.layout import BYTES_PER_CYCLE, Layout, take
-from litejit.builtin_ops.movement.operands import ANY, positive_axis, require_integers, source_bytes, target_bytes
-from litejit.jit import Array
-from litejit.kernels import gather as kernels
-from litejit.kernels.gather import OUT_OF_RANGE, Gathering
-from litejit.opkit import Node, Tensor, define
+from ...jit import Array
+from ...kernels.movement import gather as kernels
+from ...kernels.movement.gather import OUT_OF_RANGE, Gathering
+from ...opkit import Node, Tensor, define
+from .layout import BYTES_PER_CYCLE, Layout, take
+from .operands import ANY, positive_axis, require_integers, source_bytes, target_bytes
 
 
 def _checked(indices: Array, sizes: int | Array) -> Array:

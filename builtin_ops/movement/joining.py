@@ -6,22 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.movement.layout import BYTES_PER_CYCLE, Layout, move, take
-from litejit.builtin_ops.movement.operands import (
-    ANY,
-    integer,
-    integers,
-    positive_axis,
-    replaced,
-    source_bytes,
-    target_bytes,
-)
-from litejit.jit import LANES, Shape, View
-from litejit.kernels import joining
-from litejit.kernels.copy import CHUNK
-from litejit.kernels.joining import PIECES
-from litejit.kernels.strided_copy import BLOCK, MOST_WAYS, UNITS, WORTH_SHUFFLING
-from litejit.opkit import Node, Tensor, define
+from ...jit import LANES, Shape, View, ceil_div
+from ...kernels.movement import joining
+from ...kernels.movement.copy import CHUNK
+from ...kernels.movement.joining import PIECES
+from ...kernels.movement.strided_copy import BLOCK, MOST_WAYS, UNITS, WORTH_SHUFFLING
+from ...opkit import Node, Tensor, define
+from .layout import BYTES_PER_CYCLE, Layout, move, take
+from .operands import ANY, integer, integers, positive_axis, replaced, source_bytes, target_bytes
 
 
 def _columns(height: int, sizes: Sequence[int]) -> list[Layout]:
@@ -42,7 +34,7 @@ def _move_columns(node: Node, parts: Sequence[View], whole: View, height: int) -
     if few_and_even and unit in UNITS and height >= WORTH_SHUFFLING:
         words, joined = tuple(part.retyped(f"u{unit}") for part in parts), whole.retyped(f"u{unit}")
         kernel, sides = (joining.interleave, (words, joined)) if joins else (joining.deinterleave, (joined, words))
-        return node.run_parallel(kernel, -(-parts[0].size // CHUNK), *sides, cycles=cycles)
+        return node.run_parallel(kernel, ceil_div(parts[0].size, CHUNK), *sides, cycles=cycles)
     pieces: list[Any] = []
     for part, column in zip(parts, _columns(height, [part.size for part in parts])):
         width, rest = column.shape[1], whole.window(column.start, whole.size - column.start)
@@ -56,7 +48,7 @@ def _move_columns(node: Node, parts: Sequence[View], whole: View, height: int) -
         used = pieces[first : first + PIECES]
         group = (*used, *used[:1] * (PIECES - len(used)))
         cycles = height * sum(1 + piece[2] / BYTES_PER_CYCLE for piece in used)
-        node.run_parallel(joining.move_pieces, -(-height // block), group, len(used), height, block, cycles=cycles)
+        node.run_parallel(joining.move_pieces, ceil_div(height, block), group, len(used), height, block, cycles=cycles)
 
 
 def _is_rescaled(x: Tensor, output: Tensor) -> bool:
@@ -74,7 +66,7 @@ def _rescaled_bytes(node: Node, x: Tensor) -> View:
         raise ValueError(f"the scales of {x!r} and the output are too far apart")
     result = node.scratch(x.size, np.uint8)
     args = source_bytes(x), result, np.float32(scale), np.float32(bias), np.float32(node.output.zero_point)
-    node.run_parallel(joining.rescale_bytes, -(-x.size // LANES), *args, cycles=x.size / 2)
+    node.run_parallel(joining.rescale_bytes, ceil_div(x.size, LANES), *args, cycles=x.size / 2)
     return result.readonly
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import require_scalar, source_bytes, target_bytes
-from litejit.jit import Array, Shape, View
-from litejit.kernels import padding, strided_copy
-from litejit.kernels.gather import Corner, find_corner
-from litejit.kernels.runs import Rows
-from litejit.kernels.strided_copy import BLOCK, Axis
-from litejit.opkit import Node, Output, Tensor
+from ...jit import Array, Shape, View, ceil_div
+from ...kernels.movement import padding, strided_copy
+from ...kernels.movement.gather import Corner, find_corner
+from ...kernels.movement.runs import Rows
+from ...kernels.movement.strided_copy import BLOCK, Axis
+from ...opkit import Node, Output, Tensor
+from .operands import require_scalar, source_bytes, target_bytes
 
 BYTES_PER_CYCLE = 16
 
@@ -163,7 +163,7 @@ def fill(node: Node, output: Output | View, value: Tensor | int = 0) -> None:
         require_scalar(value, object)
         return node.run_python(lambda: output.data.fill(value.data.item()))
     raw = target_bytes(output)
-    node.run_parallel(padding.fill, -(-raw.size // BLOCK), raw, _element(output, value), cycles=raw.size / 32)
+    node.run_parallel(padding.fill, ceil_div(raw.size, BLOCK), raw, _element(output, value), cycles=raw.size / 32)
 
 
 def embed(node: Node, x: Tensor, output: Output | View, placed: Layout, value: Tensor | int = 0) -> None:
@@ -177,6 +177,6 @@ def embed(node: Node, x: Tensor, output: Output | View, placed: Layout, value: T
     (height, _, step), *planes = axes or [Axis(1, width, width)]
     block = max(1, BLOCK // step)
     table = np.array([(axis.size, axis.target_stride) for axis in planes], np.int64).reshape(-1, 2)
-    count = -(-height // block) * math.prod(axis.size for axis in planes)
+    count = ceil_div(height, block) * math.prod(axis.size for axis in planes)
     args = _element(output, value), placed.start * unit, Rows(width, height, width, step), block, table
     node.run_parallel(padding.pad, count, source_bytes(x), raw, *args, cycles=raw.size / BYTES_PER_CYCLE)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.jit import View
-from litejit.opkit import Output, Tensor
+from ...jit import View
+from ...opkit import Output, Tensor
 
 ANY = "any"  # for the op table
 

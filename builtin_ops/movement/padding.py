@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from litejit.builtin_ops.movement.layout import Layout, embed, move
-from litejit.builtin_ops.movement.operands import ANY, integers, pairs, zero_of
-from litejit.opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, define
+from .layout import Layout, embed, move
+from .operands import ANY, integers, pairs, zero_of
 
 
 def _inside(node: Node, x: Tensor, amounts: Sequence[tuple[int, int]]) -> list[range]:

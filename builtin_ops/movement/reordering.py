@@ -3,17 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from litejit.builtin_ops.movement.layout import BYTES_PER_CYCLE, Layout, take
-from litejit.builtin_ops.movement.operands import (
-    ANY,
-    integers,
-    positive_axis,
-    require_integers,
-    source_bytes,
-    target_bytes,
-)
-from litejit.kernels.gather import Sequences, reverse_sequences
-from litejit.opkit import Node, Tensor, define
+from ...kernels.movement.gather import Sequences, reverse_sequences
+from ...opkit import Node, Tensor, define
+from .layout import BYTES_PER_CYCLE, Layout, take
+from .operands import ANY, integers, positive_axis, require_integers, source_bytes, target_bytes
 
 
 def permute(node: Node, x: Tensor, order: Sequence[int]) -> None:

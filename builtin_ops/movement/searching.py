@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import ANY
-from litejit.opkit import Node, define
+from ...opkit import Node, define
+from .operands import ANY
 
 
 def where(node: Node) -> None:

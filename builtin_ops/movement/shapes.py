@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import ANY, integer, integers, positive_axis, require_integers
-from litejit.opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, define
+from .operands import ANY, integer, integers, positive_axis, require_integers
 
 
 def reshape(node: Node, x: Tensor, shape: Sequence[int]) -> None:

@@ -3,12 +3,13 @@
 import functools
 from typing import NamedTuple
 
-from litejit.builtin_ops.movement.layout import Layout, Shift, move, take
-from litejit.builtin_ops.movement.operands import ANY, integers, require_integers, source_bytes, target_bytes
-from litejit.kernels.gather import Corner
-from litejit.kernels.scatter import copy_unless_same
-from litejit.kernels.strided_copy import BLOCK
-from litejit.opkit import Node, Tensor, define
+from ...jit import ceil_div
+from ...kernels.movement.gather import Corner
+from ...kernels.movement.scatter import copy_unless_same
+from ...kernels.movement.strided_copy import BLOCK
+from ...opkit import Node, Tensor, define
+from .layout import Layout, Shift, move, take
+from .operands import ANY, integers, require_integers, source_bytes, target_bytes
 
 
 class Masks(NamedTuple):
@@ -128,7 +129,7 @@ def dynamic_update_slice(node: Node) -> None:
     else:
         output.may_overwrite(x)
         raw = target_bytes(output)
-        node.run_parallel(copy_unless_same, -(-raw.size // BLOCK), source_bytes(x), raw, cycles=raw.size / 16)
+        node.run_parallel(copy_unless_same, ceil_div(raw.size, BLOCK), source_bytes(x), raw, cycles=raw.size / 16)
     shift = Shift(starts, _corners(whole, list(update.shape)), moves_target=True, clamps=True)
     move(node, update, Layout.dense(update.shape), output, whole._replace(shape=update.shape), shift)
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from litejit.builtin_ops.products import operands
-from litejit.builtin_ops.products.layer import Axis, Layer
-from litejit.builtin_ops.products.numerics import Numerics, constant, corrected_bias, stored_weights
-from litejit.jit import LANES, Array, cpu
-from litejit.kernels.products import staging
-from litejit.kernels.products.arithmetic import BYTES, FLOAT32
-from litejit.kernels.products.depthwise import Image, Strip, depthwise
-from litejit.opkit import Node
+from ...jit import LANES, Array, ceil_div, cpu
+from ...kernels.products import staging
+from ...kernels.products.arithmetic import BYTES, FLOAT32
+from ...kernels.products.depthwise import Image, Strip, depthwise
+from ...opkit import Node
+from . import operands
+from .layer import Axis, Layer
+from .numerics import Numerics, constant, corrected_bias, stored_weights
 
 # The kernel unrolls the window's width and the channel multiplier.
 _WIDEST_WINDOW = 32
@@ -32,7 +32,7 @@ def _tile_starts(across: Axis, pixels: int) -> list[int]:
 
 
 def _fills_two_vectors(channels: int) -> bool:
-    vectors = -(-channels // LANES)
+    vectors = ceil_div(channels, LANES)
     return vectors % 2 == 0 or vectors > 6
 
 
@@ -42,7 +42,7 @@ def _pixels(across: Axis, numerics: Numerics, lanes: int) -> int:
     tallest = max(1, min(shortest, (registers - 4) // 2, 10 if lanes <= LANES else registers // 4))
 
     def cycles(pixels: int) -> float:
-        tiles = longer * -(-(shortest + 1) // pixels) + (across.dilation - longer) * -(-shortest // pixels)
+        tiles = longer * ceil_div(shortest + 1, pixels) + (across.dilation - longer) * ceil_div(shortest, pixels)
         return tiles * (max(pixels, 4) + 2) * (1 if pixels in (7, 8) else 1.06)  # usual tiles are already compiled
 
     return min(range(tallest, 0, -1), key=cycles)
@@ -68,7 +68,7 @@ def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
     if channels > layer.channels:
         repeated = node.scratch(x.size * channels // layer.channels, x.dtype)
         kernel = staging.repeat_channels(channels // layer.channels)
-        node.run_parallel(kernel, -(-x.size // LANES), x, repeated, cycles=repeated.size / 8)
+        node.run_parallel(kernel, ceil_div(x.size, LANES), x, repeated, cycles=repeated.size / 8)
         x = repeated.readonly
 
     weight_terms = 1
@@ -77,9 +77,9 @@ def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
         terms = terms._replace(bias=corrected_bias(layer, numerics, values.sum(1, np.int64), values.shape[1]))
         if arithmetic == BYTES:
             lowest, highest = (int(extreme) - numerics.weight_zero_point for extreme in (values.min(), values.max()))
-            weight_terms = max(1, -(-highest // 127), -(lowest // 128))
-    groups = -(-down.window // arithmetic.group)
-    together = -(-down.window // groups)
+            weight_terms = max(1, ceil_div(highest, 127), -(lowest // 128))
+    groups = ceil_div(down.window, arithmetic.group)
+    together = ceil_div(down.window, groups)
     lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
     if arithmetic.group > 1 and across.window < 5 and _fills_two_vectors(channels):
         lanes = 2 * LANES
@@ -89,7 +89,7 @@ def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
 
     def pack(values: Array, filler: int) -> Array:
         """To [channel block, row group, window column, term, lane, row of the group]."""
-        blocks = -(-channels // lanes)
+        blocks = ceil_div(channels, lanes)
         padded = np.full((blocks * lanes, groups * together, across.window), filler, values.dtype)
         padded[:channels, : down.window] = values.reshape(channels, down.window, across.window)
         split = _int8_terms(padded, weight_terms) if weight_terms > 1 else padded
@@ -103,8 +103,8 @@ def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
     sizes = down.size, across.size, channels, down.out_size, across.out_size, down.window
     image = Image(*sizes, down.stride, down.dilation, across.dilation, down.pad, across.pad)
     starts = constant(_tile_starts(across, strip.pixels))
-    cycles = layer.rows * -(-channels // lanes) * (groups * across.window + 4)
+    cycles = layer.rows * ceil_div(channels, lanes) * (groups * across.window + 4)
     arguments = x, weights, layer.output.flat, image, padding, terms, starts
     node.run_parallel(
-        depthwise(arithmetic, strip, numerics.finish), layer.batch * down.out_size, *arguments, cycles=cycles
+        depthwise(arithmetic, strip, numerics.epilogue), layer.batch * down.out_size, *arguments, cycles=cycles
     )

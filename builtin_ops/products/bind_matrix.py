@@ -8,14 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.builtin_ops.products import operands
-from litejit.builtin_ops.products.layer import Axis, Layer
-from litejit.builtin_ops.products.numerics import Numerics, constant, corrected_bias, stored_weights
-from litejit.builtin_ops.products.tiles import Slab, slabs
-from litejit.jit import Array, View, padded_copy, padded_zeros
-from litejit.kernels.products.arithmetic import BYTES
-from litejit.kernels.products.finish import Finish, Terms
-from litejit.kernels.products.matrix import (
+from ...jit import Array, View, ceil_div, padded_copy, padded_zeros, round_up
+from ...kernels.products.arithmetic import BYTES
+from ...kernels.products.epilogue import Epilogue, Terms
+from ...kernels.products.matrix import (
     COLUMN,
     COUNT,
     OUT_OFFSET,
@@ -26,7 +22,11 @@ from litejit.kernels.products.matrix import (
     Rows,
     product,
 )
-from litejit.opkit import Node
+from ...kernels.products.tiles import Slab, slabs
+from ...opkit import Node
+from . import operands
+from .layer import Axis, Layer
+from .numerics import Numerics, constant, corrected_bias, stored_weights
 
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
 _SMALL_IMAGE_BYTES = 24 << 10
@@ -151,7 +151,7 @@ def _pack(matrices: Array, filler: int, slab: Slab, group: int) -> Array:
     width, depth = slab.tile.columns, slab.tile.fold * group
     values = matrices[:, slab.start : slab.stop]
     count, columns, taps, run = values.shape
-    panels, steps = -(-columns // width), -(-run // depth)
+    panels, steps = ceil_div(columns, width), ceil_div(run, depth)
     if (panels * width, steps * depth) != (columns, run):
         padded = np.full((count, panels * width, taps, steps * depth), filler, values.dtype)
         padded[:, :columns, :, :run] = values
@@ -170,7 +170,7 @@ def _run(
     tile, rows = slab.tile, walk.rows
     columns = np.arange(slab.start, slab.stop, tile.columns)
     depth = tile.fold * numerics.arithmetic.group
-    panel_size = tile.columns * walk.taps.size * -(-walk.run // depth) * depth
+    panel_size = tile.columns * walk.taps.size * ceil_div(walk.run, depth) * depth
     panels = padded_zeros((len(bases), columns.size, PANEL_WORDS), np.int64)
     panels[..., (X_OFFSET, WEIGHT_OFFSET, OUT_OFFSET, COLUMN, ROW_OFFSET)] = bases[:, None]
     if rows.unpacked:
@@ -187,12 +187,12 @@ def _run(
         per_block = block_bytes // (walk.run * walk.taps.size * x.dtype.itemsize)
         if node.threads > 1 and columns.size < 8 * node.threads:
             per_block = min(per_block, rows.total // (4 * node.threads))
-    tiles = -(-rows.total // tile.rows)
-    blocks = -(-tiles // max(per_block // tile.rows, 1))
-    blocks = min(tiles, -(-blocks // node.threads) * node.threads) if blocks > 1 else 1
-    per_block = -(-tiles // blocks) * tile.rows
-    count = -(-rows.total // per_block) * len(bases) * columns.size
-    kernel = product(numerics.arithmetic, tile, numerics.finish)
+    tiles = ceil_div(rows.total, tile.rows)
+    blocks = ceil_div(tiles, max(per_block // tile.rows, 1))
+    blocks = min(tiles, round_up(blocks, node.threads)) if blocks > 1 else 1
+    per_block = ceil_div(tiles, blocks) * tile.rows
+    count = ceil_div(rows.total, per_block) * len(bases) * columns.size
+    kernel = product(numerics.arithmetic, tile, numerics.epilogue)
     arguments = x, weights, out, rows._replace(per_block=per_block), walk.taps, walk.run, numerics.terms, panels.ravel()
     node.run_parallel(kernel, count, *arguments, cycles=slab.cycles * len(bases))
 
@@ -216,7 +216,7 @@ def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
     table = walk.rows.table.copy()
     table[1::2] = np.arange(table.size // 2)
     walk = walk._replace(rows=walk.rows._replace(place_stride=1, table=constant(table)))
-    numerics = Numerics(BYTES, Finish(), Terms(constant([0], np.int32)), np.dtype(np.int8))
+    numerics = Numerics(BYTES, Epilogue(), Terms(constant([0], np.int32)), np.dtype(np.int8))
     (slab,) = slabs(BYTES, walk.rows.total, 1, walk.taps.size, walk.run)
     weights = _pack(np.full((1, 1, walk.taps.size, walk.run), excess, np.int8), 0, slab, BYTES.group)
     _run(node, numerics, slab, x, View.of(weights).readonly.flat, sums, walk, np.zeros((1, 5), np.int64))
@@ -243,7 +243,7 @@ def _slabs(layer: Layer, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk
 
 
 def _bind_fed_matrix(node: Node, layer: Layer, numerics: Numerics, x: View, walk: Walk) -> None:
-    from litejit.builtin_ops.products import fed_weights  # most models never need the strided copies
+    from . import fed_weights
 
     bases, source = _bases(layer, ()), fed_weights.centred(node, layer, numerics)
     if found := fed_weights.in_place(layer, numerics):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from litejit.builtin_ops.products.layer import Layer
-from litejit.builtin_ops.products.numerics import Numerics, constant
-from litejit.builtin_ops.products.tiles import padded_slab, slabs
-from litejit.jit import LANES, Array, View
-from litejit.kernels.products.arithmetic import FLOAT32
-from litejit.kernels.products.winograd import POSITIONS, WEIGHT_TRANSFORM, Patches, winograd
-from litejit.opkit import Node
+from ...jit import LANES, Array, View, ceil_div
+from ...kernels.products.arithmetic import FLOAT32
+from ...kernels.products.tiles import padded_slab, slabs
+from ...kernels.products.winograd import POSITIONS, WEIGHT_TRANSFORM, Patches, winograd
+from ...opkit import Node
+from .layer import Layer
+from .numerics import Numerics, constant
 
 _TRANSFORM_CYCLES = 45  # for one vector of one patch, in either direction
 _FEWEST_PATCHES = 12  # below this, reading the larger weights costs more than the products save
@@ -16,11 +16,11 @@ _CACHED_WEIGHT_BYTES = 16 << 10, 512 << 10
 
 
 def _patches(layer: Layer) -> int:
-    return layer.batch * -(-layer.axes[0].out_size // 2) * -(-layer.axes[1].out_size // 2)
+    return layer.batch * ceil_div(layer.axes[0].out_size, 2) * ceil_div(layer.axes[1].out_size, 2)
 
 
 def _vectors(count: int) -> int:
-    return -(-count // LANES)
+    return ceil_div(count, LANES)
 
 
 def _cycles(layer: Layer) -> float:
@@ -58,10 +58,10 @@ def bind_winograd(node: Node, layer: Layer, numerics: Numerics) -> None:
     weights = node.memo(key, [layer.weights], lambda: View.of(_pack(layer.arrange(layer.weights.value), tile.columns)))
 
     # The further away the weights are, the more patches should share one pass over them.
-    tiles = -(-total // tile.rows)
+    tiles = ceil_div(total, tile.rows)
     most = (1, 3, 6)[sum(weights.nbytes > size for size in _CACHED_WEIGHT_BYTES)]
     blocks = -(-tiles // most // node.threads) * node.threads
-    per_block = -(-tiles // blocks) * tile.rows
+    per_block = ceil_div(tiles, blocks) * tile.rows
     input_row, product_row = _vectors(layer.channels) * LANES, layer.columns + -layer.columns % tile.columns
     stride = per_block * (input_row + product_row) + LANES  # the odd vector spreads the positions over the cache's sets
     sizes = down.size, across.size, layer.channels, down.out_size, across.out_size, layer.columns
@@ -69,4 +69,4 @@ def bind_winograd(node: Node, layer: Layer, numerics: Numerics) -> None:
     plain = constant([0], np.int64), constant(np.zeros(tile.columns), np.float32)
     workspace = node.scratch(node.threads * POSITIONS * stride, np.float32)
     arguments = layer.x.flat, weights.flat, layer.output.flat, shape, numerics.terms, plain, workspace
-    node.run_parallel(winograd(tile, numerics.finish), -(-total // per_block), *arguments, cycles=_cycles(layer))
+    node.run_parallel(winograd(tile, numerics.epilogue), ceil_div(total, per_block), *arguments, cycles=_cycles(layer))

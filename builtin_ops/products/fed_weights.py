@@ -5,15 +5,15 @@ import math
 
 import numpy as np
 
-from litejit.builtin_ops.movement.layout import Layout, fill, move
-from litejit.builtin_ops.products.layer import Layer
-from litejit.builtin_ops.products.numerics import Numerics, constant
-from litejit.builtin_ops.products.tiles import Slab, padded_slab
-from litejit.jit import LANES, View, cpu
-from litejit.kernels.products import staging
-from litejit.kernels.products.arithmetic import FLOAT32
-from litejit.kernels.products.matrix import Strides, Tile
-from litejit.opkit import Node
+from ...jit import LANES, View, ceil_div, cpu
+from ...kernels.products import staging
+from ...kernels.products.arithmetic import FLOAT32
+from ...kernels.products.matrix import Strides, Tile
+from ...kernels.products.tiles import Slab, padded_slab
+from ...opkit import Node
+from ..movement.layout import Layout, fill, move
+from .layer import Layer
+from .numerics import Numerics, constant
 
 _FEW_ROWS = 4  # packing never pays for these
 _MOST_COLUMNS = 8  # of a tile that reads each from a place of its own
@@ -47,7 +47,7 @@ def in_place(layer: Layer, numerics: Numerics) -> tuple[list[Slab], Strides] | N
 def _with_rest(whole: Slab, columns_a_vector: int) -> list[Slab]:
     """Give a short last panel a tile of its own, so that it reads less than a vector beyond the matrix."""
     rest = whole.stop % whole.tile.columns
-    last = whole.tile._replace(vectors=-(-rest // columns_a_vector))
+    last = whole.tile._replace(vectors=ceil_div(rest, columns_a_vector))
     if last.vectors in (0, whole.tile.vectors):
         return [whole]
     split = whole.stop - rest
@@ -78,7 +78,7 @@ def packed(node: Node, layer: Layer, source: View, slab: Slab, group: int) -> Vi
     """A slab's columns as [matrix, panel, step, column, depth of one step]."""
     matrices, width, depth = _matrices(layer), slab.tile.columns, slab.tile.fold * group
     (count, _, run), (size, by_column, by_depth), columns = matrices.shape, matrices.strides, slab.stop - slab.start
-    target = Layout.dense((count, -(-columns // width), -(-run // depth), width, depth))
+    target = Layout.dense((count, ceil_div(columns, width), ceil_div(run, depth), width, depth))
     out = node.scratch(target.size, source.dtype)
     if columns % width or run % depth:
         fill(node, out)

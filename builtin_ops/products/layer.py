@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from litejit.jit import Array
-from litejit.opkit import Output, Tensor
+from ...jit import Array
+from ...opkit import Output, Tensor
 
 
 class Axis(NamedTuple):

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.builtin_ops.products.layer import Layer
-from litejit.builtin_ops.quantization import activation_range, fixed_point_multipliers, quantized_activation_range
-from litejit.jit import Array, cpu, integer_simd, padded_copy
-from litejit.kernels import vector_math
-from litejit.kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
-from litejit.kernels.products.finish import Finish, Terms
-from litejit.opkit import Node
+from ...jit import Array, cpu, integer_simd, padded_copy
+from ...kernels.maths import vector_math
+from ...kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
+from ...kernels.products.epilogue import Epilogue, Terms
+from ...opkit import Node
+from ..quantization import activation_range, fixed_point_multipliers, quantized_activation_range
+from .layer import Layer
 
 _UNCACHED_WEIGHTS = 1 << 14
 _MOST_INT32_DEPTH = 1 << 15  # products of two 9-bit values that an int32 can sum
@@ -19,7 +19,7 @@ _MOST_INT32_DEPTH = 1 << 15  # products of two 9-bit values that an int32 can su
 
 class Numerics(NamedTuple):
     arithmetic: Arithmetic
-    finish: Finish
+    epilogue: Epilogue
     terms: Terms
     weight_type: np.dtype[Any]  # as packed
     weight_zero_point: int = 0
@@ -62,7 +62,7 @@ def weight_scales(layer: Layer) -> Array:
     return scales if scales.size == layer.columns else scales.repeat(layer.columns)
 
 
-def _float_finish(layer: Layer, rescale: str, bias: Any) -> tuple[Finish, Terms]:
+def _float_epilogue(layer: Layer, rescale: str, bias: Any) -> tuple[Epilogue, Terms]:
     terms, function = Terms(bias), layer.function
     if layer.activation == "TANH" and layer.output.dtype == np.float32:
         function = vector_math.tanh
@@ -76,7 +76,7 @@ def _float_finish(layer: Layer, rescale: str, bias: Any) -> tuple[Finish, Terms]
         )
     if layer.slopes is not None:
         terms = terms._replace(slopes=constant(layer.slopes))
-    return Finish(rescale, function), terms
+    return Epilogue(rescale, function), terms
 
 
 def _fits_float16(weights: Array) -> bool:
@@ -94,42 +94,42 @@ def _floats(node: Node, layer: Layer, depthwise: bool) -> Numerics:
     may_halve = is_read_bound and arithmetic == FLOAT32 and (cpu.AVX2 or cpu.NEON)
     halves = may_halve and node.memo("float16", [weights], lambda: _fits_float16(weights.value))
     weight_type = np.dtype(np.float16) if halves else dtype
-    return Numerics(arithmetic, *_float_finish(layer, "none", _bias(layer, dtype)), weight_type)
+    return Numerics(arithmetic, *_float_epilogue(layer, "none", _bias(layer, dtype)), weight_type)
 
 
 def _dynamic_range(layer: Layer, depthwise: bool) -> Numerics:
     layer.output.require_dtype(np.float32)
     if not layer.x.size:
         raise ValueError(f"{layer.x!r} is empty, so it has no range to quantize")
-    finish, terms = _float_finish(layer, "hybrid", _bias(layer, np.float32))
+    epilogue, terms = _float_epilogue(layer, "hybrid", _bias(layer, np.float32))
     by_blocks = layer.weights.quantization is not None and layer.weights.quantization.block is not None
     terms = terms._replace(scales=constant(np.ones(layer.columns) if by_blocks else weight_scales(layer), np.float32))
     if depthwise or by_blocks or layer.depth > 2 * _MOST_INT32_DEPTH:
-        return Numerics(FLOAT32, finish, terms, np.dtype(np.float32), converts=True, quantizes=True)
+        return Numerics(FLOAT32, epilogue, terms, np.dtype(np.float32), converts=True, quantizes=True)
     has_known_sums = layer.weights.is_constant and (layer.pairs is None or len(layer.pairs) == 1)
     arithmetic = BYTES if integer_simd.HAS_BYTE_DOT and has_known_sums else PAIRS
-    return Numerics(arithmetic, finish, terms, np.dtype(np.int8), converts=True, quantizes=True)
+    return Numerics(arithmetic, epilogue, terms, np.dtype(np.int8), converts=True, quantizes=True)
 
 
-def _requantization(node: Node, layer: Layer, bias: Any) -> tuple[Finish, Terms]:
+def _requantization(node: Node, layer: Layer, bias: Any) -> tuple[Epilogue, Terms]:
     x, output = layer.x, layer.output
     if output.dtype == np.int32:
-        return Finish(), Terms(bias)
+        return Epilogue(), Terms(bias)
     reals = x.scale * weight_scales(layer).astype(np.float64) / output.scale
     low, high = quantized_activation_range(layer.activation, output)
     terms = Terms(bias, zero_point=output.zero_point, low=low, high=high)
     # Below 1, no sum can overflow the conversion back to int32.
     if not node.reference and x.dtype.itemsize == 1 and reals.max() < 0.99:
-        return Finish("float"), terms._replace(
+        return Epilogue("float"), terms._replace(
             scales=constant(reals, np.float32), zero_point=np.float32(output.zero_point)
         )
     if layer.rescales_in_double:
-        return Finish("double"), terms._replace(scales=constant(reals))
+        return Epilogue("double"), terms._replace(scales=constant(reals))
     wide = x.dtype == np.int16 and (layer.wide_sums if layer.bias is None else layer.bias.dtype == np.int64)
     multipliers, shifts = fixed_point_multipliers(reals)
     if wide and shifts.max() >= 8:
         raise ValueError(f"the quantization scales give a multiplier of {reals.max()}, and 16-bit sums allow 128")
-    return Finish("wide" if wide else "fixed"), terms._replace(scales=constant(multipliers), shifts=constant(shifts))
+    return Epilogue("wide" if wide else "fixed"), terms._replace(scales=constant(multipliers), shifts=constant(shifts))
 
 
 def _quantized(node: Node, layer: Layer, depthwise: bool) -> Numerics:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.products.layer import Layer
-from litejit.builtin_ops.products.numerics import Numerics, constant, stored_weights
-from litejit.jit import LANES, Array, View
-from litejit.kernels.products import staging
-from litejit.kernels.products.finish import Terms
-from litejit.opkit import Node
+from ...jit import LANES, Array, View, ceil_div
+from ...kernels.products import staging
+from ...kernels.products.epilogue import Terms
+from ...opkit import Node
+from .layer import Layer
+from .numerics import Numerics, constant, stored_weights
 
 _LINE = 4096  # values that one work item converts when there is no padding
 
@@ -30,14 +30,14 @@ def _lines(layer: Layer, pads: Sequence[tuple[int, int]]) -> staging.Lines:
 
 def _gather(node: Node, source: View, order: Array, matrices: int, zero_point: int, dtype: Any) -> View:
     packed = node.scratch(matrices * order.size, dtype)
-    size, count = source.size // matrices, matrices * -(-order.size // LANES)
+    size, count = source.size // matrices, matrices * ceil_div(order.size, LANES)
     order = constant(order.ravel(), np.int32 if size < 2**31 else np.int64)
     node.run_parallel(staging.pack_weights, count, source, size, order, zero_point, packed, cycles=2 * packed.size)
     return packed.readonly
 
 
 def _transposed(node: Node, matrices: View, height: int, width: int) -> View:
-    from litejit.builtin_ops.movement.layout import Layout, move  # most models never need the strided copies
+    from ..movement.layout import Layout, move
 
     taken = Layout.dense((matrices.size // (height * width), height, width)).transposed((0, 2, 1))
     out = node.scratch(matrices.size, matrices.dtype)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.products import bind_depthwise, bind_winograd, numerics
-from litejit.builtin_ops.products.bind_matrix import bind_matrix
-from litejit.builtin_ops.products.layer import Axis, Layer
-from litejit.builtin_ops.windows import window
-from litejit.jit import Array
-from litejit.opkit import Node, Op, Tensor, define
+from ...jit import Array
+from ...opkit import Node, Op, Tensor, define
+from ..windows import window
+from . import bind_depthwise, bind_winograd, numerics
+from .bind_matrix import bind_matrix
+from .layer import Axis, Layer
 
 
 class Product(Op):

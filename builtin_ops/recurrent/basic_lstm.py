@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.recurrent import weights
-from litejit.builtin_ops.recurrent.layer import checked
-from litejit.builtin_ops.recurrent.lstm_integer import integer_bits
-from litejit.jit import LANES
-from litejit.kernels.recurrent.basic_lstm import MEMORY_BITS, BasicResults, advance_basic, join_rows
-from litejit.opkit import Node
+from ...jit import LANES, round_up
+from ...kernels.recurrent.basic_lstm import MEMORY_BITS, BasicResults, advance_basic, join_rows
+from ...opkit import Node
+from . import weights
+from .layer import checked
+from .lstm_integer import integer_bits
 
 
 def prepare_basic(node: Node) -> None:
@@ -29,7 +29,7 @@ def prepare_basic(node: Node) -> None:
         output.require_dtype(dtype)
         output.resize((batches, width))
 
-    layout, fixed = weights.Layout(1, weights.round_up(4 * cells, LANES)), None
+    layout, fixed = weights.Layout(1, round_up(4 * cells, LANES)), None
     if not is_float:
         integer_bits(new_memory, range(MEMORY_BITS, MEMORY_BITS + 1))
         fixed = weights.fixed(layout, 128, [4096 * bias.scale])

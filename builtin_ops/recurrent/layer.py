@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.builtin_ops.quantization import activation_range
-from litejit.builtin_ops.recurrent import weights
-from litejit.jit import Array, View
-from litejit.kernels.recurrent.activation import CLAMP, SIGN_BIT, TANH, Activation
-from litejit.kernels.recurrent.product import TILE_ROWS, Matrix
-from litejit.kernels.recurrent.sequence import Advance, Projection, Walk, sequence_kernel
-from litejit.opkit import Node, Op, Tensor
+from ...jit import Array, View, ceil_div
+from ...kernels.recurrent.activation import CLAMP, SIGN_BIT, TANH, Activation
+from ...kernels.recurrent.product import TILE_ROWS, Matrix
+from ...kernels.recurrent.sequence import Advance, Projection, Walk, sequence_kernel
+from ...opkit import Node, Op, Tensor
+from ..quantization import activation_range
+from . import weights
 
 WEIGHT_TYPES = (np.float32, np.int8, np.uint8)
 
@@ -130,12 +130,12 @@ def _bind_pass(node: Node, source: Series, work: Pass, backwards: bool, output: 
         weights.multiply(node, recurrent, work.state, gates)
         recurrent = None
     time_stride, batch_stride = (batches, 1) if source.time_major else (1, steps)
-    block = max(1, min(4 * TILE_ROWS, -(-batches // node.threads)) if node.threads > 1 else batches)
+    block = max(1, min(4 * TILE_ROWS, ceil_div(batches, node.threads)) if node.threads > 1 else batches)
     first, stride = ((steps - 1) * time_stride, -time_stride) if backwards else (0, time_stride)
     products = [recurrent, None if work.projection is None else work.projection.matrix]
     node.run_parallel(
         sequence_kernel(work.advance),
-        -(-batches // block) if gates.size or output.size else 0,
+        ceil_div(batches, block) if gates.size or output.size else 0,
         Walk(steps, first, stride, batch_stride, column, block),
         gates,
         recurrent,

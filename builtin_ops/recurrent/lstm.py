@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
-from litejit.builtin_ops.recurrent import layer
-from litejit.builtin_ops.recurrent.basic_lstm import prepare_basic
-from litejit.builtin_ops.recurrent.layer import Stateful
-from litejit.builtin_ops.recurrent.lstm_integer import Lstm8, Lstm16
-from litejit.builtin_ops.recurrent.lstm_layer import Lstm
-from litejit.opkit import Node, define
+from ...opkit import Node, define
+from . import layer
+from .basic_lstm import prepare_basic
+from .layer import Stateful
+from .lstm_integer import Lstm8, Lstm16
+from .lstm_layer import Lstm
 
 
 def _prepare_full(node: Node, rank: int) -> None:

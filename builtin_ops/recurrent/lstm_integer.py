@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litejit.builtin_ops.quantization import fixed_point_multiplier
-from litejit.builtin_ops.recurrent import weights
-from litejit.builtin_ops.recurrent.layer import Pass
-from litejit.builtin_ops.recurrent.lstm_layer import FILE_ORDER, Lstm
-from litejit.builtin_ops.recurrent.weights import Gates, Layout
-from litejit.jit import Array, padded_copy
-from litejit.kernels.recurrent import lstm_integer
-from litejit.kernels.recurrent.lstm import OUTPUT, LstmCell, Peephole, lstm_step
-from litejit.kernels.recurrent.lstm_integer import GateScaling, HiddenScaling, NormScaling
-from litejit.kernels.recurrent.product import Fixed, Narrowing
-from litejit.kernels.recurrent.sequence import Projection
-from litejit.opkit import Tensor
+from ...jit import Array, padded_copy
+from ...kernels.recurrent import lstm_integer
+from ...kernels.recurrent.lstm import OUTPUT, LstmCell, Peephole, lstm_step
+from ...kernels.recurrent.lstm_integer import GateScaling, HiddenScaling, NormScaling
+from ...kernels.recurrent.product import Fixed, Narrowing
+from ...kernels.recurrent.sequence import Projection
+from ...opkit import Tensor
+from ..quantization import fixed_point_multiplier
+from . import weights
+from .layer import Pass
+from .lstm_layer import FILE_ORDER, Lstm
+from .weights import Gates, Layout
 
 _UNBOUNDED = 2**31 - 1
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.builtin_ops.recurrent import layer, weights
-from litejit.builtin_ops.recurrent.layer import Pass, Series, checked, present
-from litejit.builtin_ops.recurrent.weights import Gates, Layout
-from litejit.jit import LANES
-from litejit.kernels.recurrent.lstm import CELL, FLOAT, LstmCell, Norm, Peephole, lstm_step
-from litejit.kernels.recurrent.product import Fixed, Matrix
-from litejit.kernels.recurrent.sequence import Projection
-from litejit.opkit import Node, Tensor
+from ...jit import LANES, round_up
+from ...kernels.recurrent.lstm import CELL, FLOAT, LstmCell, Norm, Peephole, lstm_step
+from ...kernels.recurrent.product import Fixed, Matrix
+from ...kernels.recurrent.sequence import Projection
+from ...opkit import Node, Tensor
+from . import layer, weights
+from .layer import Pass, Series, checked, present
+from .weights import Gates, Layout
 
 # A model lists the gates as input, forget, cell, output.
 FILE_ORDER = (3, 1, 2, 0)
@@ -87,7 +87,7 @@ class Lstm:
         return gates if shape is None else [checked(gate, role, shape, dtype) for gate in gates]
 
     def layout(self, lanes: int) -> Layout:
-        return Layout(self.count, weights.round_up(self.cells, lanes))
+        return Layout(self.count, round_up(self.cells, lanes))
 
     def input_matrix(self, layout: Layout, number: int, fixed: Fixed | None = None) -> tuple[Matrix, Series]:
         gates, series = self.inputs[number]
@@ -111,7 +111,7 @@ class Lstm:
 
     @property
     def projection_layout(self) -> Layout:
-        return Layout(1, weights.round_up(self.outputs, LANES))
+        return Layout(1, round_up(self.outputs, LANES))
 
     def project(
         self, layout: Layout, hidden_type: DTypeLike, offset: Any, bounds: tuple[Any, Any], fixed: Fixed | None = None

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litejit.builtin_ops.recurrent import layer, weights
-from litejit.builtin_ops.recurrent.layer import Pass, Series, Stateful, checked
-from litejit.jit import LANES
-from litejit.kernels.recurrent.activation import RnnCell, advance_rnn
-from litejit.opkit import Node, Tensor, define
+from ...jit import LANES, round_up
+from ...kernels.recurrent.activation import RnnCell, advance_rnn
+from ...opkit import Node, Tensor, define
+from . import layer, weights
+from .layer import Pass, Series, Stateful, checked
 
 
 class _Rnn:
@@ -34,7 +34,7 @@ class _Rnn:
         self.state = layer.state_view(state, "hidden state", (source.batches, units), np.float32)
 
     def build(self) -> Pass:
-        node, layout = self.node, weights.Layout(1, weights.round_up(self.outputs, LANES))
+        node, layout = self.node, weights.Layout(1, round_up(self.outputs, LANES))
         inputs = [
             (weights.matrix(node, (self.name, n), layout, [each], x.rows.shape[0], [] if n else [self.bias]), x)
             for n, (each, x) in enumerate(self.inputs)

@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 
-from litejit.builtin_ops.quantization import fixed_point_multiplier
-from litejit.builtin_ops.recurrent import layer, weights
-from litejit.builtin_ops.recurrent.layer import Stateful, checked, present
-from litejit.jit import LANES
-from litejit.kernels.recurrent.activation import Activation
-from litejit.kernels.recurrent.svdf import OutputScaling, filter_in_time
-from litejit.opkit import Node, define
+from ...jit import LANES, round_up
+from ...kernels.recurrent.activation import Activation
+from ...kernels.recurrent.svdf import OutputScaling, filter_in_time
+from ...opkit import Node, define
+from ..quantization import fixed_point_multiplier
+from . import layer, weights
+from .layer import Stateful, checked, present
 
 
 def _prepare(node: Node) -> None:
@@ -33,7 +33,7 @@ def _prepare(node: Node) -> None:
     output.require_dtype(x.dtype)
     output.resize((batches, units))
 
-    layout, fixed = weights.Layout(1, weights.round_up(filters, LANES)), None
+    layout, fixed = weights.Layout(1, round_up(filters, LANES)), None
     finish: Activation | OutputScaling = layer.activation_of(node)
     if is_integer:
         if (name := node.options["fused_activation_function"]) != "RELU":

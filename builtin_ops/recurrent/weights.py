@@ -6,19 +6,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from litejit.builtin_ops.quantization import fixed_point_multipliers
-from litejit.jit import LANES, Array, View, padded_copy, padded_zeros
-from litejit.kernels.recurrent.packing import PANEL, packer, place_values
-from litejit.kernels.recurrent.product import STAGED_BYTE, Fixed, Hybrid, Matrix, multiply_rows, stage_rows
-from litejit.opkit import Node, Tensor
+from ...jit import LANES, Array, View, ceil_div, padded_copy, padded_zeros, round_up
+from ...kernels.recurrent.packing import PANEL, packer, place_values
+from ...kernels.recurrent.product import STAGED_BYTE, Fixed, Hybrid, Matrix, multiply_rows, stage_rows
+from ...opkit import Node, Tensor
+from ..quantization import fixed_point_multipliers
 
 Gates: TypeAlias = Sequence[Tensor | None]
 
 _BLOCK_ROWS = 64  # that share one pass over a panel of weights
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
 
 
 class Layout(NamedTuple):
@@ -150,6 +146,6 @@ def multiply(node: Node, weights: Matrix, source: View, target: View | None = No
     results = target or node.scratch((rows, weights.bias.size), weights.bias.dtype)
     if weights.staged is not None:
         node.run_parallel(stage_rows, rows, weights, source, cycles=source.size / 4)
-    count, cycles = -(-rows // _BLOCK_ROWS) * len(weights.weights), rows * cycles_for_a_row(weights)
+    count, cycles = ceil_div(rows, _BLOCK_ROWS) * len(weights.weights), rows * cycles_for_a_row(weights)
     node.run_parallel(multiply_rows, count, weights, source, results, target is not None, _BLOCK_ROWS, cycles=cycles)
     return results

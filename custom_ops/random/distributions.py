@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from litejit.builtin_ops.random_checks import BLOCKS_PER_VALUE, FLOATS, INDICES, require_type
-from litejit.custom_ops.random.streams import Draw, keyed, seeded, stateful
-from litejit.kernels.random.batched_normal import batched_truncated_normal
-from litejit.kernels.random.counts import binomial, poisson
-from litejit.kernels.random.gamma import gamma
-from litejit.opkit import Node, Tensor
+from ...builtin_ops.random.checks import BLOCKS_PER_VALUE, FLOATS, INDICES, require_type
+from ...kernels.random.batched_normal import batched_truncated_normal
+from ...kernels.random.counts import binomial, poisson
+from ...kernels.random.gamma import gamma
+from ...opkit import Node, Tensor
+from .streams import Draw, keyed, seeded, stateful
 
 _NUMBERS = (*FLOATS, *INDICES)
 

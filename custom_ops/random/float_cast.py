@@ -1,9 +1,9 @@
 """StochasticCastToFloat, which has the inputs of StochasticCastToInt."""
 
-from litejit.builtin_ops.random_checks import FLOATS, require_type
-from litejit.custom_ops.random.streams import Draw, keyed
-from litejit.kernels.random.float_cast import TARGETS, stochastic_float_cast
-from litejit.opkit import Node, Tensor
+from ...builtin_ops.random.checks import FLOATS, require_type
+from ...kernels.random.float_cast import TARGETS, stochastic_float_cast
+from ...opkit import Node, Tensor
+from .streams import Draw, keyed
 
 
 def _cast(node: Node, x: Tensor) -> Draw:

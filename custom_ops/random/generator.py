@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from litejit.builtin_ops import resources
-from litejit.builtin_ops.movement.operands import ANY
-from litejit.builtin_ops.random_checks import BLOCKS_PER_VALUE, FLOATS, INDICES, require_type
-from litejit.custom_ops.random.distributions import draw_binomial
-from litejit.jit import View
-from litejit.kernels.random import philox
-from litejit.kernels.random.batches import batch_shape
-from litejit.kernels.random.generator_state import require_philox_state
-from litejit.kernels.random.runner import Stream
-from litejit.opkit import Node, Op, Options, define
+from ...builtin_ops import resources
+from ...builtin_ops.movement.operands import ANY
+from ...builtin_ops.random.checks import BLOCKS_PER_VALUE, FLOATS, INDICES, require_type
+from ...jit import View
+from ...kernels.random import philox
+from ...kernels.random.batches import batch_shape
+from ...kernels.random.generator_state import require_philox_state
+from ...kernels.random.runner import Stream
+from ...opkit import Node, Op, Options, define
+from .distributions import draw_binomial
 
 
 class _VarHandle(resources.VarHandle):

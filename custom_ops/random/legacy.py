@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Callable
 
-from litejit.builtin_ops.random_checks import integer_bounds, sized_classes, sized_output
-from litejit.builtin_ops.random_stream import StatefulRandom
-from litejit.jit import View
-from litejit.kernels.random import legacy
-from litejit.opkit import Node, Options
+from ...builtin_ops.random.checks import integer_bounds, sized_classes, sized_output
+from ...builtin_ops.random.stream import StatefulRandom
+from ...jit import View
+from ...kernels.random import legacy
+from ...opkit import Node, Options
 
 _FLOATS = ("float32", "float64")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from litejit.builtin_ops.random_checks import FLOATS, LOGITS, integer_bounds, sized_classes, sized_output
-from litejit.custom_ops.random.streams import Draw, seeded
-from litejit.kernels.random import fills
-from litejit.kernels.random.multinomial import multinomial
-from litejit.kernels.random.truncated import truncated_normal
-from litejit.opkit import Definition, Node, Tensor
+from ...builtin_ops.random.checks import FLOATS, LOGITS, integer_bounds, sized_classes, sized_output
+from ...kernels.random import fills
+from ...kernels.random.multinomial import multinomial
+from ...kernels.random.truncated import truncated_normal
+from ...opkit import Definition, Node, Tensor
+from .streams import Draw, seeded
 
 _INTEGERS = ("int32", "int64", "uint32", "uint64")
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import ANY
-from litejit.custom_ops.random.streams import Draw, keyed, stateful
-from litejit.kernels.random.runner import Stream
-from litejit.kernels.random.shuffle import permutation, shuffle
-from litejit.opkit import Node, Tensor
+from ...builtin_ops.movement.operands import ANY
+from ...jit import ceil_div
+from ...kernels.random.runner import Stream
+from ...kernels.random.shuffle import permutation, shuffle
+from ...opkit import Node, Tensor
+from .streams import Draw, keyed, stateful
 
 
 def _shuffle(node: Node, x: Tensor) -> Draw:
@@ -14,7 +15,7 @@ def _shuffle(node: Node, x: Tensor) -> Draw:
     output.require_dtype(x.dtype)
     output.resize(x.shape)
     rows = x.shape[0] if x.size > 1 else 1
-    blocks = -(-(rows - 1) // 4)
+    blocks = ceil_div(rows - 1, 4)
 
     def shuffle_strings(node: Node, stream: Stream) -> None:
         order = permutation(node, stream, rows)

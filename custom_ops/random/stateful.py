@@ -3,8 +3,7 @@
 import math
 from functools import partial
 
-from litejit.builtin_ops.random import FloatFill, Multinomial
-from litejit.builtin_ops.random_checks import (
+from ...builtin_ops.random.checks import (
     BLOCKS_PER_VALUE,
     FLOATS,
     INDICES,
@@ -13,12 +12,14 @@ from litejit.builtin_ops.random_checks import (
     require_type,
     sized_output,
 )
-from litejit.builtin_ops.random_stream import StatefulRandom
-from litejit.custom_ops.random import legacy
-from litejit.kernels.random import fills
-from litejit.kernels.random.parameterized import Parameters, parameterized_truncated_normal
-from litejit.kernels.random.truncated import truncated_normal
-from litejit.opkit import Node, define
+from ...builtin_ops.random.ops import FloatFill, Multinomial
+from ...builtin_ops.random.stream import StatefulRandom
+from ...jit import ceil_div
+from ...kernels.random import fills
+from ...kernels.random.parameterized import Parameters, parameterized_truncated_normal
+from ...kernels.random.truncated import truncated_normal
+from ...opkit import Node, define
+from . import legacy
 
 _SHARED_BATCH = 100  # outputs in a batch, when all have the same parameters
 
@@ -44,7 +45,7 @@ class _ParameterizedTruncatedNormal(StatefulRandom):
                 raise ValueError(f"{parameter!r} must be a scalar, or a vector of 1 or {batches} values")
         means, stddevs, minvals, maxvals = parameters
         if means.size == stddevs.size == 1 and minvals.ndim == maxvals.ndim == 0:
-            batches, length = -(-out.size // _SHARED_BATCH), _SHARED_BATCH
+            batches, length = ceil_div(out.size, _SHARED_BATCH), _SHARED_BATCH
         views = Parameters(*(parameter.flat.readonly for parameter in parameters))
         parameterized_truncated_normal(node, self.stream, out, views, length)
         self.advance(node, 500 * batches * (length + 3))

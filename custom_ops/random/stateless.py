@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from litejit.builtin_ops.random_checks import FLOATS, INDICES, integer_bounds, require_type, sized_output
-from litejit.jit import View
-from litejit.jit.steps import Label
-from litejit.kernels.random import algorithms, fills, philox, threefry_fills
-from litejit.kernels.random.runner import Stream
-from litejit.kernels.random.stochastic_cast import stochastic_cast
-from litejit.kernels.random.truncated import truncated_normal
-from litejit.opkit import Definition, Node, Op, Output, Tensor, define
+from ...builtin_ops.random.checks import FLOATS, INDICES, integer_bounds, require_type, sized_output
+from ...jit import View
+from ...jit.steps import Label
+from ...kernels.random import algorithms, fills, philox, threefry_fills
+from ...kernels.random.runner import Stream
+from ...kernels.random.stochastic_cast import stochastic_cast
+from ...kernels.random.truncated import truncated_normal
+from ...opkit import Definition, Node, Op, Output, Tensor, define
 
 Samplers = Sequence[Callable[..., None]]  # for Philox, and for ThreeFry if the op has it
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.builtin_ops.random_checks import INDICES, require_type
-from litejit.builtin_ops.random_stream import StatefulRandom
-from litejit.custom_ops.random.stateless import bind_sampler
-from litejit.jit import View
-from litejit.kernels.random import philox
-from litejit.kernels.random.runner import Stream
-from litejit.opkit import Definition, Node, Op, define
+from ...builtin_ops.random.checks import INDICES, require_type
+from ...builtin_ops.random.stream import StatefulRandom
+from ...jit import View
+from ...kernels.random import philox
+from ...kernels.random.runner import Stream
+from ...opkit import Definition, Node, Op, define
+from .stateless import bind_sampler
 
 
 class Draw(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from litejit.custom_ops.tensor_list.value import PartialShape, TensorList, merged
-from litejit.jit import Array, Shape
-from litejit.opkit import Node, Output, Tensor
+from ...jit import Array, Shape
+from ...opkit import Node, Output, Tensor
+from .value import PartialShape, TensorList, merged
 
 
 def require_lists(*tensors: Tensor) -> None:

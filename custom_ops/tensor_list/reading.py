@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from litejit.custom_ops.attributes import INT32_MAX, integer
-from litejit.custom_ops.tensor_list.operands import (
+from ...jit import Array
+from ...opkit import Node, Output, define
+from ..attributes import INT32_MAX, integer
+from .operands import (
     give_list,
     is_whole,
     list_in,
@@ -18,9 +20,7 @@ from litejit.custom_ops.tensor_list.operands import (
     whole_shape,
     write_items,
 )
-from litejit.custom_ops.tensor_list.value import PartialShape, TensorList, merged
-from litejit.jit import Array
-from litejit.opkit import Node, Output, define
+from .value import PartialShape, TensorList, merged
 
 
 def _write_item(output: Output, items: TensorList, index: int, wanted: Callable[[], PartialShape]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
-from litejit.jit import Array, Shape
+from ...jit import Array, Shape
 
 PartialShape: TypeAlias = Shape | None  # -1 for an unknown size, and None for an unknown rank
 

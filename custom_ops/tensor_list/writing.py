@@ -4,18 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from litejit.custom_ops.attributes import flag
-from litejit.custom_ops.tensor_list.operands import (
-    give_list,
-    list_in,
-    require_integer,
-    require_integers,
-    require_lists,
-    shape_in,
-)
-from litejit.custom_ops.tensor_list.value import TensorList, merged
-from litejit.jit import Array
-from litejit.opkit import Node, Tensor, define
+from ...jit import Array
+from ...opkit import Node, Tensor, define
+from ..attributes import flag
+from .operands import give_list, list_in, require_integer, require_integers, require_lists, shape_in
+from .value import TensorList, merged
 
 
 def _require_rows(tensor: Tensor, indices: Tensor | None = None) -> None:

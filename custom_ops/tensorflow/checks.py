@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.binding import FLOATS, alike_inputs
-from litejit.builtin_ops.movement import shapes
-from litejit.custom_ops.attributes import integers
-from litejit.opkit import Node, Op, define
+from ...builtin_ops.elementwise.binding import FLOATS, alike_inputs
+from ...builtin_ops.movement import shapes
+from ...opkit import Node, Op, define
+from ..attributes import integers
 
 _SHOWN = 3  # values of each tensor in a message
 

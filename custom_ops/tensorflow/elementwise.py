@@ -5,8 +5,8 @@ import operator
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise import arithmetic, conversion, logic, unary
-from litejit.builtin_ops.elementwise.binding import (
+from ...builtin_ops.elementwise import arithmetic, conversion, logic, unary
+from ...builtin_ops.elementwise.binding import (
     FLOATS,
     INTEGERS,
     NUMBERS,
@@ -17,14 +17,14 @@ from litejit.builtin_ops.elementwise.binding import (
     broadcast_shape,
     mapping,
 )
-from litejit.custom_ops.attributes import flag, number
-from litejit.custom_ops.tensor_list.writing import add_lists
-from litejit.jit import Vector, simd
-from litejit.kernels import special_functions as special
-from litejit.kernels.elementwise import formulas
-from litejit.kernels.elementwise.elements import Complex
-from litejit.kernels.folds import FOLDS
-from litejit.opkit import Node, define
+from ...jit import Vector, simd
+from ...kernels.elementwise import formulas
+from ...kernels.elementwise import special_functions as special
+from ...kernels.elementwise.elements import Complex
+from ...kernels.reductions.folds import FOLDS
+from ...opkit import Node, define
+from ..attributes import flag, number
+from ..tensor_list.writing import add_lists
 
 maximum, minimum = FOLDS["max_or_nan"].combine, FOLDS["min_or_nan"].combine
 

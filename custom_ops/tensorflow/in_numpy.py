@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from litejit.jit import Array
-from litejit.opkit import Node, Tensor
+from ...jit import Array
+from ...opkit import Node, Tensor
 
 
 def in_numpy(node: Node, shape: Iterable[int], function: Callable[..., ArrayLike], *inputs: Tensor) -> None:

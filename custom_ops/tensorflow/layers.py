@@ -6,17 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from litejit.builtin_ops import pooling, resize, softmax
-from litejit.builtin_ops.elementwise.binding import FLOATS, NUMBERS, REALS, alike_inputs, bind
-from litejit.builtin_ops.movement.operands import integers
-from litejit.builtin_ops.products.layer import Axis
-from litejit.custom_ops.attributes import choice, flag, number
-from litejit.custom_ops.tensorflow.in_numpy import in_numpy, widened
-from litejit.custom_ops.tensorflow.reductions import reduce
-from litejit.custom_ops.tensorflow.windows import image_windows
-from litejit.jit import Array, Shape, Vector, simd
-from litejit.kernels.elementwise import formulas
-from litejit.opkit import Node, Tensor, define
+from ...builtin_ops import resize
+from ...builtin_ops.elementwise.binding import FLOATS, NUMBERS, REALS, alike_inputs, bind
+from ...builtin_ops.movement.operands import integers
+from ...builtin_ops.products.layer import Axis
+from ...builtin_ops.reductions import pooling, softmax
+from ...jit import Array, Shape, Vector, simd
+from ...kernels.elementwise import formulas
+from ...opkit import Node, Tensor, define
+from ..attributes import choice, flag, number
+from .in_numpy import in_numpy, widened
+from .reductions import reduce
+from .windows import image_windows
 
 
 def _channel_axis(node: Node, x: Tensor) -> int:

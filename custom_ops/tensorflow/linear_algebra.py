@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from litejit.builtin_ops.movement.operands import integers
-from litejit.custom_ops.attributes import flag
-from litejit.custom_ops.tensorflow.in_numpy import in_numpy
-from litejit.jit import Array
-from litejit.opkit import Node, Tensor, define
+from ...builtin_ops.movement.operands import integers
+from ...jit import Array
+from ...opkit import Node, Tensor, define
+from ..attributes import flag
+from .in_numpy import in_numpy
 
 _TYPES = (np.float32, np.float64, np.complex64, np.complex128)
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.binding import Prepare
-from litejit.builtin_ops.movement import blocks, filling, gathering, joining, padding, reordering, shapes, slicing
-from litejit.builtin_ops.movement.operands import ANY, integer, integers, require_integers
-from litejit.custom_ops import attributes
-from litejit.custom_ops.tensor_list.writing import zeros_like_list
-from litejit.opkit import Node, define
+from ...builtin_ops.elementwise.binding import Prepare
+from ...builtin_ops.movement import blocks, filling, gathering, joining, padding, reordering, shapes, slicing
+from ...builtin_ops.movement.operands import ANY, integer, integers, require_integers
+from ...opkit import Node, define
+from .. import attributes
+from ..tensor_list.writing import zeros_like_list
 
 
 def _option(node: Node, name: str, default: int | None = None) -> int:

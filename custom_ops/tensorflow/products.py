@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.binding import NUMBERS, alike_inputs
-from litejit.builtin_ops.movement.operands import integers
-from litejit.builtin_ops.products.layer import Layer
-from litejit.builtin_ops.products.ops import Product, convolution, matrix_product
-from litejit.builtin_ops.windows import window
-from litejit.custom_ops import attributes
-from litejit.custom_ops.tensorflow.in_numpy import in_numpy, widened
-from litejit.custom_ops.tensorflow.windows import spatial
-from litejit.jit import Array, Shape
-from litejit.opkit import Node, Tensor, define
+from ...builtin_ops.elementwise.binding import NUMBERS, alike_inputs
+from ...builtin_ops.movement.operands import integers
+from ...builtin_ops.products.layer import Layer
+from ...builtin_ops.products.ops import Product, convolution, matrix_product
+from ...builtin_ops.windows import window
+from ...jit import Array, Shape
+from ...opkit import Node, Tensor, define
+from .. import attributes
+from .in_numpy import in_numpy, widened
+from .windows import spatial
 
 _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 

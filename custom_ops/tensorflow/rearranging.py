@@ -6,23 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from litejit.builtin_ops.elementwise.binding import BOOLS, NUMBERS, bind, require_family
-from litejit.builtin_ops.movement.layout import BYTES_PER_CYCLE, Layout, embed, move
-from litejit.builtin_ops.movement.operands import (
-    integers,
-    positive_axis,
-    require_integers,
-    source_bytes,
-    target_bytes,
-)
-from litejit.custom_ops.attributes import choice
-from litejit.custom_ops.tensorflow.elementwise import maximum, minimum
-from litejit.custom_ops.tensorflow.windows import image_windows
-from litejit.jit import Vector
-from litejit.kernels import rearranging, scatter
-from litejit.kernels.elementwise import formulas
-from litejit.kernels.elementwise.loops import Formula
-from litejit.opkit import Node, define
+from ...builtin_ops.elementwise.binding import BOOLS, NUMBERS, bind, require_family
+from ...builtin_ops.movement.layout import BYTES_PER_CYCLE, Layout, embed, move
+from ...builtin_ops.movement.operands import integers, positive_axis, require_integers, source_bytes, target_bytes
+from ...jit import Vector
+from ...kernels.elementwise import formulas
+from ...kernels.elementwise.loops import Formula
+from ...kernels.movement import rearranging, scatter
+from ...opkit import Node, define
+from ..attributes import choice
+from .elementwise import maximum, minimum
+from .windows import image_windows
 
 _COMBINED = ("f4", "f8", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))
 

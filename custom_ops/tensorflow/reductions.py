@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from litejit.builtin_ops import ranking, reduction, scan, segments
-from litejit.builtin_ops.elementwise.binding import BOOLS, NUMBERS, REALS, require_family
-from litejit.builtin_ops.movement.operands import integer, integers
-from litejit.builtin_ops.reduction import resolve_axis
-from litejit.custom_ops.attributes import flag
-from litejit.custom_ops.tensorflow.in_numpy import in_numpy, widened
-from litejit.jit import Array
-from litejit.kernels.folds import greatest, least
-from litejit.opkit import Node, Tensor, define
+from ...builtin_ops import ranking
+from ...builtin_ops.elementwise.binding import BOOLS, NUMBERS, REALS, require_family
+from ...builtin_ops.movement.operands import integer, integers
+from ...builtin_ops.reductions import reduction, scan, segments
+from ...builtin_ops.reductions.reduction import resolve_axis
+from ...jit import Array
+from ...kernels.reductions.folds import greatest, least
+from ...opkit import Node, Tensor, define
+from ..attributes import flag
+from .in_numpy import in_numpy, widened
 
 _NATIVE = (np.float32, np.float64, np.int8, np.uint8, np.int16, np.int32, np.int64, np.bool_)
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "max": np.maximum, "min": np.minimum}

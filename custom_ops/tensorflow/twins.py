@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from litejit.builtin_ops import segments
-from litejit.builtin_ops.elementwise import arithmetic, logic, unary
-from litejit.builtin_ops.movement import blocks, filling, gathering, padding, reordering, searching, shapes, slicing
+from ...builtin_ops.elementwise import arithmetic, logic, unary
+from ...builtin_ops.movement import blocks, filling, gathering, padding, reordering, searching, shapes, slicing
+from ...builtin_ops.reductions import segments
 
 _BUILTIN_NAMES = {
     "Abs": "ABS",

@@ -1,9 +1,9 @@
 """Reads a sliding window from TensorFlow's options, which list a size for the batch and the channels too."""
 
-from litejit.builtin_ops.products.layer import Axis
-from litejit.builtin_ops.windows import window
-from litejit.custom_ops.attributes import choice, integers
-from litejit.opkit import Node, Tensor
+from ...builtin_ops.products.layer import Axis
+from ...builtin_ops.windows import window
+from ...opkit import Node, Tensor
+from ..attributes import choice, integers
 
 
 def spatial(node: Node, name: str, axes: int = 2, optional: bool = False) -> tuple[int, ...]:

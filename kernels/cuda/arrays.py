@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import Array, View
-from litejit.jit.memory import Block
-from litejit.kernels.cuda import driver, elementwise
-from litejit.kernels.cuda.launch import Launch
-from litejit.kernels.cuda.parameterized import parameterized_truncated_normal
-from litejit.kernels.cuda.samplers import TWINS
-from litejit.kernels.elementwise import formulas
-from litejit.kernels.random import batches
-from litejit.kernels.random.batched_normal import batched_truncated_normal
-from litejit.kernels.random.parameterized import Parameters
-from litejit.kernels.random.runner import Immediate, Stream
+from ...jit import Array, View
+from ...jit.memory import Block
+from ..elementwise import formulas
+from ..random import batches
+from ..random.batched_normal import batched_truncated_normal
+from ..random.parameterized import Parameters
+from ..random.runner import Immediate, Stream
+from . import driver, elementwise
+from .launch import Launch
+from .parameterized import parameterized_truncated_normal
+from .samplers import TWINS
 
 
 def _batched_truncated_normal(stream: Stream, out: View, *parameters: View) -> list[Launch]:

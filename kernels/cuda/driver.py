@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from litejit.jit import Array, View
-from litejit.jit.memory import Block
-from litejit.kernels.cuda.launch import Faults, FromHost, Launch
-from litejit.kernels.cuda.primitives import MOST_BLOCKS, MOST_THREADS, SIMULATED
+from ...jit import Array, View, ceil_div
+from ...jit.memory import Block
+from .launch import Faults, FromHost, Launch
+from .primitives import MOST_BLOCKS, MOST_THREADS, SIMULATED
 
 _FEWEST_BLOCKS = 128  # Numba warns of a smaller grid, and idle blocks cost next to nothing
 _SIMULATED_GRID = 2, 4  # each thread is a Python thread
@@ -51,7 +51,7 @@ def synchronize() -> None:
 
 def start(kernel: Any, threads: int, args: tuple[Any, ...]) -> None:
     """Queue a kernel on the default stream."""
-    blocks = min(max(-(-threads // MOST_THREADS), _FEWEST_BLOCKS), MOST_BLOCKS)
+    blocks = min(max(ceil_div(threads, MOST_THREADS), _FEWEST_BLOCKS), MOST_BLOCKS)
     kernel[_SIMULATED_GRID if SIMULATED else (blocks, MOST_THREADS)](*args)
 
 

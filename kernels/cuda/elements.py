@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy import float32, uint8, uint16, uint32
 
-from litejit.kernels.cuda.primitives import Function, device, from_float16, to_float16
+from .primitives import Function, device, from_float16, to_float16
 
 
 @device

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from litejit.jit import Shape, View
-from litejit.kernels.cuda.elements import conversions
-from litejit.kernels.cuda.formulas import KINDS, twin_of
-from litejit.kernels.cuda.launch import Launch
-from litejit.kernels.cuda.primitives import Function, device, kernel
-from litejit.kernels.elementwise.loops import Formula, Link
+from ...jit import Shape, View
+from ..elementwise.loops import Formula, Link
+from .elements import conversions
+from .formulas import KINDS, twin_of
+from .launch import Launch
+from .primitives import Function, device, kernel
 
 Sources = tuple[int, ...]
 

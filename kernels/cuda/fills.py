@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from litejit.jit import Array, View
-from litejit.kernels.cuda import variates
-from litejit.kernels.cuda.elements import conversions
-from litejit.kernels.cuda.launch import FromHost, Launch, position_of
-from litejit.kernels.cuda.primitives import Function, device, kernel, like, store_vector
-from litejit.kernels.cuda.variates import block_at, joined, precise_normals, quick_normals
-from litejit.kernels.random.close_calls import MARGIN
-from litejit.kernels.random.fills import per_block
-from litejit.kernels.random.floats import FORMATS
-from litejit.kernels.random.runner import Stream
-from litejit.kernels.random.truncated import LIMIT, STRETCH
+from ...jit import Array, View, ceil_div
+from ..random.close_calls import MARGIN
+from ..random.fills import per_block
+from ..random.floats import FORMATS
+from ..random.runner import Stream
+from ..random.truncated import LIMIT, STRETCH
+from . import variates
+from .elements import conversions
+from .launch import FromHost, Launch, position_of
+from .primitives import Function, device, kernel, like, store_vector
+from .variates import block_at, joined, precise_normals, quick_normals
 
 Maker = Callable[[str], Function]  # from a type's name to `group(position, number, parameters)`
 
@@ -45,7 +45,7 @@ def _fill(maker: Maker, stream: Stream, out: View, parameters: Any = 0) -> list[
     size = per_block(out.dtype)
     is_aligned = (out.block.address | out.offset) % (size * out.dtype.itemsize) == 0  # a caller's array may not be
     args = position_of(stream), parameters, out.size // size * is_aligned, out
-    return [Launch(_filler(maker, out.dtype.name, size), -(-out.size // size), args)]
+    return [Launch(_filler(maker, out.dtype.name, size), ceil_div(out.size, size), args)]
 
 
 def _narrowed(kind: str) -> Function:

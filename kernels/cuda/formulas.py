@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import simd
-from litejit.kernels.cuda.primitives import Function, device, exp, like, power, product, sqrt, unary
-from litejit.kernels.elementwise import formulas
-from litejit.kernels.elementwise.loops import Formula
+from ...jit import simd
+from ..elementwise import formulas
+from ..elementwise.loops import Formula
+from .primitives import Function, device, exp, like, power, product, sqrt, unary
 
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 FLOATS = ("float16", "bfloat16", "float32", "float64")

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import View
-from litejit.kernels.random.runner import Stream
+from ...jit import View
+from ..random.runner import Stream
 
 
 class FromHost(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 from numba import cuda
 from numpy import float64
 
-from litejit.jit import View
-from litejit.kernels.cuda import variates
-from litejit.kernels.cuda.elements import conversions
-from litejit.kernels.cuda.launch import Faults, Launch, position_of, scratch
-from litejit.kernels.cuda.primitives import MOST_THREADS, barrier, device, exp, kernel
-from litejit.kernels.cuda.variates import block_at
-from litejit.kernels.random.runner import Stream
+from ...jit import View, ceil_div
+from ..random.runner import Stream
+from . import variates
+from .elements import conversions
+from .launch import Faults, Launch, position_of, scratch
+from .primitives import MOST_THREADS, barrier, device, exp, kernel
+from .variates import block_at
 
 _CLASSES_PER_THREAD = 16  # or more, in a row that is too long for a whole block
 _NO_FINITE_LOGIT = Faults(("a row of logits has no finite value",))
@@ -87,5 +87,5 @@ def multinomial(stream: Stream, out: View, logits: View, strict: bool = True) ->
     fault = _NO_FINITE_LOGIT if strict else scratch(1, "int32")
     return [
         Launch(_summer(logits.dtype.name), rows * team, (logits.readonly, classes, team, sums)),
-        Launch(_choose, -(-out.size // 2), (position_of(stream), sums.readonly, classes, out.shape[1], fault, out)),
+        Launch(_choose, ceil_div(out.size, 2), (position_of(stream), sums.readonly, classes, out.shape[1], fault, out)),
     ]

@@ -11,15 +11,15 @@ from typing import Any
 from numba import cuda
 from numpy import float64, int64
 
-from litejit.jit import View
-from litejit.kernels.cuda import variates
-from litejit.kernels.cuda.elements import conversions
-from litejit.kernels.cuda.launch import Faults, Launch, position_of
-from litejit.kernels.cuda.primitives import MOST_THREADS, Function, device, exp, kernel, log, product, running_sum, sqrt
-from litejit.kernels.cuda.variates import block_at, precise_normals
-from litejit.kernels.random.floats import FORMATS
-from litejit.kernels.random.parameterized import MOST_MISSES, WIDE_ENOUGH, Parameters
-from litejit.kernels.random.runner import Stream
+from ...jit import View
+from ..random.floats import FORMATS
+from ..random.parameterized import MOST_MISSES, WIDE_ENOUGH, Parameters
+from ..random.runner import Stream
+from . import variates
+from .elements import conversions
+from .launch import Faults, Launch, position_of
+from .primitives import MOST_THREADS, Function, device, exp, kernel, log, product, running_sum, sqrt
+from .variates import block_at, precise_normals
 
 _NORMAL, _UNIFORM, _EXPONENTIAL = range(3)  # where candidates come from
 _FAULTS = Faults(

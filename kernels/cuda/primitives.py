@@ -8,9 +8,9 @@ from numba.cuda.core import config
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 if TYPE_CHECKING or SIMULATED:
-    from litejit.kernels.cuda import _simulated as _chosen
+    from . import _simulated as _chosen
 else:
-    from litejit.kernels.cuda import _on_device as _chosen
+    from . import _on_device as _chosen
 
 Function: TypeAlias = Callable[..., Any]
 

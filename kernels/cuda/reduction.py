@@ -7,10 +7,10 @@ import numpy as np
 from numba import cuda
 from numpy import float32, int32, int64
 
-from litejit.jit import View
-from litejit.kernels.cuda.launch import Launch, scratch
-from litejit.kernels.cuda.primitives import Function, device, kernel, like, product
-from litejit.kernels.folds import FOLDS, Finish, Position, Quotient
+from ...jit import View, ceil_div
+from ..reductions.folds import FOLDS, Finish, Position, Quotient
+from .launch import Launch, scratch
+from .primitives import Function, device, kernel, like, product
 
 _FAN_IN = 32  # values that one thread folds in a pass
 _LAST_POSITION = 2**32 - 1
@@ -80,7 +80,7 @@ def fold_pass(
     elif finish:
         ending = "float mean" if total.kind == "f" else "integer mean"
     while length > _FAN_IN:
-        pieces = -(-length // _FAN_IN)
+        pieces = ceil_div(length, _FAN_IN)
         partial = scratch(source.size // length * pieces, total)
         args = source.readonly, length, inner, pieces, 0, partial
         launches.append(Launch(_folder(fold, total, ranked, "none"), partial.size, args))

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from litejit.kernels.cuda import fills, multinomial, parameterized, stochastic_cast
-from litejit.kernels.cuda.launch import Launch
-from litejit.kernels.random import fills as cpu_fills
-from litejit.kernels.random.multinomial import multinomial as cpu_multinomial
-from litejit.kernels.random.parameterized import parameterized_truncated_normal
-from litejit.kernels.random.stochastic_cast import stochastic_cast as cpu_stochastic_cast
-from litejit.kernels.random.truncated import truncated_normal
+from ..random import fills as cpu_fills
+from ..random.multinomial import multinomial as cpu_multinomial
+from ..random.parameterized import parameterized_truncated_normal
+from ..random.stochastic_cast import stochastic_cast as cpu_stochastic_cast
+from ..random.truncated import truncated_normal
+from . import fills, multinomial, parameterized, stochastic_cast
+from .launch import Launch
 
 TWINS: dict[Callable[..., None], Callable[..., list[Launch]]] = {
     cpu_fills.uniform: fills.uniform,

@@ -7,15 +7,15 @@ import numpy as np
 from numba import cuda
 from numpy import int64
 
-from litejit.jit import View
-from litejit.kernels.cuda import variates
-from litejit.kernels.cuda.elements import conversions
-from litejit.kernels.cuda.formulas import saturating
-from litejit.kernels.cuda.launch import FromHost, Launch, scratch
-from litejit.kernels.cuda.primitives import MOST_BLOCKS, MOST_THREADS, device, kernel, running_sum, trunc
-from litejit.kernels.cuda.variates import block_at
-from litejit.kernels.random.floats import FORMATS
-from litejit.kernels.random.runner import Stream
+from ...jit import View, ceil_div
+from ..random.floats import FORMATS
+from ..random.runner import Stream
+from . import variates
+from .elements import conversions
+from .formulas import saturating
+from .launch import FromHost, Launch, scratch
+from .primitives import MOST_BLOCKS, MOST_THREADS, device, kernel, running_sum, trunc
+from .variates import block_at
 
 _RUN = 4  # neighbours that one thread takes
 
@@ -85,7 +85,7 @@ def _kernels(kind: str, result: str) -> tuple[Any, Any]:
 def stochastic_cast(stream: Stream, out: View, x: View) -> list[Launch]:
     """Both launches must get the same grid."""
     count_draws, cast = _kernels(x.dtype.name, out.dtype.name)
-    counts, threads = scratch(MOST_BLOCKS, int64), -(-x.size // _RUN)
+    counts, threads = scratch(MOST_BLOCKS, int64), ceil_div(x.size, _RUN)
     # TensorFlow's kernel swaps the key and the counter.
     position = FromHost(lambda key, counter: (counter[0], np.uint64(0), key[0]), (stream.key, stream.counter))
     return [

@@ -7,11 +7,11 @@ from typing import Any
 
 from numpy import float32, float64, int32, uint32, uint64
 
-from litejit.kernels.cuda.primitives import Function, cos, device, fma, like, log, product, sin, sqrt, wide_product
-from litejit.kernels.random.elementary import COS, HALF_PI, LOG1P, SIN
-from litejit.kernels.random.floats import FORMATS
-from litejit.kernels.random.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
-from litejit.kernels.random.variates import SMALLEST_UNIFORM
+from ..random.elementary import COS, HALF_PI, LOG1P, SIN
+from ..random.floats import FORMATS
+from ..random.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
+from ..random.variates import SMALLEST_UNIFORM
+from .primitives import Function, cos, device, fma, like, log, product, sin, sqrt, wide_product
 
 _HALF = uint64(32)
 _LEFT, _RIGHT = map(uint32, MULTIPLIERS)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import Vector, simd
-from litejit.jit.trace import ArrayRef
+from ...jit import Vector, simd
+from ...jit.trace import ArrayRef
 
 _STORED_AS = {
     "bool": "uint8",

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import Vector, simd, trace
-from litejit.kernels import vector_math
-from litejit.kernels.elementwise.elements import Complex
-from litejit.kernels.elementwise.loops import Formula
+from ...jit import Vector, simd, trace
+from ..maths import vector_math
+from .elements import Complex
+from .loops import Formula
 
 
 def _is_float(x: Vector) -> bool:

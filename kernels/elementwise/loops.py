@@ -10,9 +10,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, cpu, inline, kernel, simd
-from litejit.jit.trace import ArrayRef, call_function
-from litejit.kernels.elementwise import elements
+from ...jit import LANES, Array, Kernel, Part, Vector, cpu, inline, kernel, simd
+from ...jit.trace import ArrayRef, call_function
+from . import elements
 
 Formula: TypeAlias = Callable[..., Any]
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Vector, cpu, integer_simd, simd, trace
-from litejit.kernels.elementwise.loops import Formula
-from litejit.kernels.fixed_point import doubling_high_multiply, rescale, rounding_shift_right
+from ...jit import LANES, Vector, cpu, integer_simd, simd, trace
+from ..maths.fixed_point import doubling_high_multiply, rescale, rounding_shift_right
+from .loops import Formula
 
 
 class Target(NamedTuple):

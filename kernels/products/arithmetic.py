@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import Vector, integer_simd, simd
+from ...jit import Vector, integer_simd, simd
 
 
 class Arithmetic(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
-from litejit.kernels.products.arithmetic import Arithmetic, accumulate, as_operand
-from litejit.kernels.products.finish import Finish, starting_sums, store_tile
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from .arithmetic import Arithmetic, accumulate, as_operand
+from .epilogue import Epilogue, starting_sums, store_tile
 
 
 class Strip(NamedTuple):
@@ -50,7 +50,7 @@ class Image(NamedTuple):
 
 
 @functools.cache
-def depthwise(arithmetic: Arithmetic, strip: Strip, finish: Finish) -> Kernel:
+def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kernel:
     group, lanes, width = arithmetic.group, strip.lanes, min(strip.lanes, LANES)
     group_weights = strip.window_width * strip.weight_terms * group * lanes
 
@@ -117,12 +117,12 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, finish: Finish) -> Kernel:
                 return sums
 
             biases = [
-                starting_sums(finish, terms, channel + at, arithmetic.total, width) for at in range(0, lanes, width)
+                starting_sums(epilogue, terms, channel + at, arithmetic.total, width) for at in range(0, lanes, width)
             ]
             sums = simd.loop(first_group, last_group, 1, add_group, [biases] * strip.pixels)
             numbers = [row * image.out_width + pixel + each * image.column_dilation for each in range(strip.pixels)]
             places = [number * image.channels + channel for number in numbers]
-            store_tile(finish, terms, sums, numbers, channel, image.channels - channel, out, places)
+            store_tile(epilogue, terms, sums, numbers, channel, image.channels - channel, out, places)
 
         def all_channels(at_edge: bool) -> None:
             simd.loop(0, image.channels, lanes, lambda channel: channel_block(channel, at_edge), at_least_once=True)

@@ -9,9 +9,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
-from litejit.kernels.products.arithmetic import Arithmetic, accumulate, as_operand, as_weights
-from litejit.kernels.products.finish import Finish, starting_sums, store_tile
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from .arithmetic import Arithmetic, accumulate, as_operand, as_weights
+from .epilogue import Epilogue, starting_sums, store_tile
 
 
 class Tile(NamedTuple):
@@ -74,7 +74,7 @@ def _unfolded(sums: list[list[Vector]], tile: Tile) -> list[list[Vector]]:
     return [[taken_from(row * tile.columns + start) for start in starts] for row in range(tile.rows)]
 
 
-def tile_product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Callable[..., None]:
+def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Callable[..., None]:
     depth_step, vector_size = tile.fold * arithmetic.group, LANES * arithmetic.group
 
     @inline
@@ -107,7 +107,7 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Callable
 
         def biases() -> list[Vector]:
             columns = [panel[COLUMN] + at for at in range(0, tile.columns, LANES)]
-            return [starting_sums(finish, terms, column, arithmetic.total, LANES) for column in columns]
+            return [starting_sums(epilogue, terms, column, arithmetic.total, LANES) for column in columns]
 
         lines = [simd.window(x, start, x.size - start) for start in offsets(0, rows.start_stride)]
         initial = biases() if tile.fold == 1 else [simd.splat(0, arithmetic.total)] * tile.vectors
@@ -117,14 +117,14 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Callable
             sums = [[total + bias for total, bias in zip(row, added)] for row in _unfolded(sums, tile)]
         places = [place + panel[OUT_OFFSET] for place in offsets(1, rows.place_stride)]
         numbers = [row + panel[ROW_OFFSET] for row in numbers]
-        store_tile(finish, terms, sums, numbers, panel[COLUMN], panel[COUNT], out, places)
+        store_tile(epilogue, terms, sums, numbers, panel[COLUMN], panel[COUNT], out, places)
 
     return compute_tile
 
 
 @functools.cache
-def product(arithmetic: Arithmetic, tile: Tile, finish: Finish) -> Kernel:
-    compute_tile, height = tile_product(arithmetic, tile, finish), tile.rows
+def product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Kernel:
+    compute_tile, height = tile_product(arithmetic, tile, epilogue), tile.rows
 
     @kernel
     def multiply(

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
-from litejit.kernels.products.arithmetic import BYTE_OFFSET
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from .arithmetic import BYTE_OFFSET
 
 
 class Lines(NamedTuple):

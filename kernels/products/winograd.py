@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
-from litejit.kernels.products.arithmetic import FLOAT32
-from litejit.kernels.products.finish import Finish, Terms, store_tile
-from litejit.kernels.products.matrix import Rows, Tile, tile_product
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from .arithmetic import FLOAT32
+from .epilogue import Epilogue, Terms, store_tile
+from .matrix import Rows, Tile, tile_product
 
 POSITIONS = 16
 WEIGHT_TRANSFORM = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))
@@ -76,8 +76,8 @@ def _transform_input(x: Any, shape: Any, patch: Vector, scratch: Any, target: Ve
 
 
 @functools.cache
-def winograd(tile: Tile, finish: Finish) -> Kernel:
-    compute_tile, height, width = tile_product(FLOAT32, tile, Finish()), tile.rows, tile.columns
+def winograd(tile: Tile, epilogue: Epilogue) -> Kernel:
+    compute_tile, height, width = tile_product(FLOAT32, tile, Epilogue()), tile.rows, tile.columns
 
     @inline
     def multiply(scratch: Any, weights: Any, shape: Any, plain: Any, position: Any, column: Any, first: Any) -> None:
@@ -103,7 +103,7 @@ def winograd(tile: Tile, finish: Finish) -> Kernel:
             bias = simd.load(terms.bias, column)
             sums = [[grid[across][down] + bias] for down in (1, 0) for across in (1, 0)]
             places = [pixel * shape.columns + column for pixel in pixels]
-            store_tile(finish, terms, sums, pixels, column, shape.columns - column, out, places)
+            store_tile(epilogue, terms, sums, pixels, column, shape.columns - column, out, places)
 
         simd.loop(0, shape.columns, LANES, column_block, at_least_once=True)
 

@@ -1,6 +1,6 @@
 """The numbers by which TensorFlow's stateless ops name a generator."""
 
-from litejit.jit import Array, kernel
+from ...jit import Array, kernel
 
 PHILOX, THREEFRY, AUTOMATIC = 1, 2, 3
 

@@ -2,10 +2,10 @@
 
 import math
 
-from litejit.jit import View
-from litejit.kernels.random import batches
-from litejit.kernels.random.parameterized import Parameters, parameterized_truncated_normal
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import View
+from . import batches
+from .parameterized import Parameters, parameterized_truncated_normal
+from .runner import Runner, Stream
 
 
 def batched_truncated_normal(runner: Runner, stream: Stream, out: View, *parameters: View) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litejit.jit import Shape, View
-from litejit.kernels import strided_copy
-from litejit.kernels.random.runner import Runner
+from ...jit import Shape, View
+from ..movement import strided_copy
+from .runner import Runner
 
 
 def batch_shape(shape: Shape, parameters: Sequence[View]) -> Shape:

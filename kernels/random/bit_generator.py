@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
-from litejit.kernels.random import philox, threefry
-from litejit.kernels.random.runner import Runner
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from . import philox, threefry
+from .runner import Runner
 
 
 @functools.cache
@@ -39,6 +39,6 @@ def _advance(state: Array, blocks: np.uint64, following: Array) -> None:
 
 def generate(runner: Runner, state: View, following: View, out: View, is_threefry: bool) -> None:
     words = out.retyped(np.uint32)
-    blocks = -(-words.size // (2 if is_threefry else 4))
-    runner.run_parallel(_filler(is_threefry), -(-blocks // LANES), state, words, cycles=5 * blocks)
+    blocks = ceil_div(words.size, 2 if is_threefry else 4)
+    runner.run_parallel(_filler(is_threefry), ceil_div(blocks, LANES), state, words, cycles=5 * blocks)
     runner.run(_advance, state, np.uint64(blocks), following)

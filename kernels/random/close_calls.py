@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from litejit.jit import Vector, simd
+from ...jit import Vector, simd
 
 MARGIN = 2.0**-20  # relative; several times the error of `elementary`
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import Vector, simd
-from litejit.kernels.random import elementary, lockstep, philox
-from litejit.kernels.random.close_calls import Libm
-from litejit.kernels.random.floats import FORMATS
-from litejit.kernels.random.lockstep import STRETCH, Types, filled, only_if
-from litejit.kernels.vector_math import polynomial
+from ...jit import Vector, simd
+from ..maths.vector_math import polynomial
+from . import elementary, lockstep, philox
+from .close_calls import Libm
+from .floats import FORMATS
+from .lockstep import STRETCH, Types, filled, only_if
 
 _LARGE_MEAN = 10.0
 _SHORT_STRETCH = 42  # blocks for a binomial with a small mean

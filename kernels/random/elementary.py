@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import Vector, cpu, simd
-from litejit.kernels.vector_math import polynomial
+from ...jit import Vector, cpu, simd
+from ..maths.vector_math import polynomial
 
 _FUSED = "fma" in cpu.ENABLED or cpu.NEON
 

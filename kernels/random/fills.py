@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, cpu, inline, kernel, simd
-from litejit.kernels.portable import portable
-from litejit.kernels.random import philox, variates
-from litejit.kernels.random.floats import FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, cpu, inline, kernel, simd
+from ..portable import portable
+from . import philox, variates
+from .floats import FORMATS, Format
+from .runner import Runner, Stream
 
 Convert: TypeAlias = Callable[[philox.Blocks], Vector]  # to stored values, in order
 
@@ -50,11 +50,11 @@ def _filler(converter: Callable[..., Convert], choice: Any, width: int) -> Kerne
 def _fill(
     runner: Runner, stream: Stream, out: View, converter: Callable[..., Convert], choice: Any, parameters: Any = None
 ) -> None:
-    blocks = -(-out.size // per_block(out.dtype))
+    blocks = ceil_div(out.size, per_block(out.dtype))
     width = WIDE if blocks > 2 * NARROW else NARROW
     cycles = blocks * (12 if converter is _normal else 5)
     fill = _filler(converter, choice, width)
-    runner.run_parallel(fill, -(-blocks // width), stream, parameters, out.flat, cycles=cycles)
+    runner.run_parallel(fill, ceil_div(blocks, width), stream, parameters, out.flat, cycles=cycles)
 
 
 def _uniform(form: Format) -> Convert:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
-from litejit.kernels.random import philox, variates
-from litejit.kernels.random.floats import FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from . import philox, variates
+from .floats import FORMATS, Format
+from .runner import Runner, Stream
 
 _RUN = LANES // 2  # blocks
 
@@ -75,5 +75,5 @@ def _caster(form: Format, target: Target) -> Kernel:
 def stochastic_float_cast(runner: Runner, stream: Stream, out: View, x: View) -> None:
     """`out` has one of the `TARGETS` as its type. Finite values saturate."""
     form = FORMATS[x.dtype.name]
-    runs = -(-x.size // (_RUN * form.per_block))
+    runs = ceil_div(x.size, _RUN * form.per_block)
     runner.run_parallel(_caster(form, TARGETS[out.dtype.name]), runs, stream, x.flat, out.flat, cycles=2 * x.size)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import Vector, simd
+from ...jit import Vector, simd
 
 
 def _unchanged(value: Vector) -> Vector:

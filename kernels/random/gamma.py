@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import Vector, simd
-from litejit.kernels.random import elementary, lockstep, philox, variates
-from litejit.kernels.random.floats import FLOAT64
-from litejit.kernels.random.lockstep import STRETCH, Types, filled, only_if
+from ...jit import Vector, simd
+from . import elementary, lockstep, philox, variates
+from .floats import FLOAT64
+from .lockstep import STRETCH, Types, filled, only_if
 
 
 class _Law(NamedTuple):

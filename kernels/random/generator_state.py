@@ -1,7 +1,7 @@
 """The state of a `tf.random.Generator`, in a variable: the low and high half of the counter, and the key."""
 
-from litejit.jit import Array, kernel
-from litejit.kernels.random.algorithms import PHILOX
+from ...jit import Array, kernel
+from .algorithms import PHILOX
 
 
 @kernel

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Vector, View, inline, kernel, simd
-from litejit.kernels.random import elementary, minstd
-from litejit.kernels.random.floats import FLOAT32, FLOAT64
-from litejit.kernels.random.minstd import RANGE
-from litejit.kernels.random.multinomial import finite_logits, largest_logit, padded_classes, search
-from litejit.kernels.random.runner import Runner
+from ...jit import LANES, Array, Kernel, Vector, View, inline, kernel, simd
+from . import elementary, minstd
+from .floats import FLOAT32, FLOAT64
+from .minstd import RANGE
+from .multinomial import finite_logits, largest_logit, padded_classes, search
+from .runner import Runner
 
 # From the words of a vector of candidates, to the values that each would give and whether it is accepted.
 Propose: TypeAlias = Callable[[Vector], tuple[list[Vector], Vector]]

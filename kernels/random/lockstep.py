@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
-from litejit.kernels.random import batches, philox, variates
-from litejit.kernels.random.floats import FLOAT64, FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from . import batches, philox, variates
+from .floats import FLOAT64, FORMATS, Format
+from .runner import Runner, Stream
 
 STRETCH = 256  # blocks
 
@@ -121,5 +121,5 @@ def sample(method: Method, runner: Runner, stream: Stream, out: View, *parameter
     if out.size:
         flat = tuple(batches.one_for_each_law(runner, parameter, batch) for parameter in parameters)
         sampler = _sampler(method, Types(parameters[0].dtype.name, out.dtype.name))
-        count = -(-out.size // LANES)
+        count = ceil_div(out.size, LANES)
         runner.run_parallel(sampler, count, stream, flat, math.prod(batch), out.flat, cycles=method.cycles * out.size)

@@ -5,7 +5,7 @@ Its words are x - 1. An engine is a uint64 array that holds the last word; any n
 
 import numpy as np
 
-from litejit.jit import Array, Vector, inline, simd
+from ...jit import Array, Vector, inline, simd
 
 _MODULUS = 2**31 - 1
 _MULTIPLIER = 16807

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
-from litejit.kernels.portable import portable
-from litejit.kernels.random import elementary, fills
-from litejit.kernels.random.floats import FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, round_up, simd
+from ..portable import portable
+from . import elementary, fills
+from .floats import FORMATS, Format
+from .runner import Runner, Stream
 
 _REGISTER = LANES // 2  # float64 lanes
 _FEWEST_SHARED = 1024  # samples of one row that are worth another thread's summing it again
@@ -34,7 +34,7 @@ class _Job(NamedTuple):
 
 
 def padded_classes(classes: int) -> int:
-    return -(-classes // _CHUNK) * _CHUNK
+    return round_up(classes, _CHUNK)
 
 
 def finite_logits(row: Array, at: Vector, form: Format) -> Vector:
@@ -194,4 +194,4 @@ def multinomial(runner: Runner, stream: Stream, out: View, logits: View, strict:
     share = max(classes, _FEWEST_SHARED)
     job = _Job(logits, uniforms.readonly, sums.reshape((runner.threads, padded_classes(classes))), out, share, strict)
     choose = _chooser(FORMATS.get(logits.dtype.name, _INTEGERS))
-    runner.run_parallel(choose, rows * -(-samples // share), job, cycles=logits.size + 20 * out.size)
+    runner.run_parallel(choose, rows * ceil_div(samples, share), job, cycles=logits.size + 20 * out.size)

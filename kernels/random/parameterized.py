@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Vector, View, inline, kernel, simd
-from litejit.kernels.portable import portable
-from litejit.kernels.random import close_calls, elementary, fills, philox, variates
-from litejit.kernels.random.close_calls import Libm, is_close
-from litejit.kernels.random.floats import FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Vector, View, inline, kernel, round_up, simd
+from ..portable import portable
+from . import close_calls, elementary, fills, philox, variates
+from .close_calls import Libm, is_close
+from .floats import FORMATS, Format
+from .runner import Runner, Stream
 
 _NORMAL, _UNIFORM, _EXPONENTIAL = range(3)  # where candidates come from
 WIDE_ENOUGH = 1.3  # deviations from the mean to a bound, beyond which plain normals are the best candidates
@@ -192,7 +192,7 @@ def parameterized_truncated_normal(
     if not out.size:
         return
     form = FORMATS[out.dtype.name]
-    window = min(-(-(out.size * 9 // 8 + 2 * LANES) // _RUN) * _RUN, _LARGEST_WINDOW)
+    window = min(round_up(out.size * 9 // 8 + 2 * LANES, _RUN), _LARGEST_WINDOW)
     bits, normals = runner.scratch(window, f"u{form.working.itemsize}"), runner.scratch(window, form.working)
     varies = any(parameter.size > 1 for parameter in parameters)
     runner.run(_sampler(form), stream, parameters, varies, length, bits, normals, out.flat)

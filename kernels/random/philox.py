@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import Array, Vector, inline, kernel, simd
-from litejit.kernels.random.runner import Stream
+from ...jit import Array, Vector, inline, kernel, simd
+from .runner import Stream
 
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 KEY_STEPS = 0x9E3779B9, 0xBB67AE85

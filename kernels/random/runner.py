@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from litejit.jit import Kernel, Part, View, padded_zeros
+from ...jit import Kernel, Part, View, padded_zeros
 
 
 class Stream(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from litejit.jit import Array, View, kernel
-from litejit.kernels.gather import Gathering, gather
-from litejit.kernels.random import fills
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import Array, View, kernel
+from ..movement.gather import Gathering, gather
+from . import fills
+from .runner import Runner, Stream
 
 _MOST_ROWS = 2**32 - 1  # that one word can choose among
 

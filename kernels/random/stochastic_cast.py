@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
-from litejit.kernels.portable import portable
-from litejit.kernels.random import elementary, philox, variates
-from litejit.kernels.random.floats import FLOAT32, FLOAT64, FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from ..portable import portable
+from . import elementary, philox, variates
+from .floats import FLOAT32, FLOAT64, FORMATS, Format
+from .runner import Runner, Stream
 
 _CHUNK = 2048  # values in a unit of work
 
@@ -66,7 +66,7 @@ def _kernels(form: Format, dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
 def stochastic_cast(runner: Runner, stream: Stream, out: View, x: View) -> None:
     """`x` has a float type, and `out` as many int8, int16 or int32 values. It saturates, and NaN gives 0."""
     count_draws, cast = _kernels(FORMATS[x.dtype.name], out.dtype)
-    chunks = -(-x.size // _CHUNK)
+    chunks = ceil_div(x.size, _CHUNK)
     counts = runner.scratch(chunks, np.int64)
     if runner.threads > 1:  # a part must know how many blocks the parts before it take
         runner.run_parallel(count_draws, chunks - 1, x.flat, counts, cycles=x.size / 4)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from litejit.jit import Vector, inline, simd
+from ...jit import Vector, inline, simd
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Shape, Vector, View, inline, kernel, simd
-from litejit.kernels.random import elementary, threefry, variates
-from litejit.kernels.random.floats import FLOAT32, FLOAT64, FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
-from litejit.kernels.random.truncated import LIMIT
-from litejit.kernels.vector_math import polynomial
+from ...jit import LANES, Array, Kernel, Part, Shape, Vector, View, ceil_div, inline, kernel, simd
+from ..maths.vector_math import polynomial
+from . import elementary, threefry, variates
+from .floats import FLOAT32, FLOAT64, FORMATS, Format
+from .runner import Runner, Stream
+from .truncated import LIMIT
 
 Convert: TypeAlias = Callable[[Vector], Vector]  # from unsigned bits to stored values
 
@@ -76,8 +76,8 @@ def _place_pairs(part: Part, layout: _Layout, group: int, pairs: Callable[..., S
 
 def _run_pairs(runner: Runner, sampler: Callable[[int], Kernel], out: View, *args: Any) -> None:
     outer, length, inner = layout = _layout_of(out.shape)
-    halves, group = -(-length // 2), inner if inner in (1, 2, 4) else 0
-    count = outer * -(-halves * group // LANES) if group else outer * halves * -(-inner // LANES)
+    halves, group = ceil_div(length, 2), inner if inner in (1, 2, 4) else 0
+    count = outer * -(-halves * group // LANES) if group else outer * halves * ceil_div(inner, LANES)
     runner.run_parallel(sampler(group), count, *args, layout, out.flat, cycles=60 * count)
 
 
@@ -144,7 +144,7 @@ def _fill(
 ) -> None:
     if out.dtype.itemsize == 8:
         fill = _wide_filler(converter, choice)
-        runner.run_parallel(fill, -(-out.size // LANES), stream, parameters, out.flat, cycles=4 * out.size)
+        runner.run_parallel(fill, ceil_div(out.size, LANES), stream, parameters, out.flat, cycles=4 * out.size)
     elif out.size:
         _run_pairs(runner, functools.partial(_narrow_filler, converter, choice), out, stream, parameters)
 
@@ -207,7 +207,7 @@ def normal(runner: Runner, stream: Stream, out: View) -> None:
         return
     form, shape = FORMATS[out.dtype.name], out.shape or (1,)
     axis = _halved_axis(shape)
-    paired = (*shape[:axis], -(-shape[axis] // 2), 2, *shape[axis + 1 :])
+    paired = (*shape[:axis], ceil_div(shape[axis], 2), 2, *shape[axis + 1 :])
     sources = runner.scratch(math.prod(paired), f"u{form.working.itemsize}")
     bits(runner, stream, sources.reshape(paired))
     _run_pairs(runner, functools.partial(_normal_maker, form), out, sources)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, View, inline, kernel, simd
-from litejit.kernels.portable import portable
-from litejit.kernels.random import close_calls, philox, variates
-from litejit.kernels.random.floats import FORMATS, Format
-from litejit.kernels.random.runner import Runner, Stream
+from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from ..portable import portable
+from . import close_calls, philox, variates
+from .floats import FORMATS, Format
+from .runner import Runner, Stream
 
 LIMIT = 2.0
 STRETCH = 64  # blocks for each output of a group
@@ -74,4 +74,6 @@ def _sampler(form: Format) -> Kernel:
 @portable
 def truncated_normal(runner: Runner, stream: Stream, out: View) -> None:
     form = FORMATS[out.dtype.name]
-    runner.run_parallel(_sampler(form), -(-out.size // (LANES * form.per_block)), stream, out.flat, cycles=7 * out.size)
+    runner.run_parallel(
+        _sampler(form), ceil_div(out.size, LANES * form.per_block), stream, out.flat, cycles=7 * out.size
+    )

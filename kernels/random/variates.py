@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from litejit.jit import Vector, simd
-from litejit.kernels.random import elementary
-from litejit.kernels.random.floats import FLOAT32, FLOAT64, Format
-from litejit.kernels.random.philox import Blocks
+from ...jit import Vector, simd
+from . import elementary
+from .floats import FLOAT32, FLOAT64, Format
+from .philox import Blocks
 
 SMALLEST_UNIFORM = 1e-7  # keeps the logarithm finite
 

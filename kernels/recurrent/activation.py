@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Vector, inline, simd
-from litejit.kernels import vector_math
+from ...jit import LANES, Array, Vector, inline, simd
+from ..maths import vector_math
 
 CLAMP, TANH, SIGN_BIT = range(3)
 

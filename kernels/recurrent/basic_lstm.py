@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import Array, Vector, inline, kernel, simd
-from litejit.kernels import vector_math
-from litejit.kernels.fixed_point import rounding_shift_right
-from litejit.kernels.recurrent import fixed_math
-from litejit.kernels.recurrent.fixed_math import SHORTS
+from ...jit import LANES, Array, Vector, inline, kernel, simd
+from ..maths import vector_math
+from ..maths.fixed_point import rounding_shift_right
+from . import fixed_math
+from .fixed_math import SHORTS
 
 MEMORY_BITS = 4  # integer bits of the quantized memory
 
@@ -56,7 +56,7 @@ def _fixed_cell(gates: list[Vector], memory: Vector) -> list[Vector]:
 @inline
 def _advance(sums: Array, memory: Array, results: BasicResults, row: Vector) -> None:
     cells = memory.shape[1]
-    cell, lanes = (_float_cell, simd.LANES) if memory.dtype == np.float32 else (_fixed_cell, SHORTS)
+    cell, lanes = (_float_cell, LANES) if memory.dtype == np.float32 else (_fixed_cell, SHORTS)
 
     def advance(at: Vector) -> None:
         gates = [simd.load(sums, row * sums.shape[1] + n * cells + at, lanes).astype(memory.dtype) for n in range(4)]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from litejit.jit import LANES, Vector, cpu, inline, simd, trace
+from ...jit import LANES, Vector, cpu, inline, simd, trace
 
 SHORTS = 2 * LANES
 ONE = 32767

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Vector, inline, simd
-from litejit.kernels.recurrent.activation import Activation, activate
-from litejit.kernels.recurrent.sequence import Advance, add_elementwise
-from litejit.kernels.vector_math import sigmoid
+from ...jit import LANES, Array, Vector, inline, simd
+from ..maths.vector_math import sigmoid
+from .activation import Activation, activate
+from .sequence import Advance, add_elementwise
 
 # The order of the gates in a row. The output gate waits for the new memory, and the input gate may be absent.
 OUTPUT, FORGET, CELL, INPUT = range(4)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Vector, kernel, padded_zeros, simd
-from litejit.kernels.fixed_point import rescale, rounding_shift_right
-from litejit.kernels.fixed_point_math import inverse_root
-from litejit.kernels.recurrent import fixed_math
-from litejit.kernels.recurrent.fixed_math import ONE, SHORTS
-from litejit.kernels.recurrent.lstm import CELL, FORGET, INPUT, Arithmetic, LstmCell, rewrite_gate, total_of
+from ...jit import LANES, Array, Vector, kernel, padded_zeros, simd
+from ..maths.fixed_point import rescale, rounding_shift_right
+from ..maths.fixed_point_math import inverse_root
+from . import fixed_math
+from .fixed_math import ONE, SHORTS
+from .lstm import CELL, FORGET, INPUT, Arithmetic, LstmCell, rewrite_gate, total_of
 
 
 class GateScaling(NamedTuple):

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Kernel, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Vector, inline, kernel, simd
 
 PANEL_VECTORS = 4
 PANEL = PANEL_VECTORS * LANES

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Part, Vector, cpu, inline, integer_simd, kernel, simd
-from litejit.kernels.fixed_point import rescale
-from litejit.kernels.recurrent.packing import PANEL, PANEL_VECTORS
+from ...jit import LANES, Array, Part, Vector, cpu, inline, integer_simd, kernel, simd
+from ..maths.fixed_point import rescale
+from .packing import PANEL, PANEL_VECTORS
 
 TILE_ROWS = cpu.REGISTERS // 8
 # What 8-bit inputs are converted to before they are multiplied.

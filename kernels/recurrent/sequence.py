@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from litejit.jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
-from litejit.kernels.recurrent.product import Matrix, multiply_panel, stage_row
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from .product import Matrix, multiply_panel, stage_row
 
 # `advance(cell, gates, start, batch, emit)` turns one row of gates into `emit(position, vector)` calls.
 Advance = Callable[..., None]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litejit.jit import LANES, Array, Part, Vector, inline, integer_simd, kernel, simd
-from litejit.kernels.fixed_point import rescale
-from litejit.kernels.recurrent.activation import Activation, activate
+from ...jit import LANES, Array, Part, Vector, inline, integer_simd, kernel, simd
+from ..maths.fixed_point import rescale
+from .activation import Activation, activate
 
 
 class OutputScaling(NamedTuple):

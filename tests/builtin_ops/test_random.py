@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sampling import SEEDS, draws, invoke, loaded, multinomial, stateful
 
-from litejit.builtin_ops.random import OPS, FloatFill
+from litejit.builtin_ops.random.ops import OPS, FloatFill
 from litejit.kernels.random import fills
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.opkit import Definition, Options

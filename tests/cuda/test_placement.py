@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import litejit
 from litejit import custom_op
-from litejit._cli import app
 from litejit.models import ModelBuilder, Spec
+from litejit.tools.cli import app
 
 COUNT, FLAG, ROWS = Spec([], np.int32), Spec([], np.bool_), Spec([4, 6])
 X = np.linspace(-2, 2, 24, dtype=np.float32).reshape(4, 6)

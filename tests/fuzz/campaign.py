@@ -32,8 +32,9 @@ import numpy as np
 from seeds import own_seeds
 
 from litejit import Interpreter, Limits, OpError, schema
-from litejit.interpreter import OpResolverType, _guards, _layout
-from litejit.interpreter._resolver import shipped_ops
+from litejit.compiler import guards, layout
+from litejit.interpreter import OpResolverType
+from litejit.interpreter.resolver import shipped_ops
 from litejit.jit import compiler
 from litejit.kernels.guards import POISON
 
@@ -146,7 +147,7 @@ class Campaign:
 
     def _try(self, file, arrays, rng, is_plain=False):
         """Yield the stage that it has reached, and the outputs or the error. It goes on after a failed invoke."""
-        _guards.POISON = _layout.POISON = 0 if is_plain else POISON
+        guards.POISON = layout.POISON = 0 if is_plain else POISON
         resolver = OpResolverType.BUILTIN_REF if rng.random() < 0.1 else OpResolverType.AUTO
         stage = 0
         try:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from toy_ops import allocated, chain
 
-from litejit.interpreter._arena import Request, plan
+from litejit.compiler.arena import Request, plan
 from litejit.models import Spec
 
 

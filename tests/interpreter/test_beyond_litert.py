@@ -12,7 +12,7 @@ import pytest
 from toy_ops import INT, allocated, call, chain, counting_loop, ints
 
 from litejit import Interpreter, Limits, Op, OpError, custom_op
-from litejit.interpreter import InterpreterWithCustomOps, _graph
+from litejit.interpreter import InterpreterWithCustomOps, graph
 from litejit.jit.memory import is_padded
 from litejit.models import ModelBuilder, Spec, one_op
 
@@ -108,7 +108,7 @@ def test_an_intermediate_that_is_fused_away_says_so(monkeypatch):
         second._unbind()
         second.copy(first.inputs[0], second.output)
 
-    monkeypatch.setattr(_graph, "rewrite", fuse)
+    monkeypatch.setattr(graph, "rewrite", fuse)
     with pytest.raises(ValueError, match=r"fused away.*experimental_preserve_all_tensors"):
         allocated(chain("NativeWrap", "NativeWrap")).get_tensor(1)
 

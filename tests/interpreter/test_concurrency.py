@@ -11,7 +11,7 @@ import pytest
 from toy_ops import allocated, call, chain, ints
 
 from litejit import Op, custom_op, kernel
-from litejit.interpreter import _resolver
+from litejit.interpreter import resolver
 from litejit.jit import atomics, cache, compiler, padded_zeros
 from litejit.models import Spec
 
@@ -146,4 +146,4 @@ def test_a_fork_during_another_threads_compile(monkeypatch):
 
 
 def test_a_fork_during_another_threads_import_of_an_op(monkeypatch):
-    fork_in_the_middle(monkeypatch, _resolver, "_ops_of", lambda: allocated(chain("NEG")))
+    fork_in_the_middle(monkeypatch, resolver, "_ops_of", lambda: allocated(chain("NEG")))

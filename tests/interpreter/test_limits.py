@@ -7,7 +7,8 @@ import pytest
 from toy_ops import INT, allocated, ints
 
 from litejit import Interpreter, Limits, Op, custom_op, kernel
-from litejit.jit import padded_zeros, program
+from litejit.compiler import program
+from litejit.jit import padded_zeros
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.schema import SparseDimension, Sparsity
 

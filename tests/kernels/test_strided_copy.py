@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from litejit.jit import Part
-from litejit.kernels import strided_copy
-from litejit.kernels.strided_copy import Axis
+from litejit.kernels.movement import strided_copy
+from litejit.kernels.movement.strided_copy import Axis
 
 
 def assert_copies(shape, dtype, view):

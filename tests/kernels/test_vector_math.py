@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 from litejit.jit import LANES, kernel, simd
-from litejit.kernels import vector_math
+from litejit.kernels.maths import vector_math
 
 CASES = {
     "exp": (np.exp, 2),

@@ -11,8 +11,8 @@ import flatbuffers
 import numpy as np
 
 from litejit import schema
-from litejit._cli import main
 from litejit.models import ModelBuilder, Spec, one_op
+from litejit.tools.cli import main
 
 HOSTILE = "<script>[bold]\x1b[2J\u202e:smile:"
 

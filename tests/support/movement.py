@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from litejit import OpError
+from litejit.compiler.guards import GuardCall
 from litejit.interpreter import Interpreter
-from litejit.interpreter._guards import GuardCall
 from litejit.jit.steps import Host
 from litejit.models import Spec, one_op
 from oracle import assert_matches_peer, run

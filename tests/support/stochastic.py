@@ -3,8 +3,8 @@
 import numpy as np
 
 from litejit import Interpreter, Op, custom_op, kernel, state_array
-from litejit._peer.worker import invoke
 from litejit.models import ModelBuilder, Spec
+from litejit.tools.peer.worker import invoke
 
 SEEDS = {"seed": 11, "seed2": 12}
 UNSEEDED = {"seed": 0, "seed2": 0}

@@ -1,0 +1,7 @@
+"""`python -m litejit`."""
+
+import sys
+
+from .tools.cli import main
+
+sys.exit(main())

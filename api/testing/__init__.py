@@ -1,6 +1,0 @@
-"""Aids for testing ops and models."""
-
-from litejit.testing._assert_matches import assert_matches_peer
-from litejit.testing._check_op import check_op
-
-__all__ = ["assert_matches_peer", "check_op"]

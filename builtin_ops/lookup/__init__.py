@@ -1,0 +1,1 @@
+"""Ops that look up embeddings, keys and text."""

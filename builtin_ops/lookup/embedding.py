@@ -1,0 +1,117 @@
+"""Ops that look up rows of a table that is one of their inputs."""
+
+import math
+
+import numpy as np
+
+from ...jit import Array
+from ...kernels.lookup import embedding
+from ...opkit import Node, Tensor, define
+from ..movement.gathering import gather
+from ..movement.layout import fill
+from ..movement.operands import ANY, integers, source_bytes, target_bytes
+
+_COMBINERS = {"SUM": embedding.SUM, "MEAN": embedding.MEAN, "SQRTN": embedding.SQRTN}
+
+
+def _require_ids(*vectors: Tensor) -> None:
+    for vector in vectors:
+        vector.require_dtype(np.int32)
+        vector.require_rank(1)
+
+
+def _row_shape(table: Tensor, least_rank: int) -> tuple[int, ...]:
+    if table.ndim < least_rank:
+        raise ValueError(f"the table {table!r} must have rank {least_rank} or more")
+    return table.shape[1:]
+
+
+def _scales(node: Node, table: Tensor, width: int) -> tuple[Array, int]:
+    """One scale, or one for each block of each row; and the values in a block."""
+    quantization, rows = table.quantization, table.shape[0]
+    if quantization is None:
+        raise ValueError(f"{table!r} has no quantization scales")
+    if (block := quantization.block) is None:
+        if quantization.zero_points.any():
+            raise ValueError(f"{table!r} must have the zero point 0")
+        if quantization.scales.size != 1 and (quantization.axis, quantization.scales.size) != (0, rows):
+            raise ValueError(f"{table!r} must have one scale, or one for each row")
+        return quantization.scales, width
+    scales = Tensor(node._slots[block.scales_tensor])
+    scales.require_dtype(np.float16, np.float32)
+    if block.block_size < 1 or width % block.block_size or scales.size * block.block_size != table.size:
+        raise ValueError(f"blocks of {block.block_size} with the scales {scales!r} do not cover {table!r}")
+    if not scales.is_constant:
+        raise ValueError(f"the scales {scales!r} must be constant")
+    if block.zero_points_tensor >= 0 and node._slots[block.zero_points_tensor].spec.array().any():
+        raise ValueError(f"{table!r} must have the zero point 0")
+    return node.memo("scales", [scales], lambda: scales.value.astype(np.float32).ravel()), block.block_size
+
+
+def embedding_lookup(node: Node) -> None:
+    ids, table = node.require(2)
+    _require_ids(ids)
+    output, row = node.output, _row_shape(table, 2)
+    if table.dtype == output.dtype:
+        return gather(node, table, ids)
+    table.require_dtype(np.int8, np.uint8)
+    output.require_dtype(np.float32, np.float16)
+    output.resize((ids.size, *row))
+    if output.size:
+        width = math.prod(row)
+        scales, block = _scales(node, table, width)
+        signed = table.flat.retyped(np.int8)  # old converters stored symmetric weights as uint8
+        args = signed, scales, ids.flat, output.flat, table.shape[0], width // block, block
+        node.run_parallel(embedding.dequantize_rows, ids.size, *args, cycles=output.size / 4)
+
+
+def embedding_lookup_sparse(node: Node) -> None:
+    ids, coordinates, dense_shape, weights, table = node.require(5)
+    _require_ids(ids, dense_shape)
+    output, row = node.output, _row_shape(table, 2)
+    for tensor in (weights, table, output):
+        tensor.require_dtype(np.float32)
+    coordinates.require_dtype(np.int32)
+    coordinates.require_shape((ids.size, dense_shape.size))
+    weights.require_shape(ids.shape)
+    if not dense_shape.size:
+        raise ValueError(f"{dense_shape!r} must hold a size")
+    if (combiner := node.options["combiner"]) not in _COMBINERS:
+        raise ValueError(f"the combiner {combiner} is unknown")
+    sizes = integers(dense_shape)[:-1]
+    output.resize((*sizes, *row))
+    fill(node, output)
+    matrix = table.flat.reshape((table.shape[0], math.prod(row)))
+    args = ids.flat, coordinates.flat, weights.flat, np.array(sizes, np.int64), output.flat, _COMBINERS[combiner]
+    node.run(embedding.combine_rows, matrix, *args)
+
+
+def hashtable_lookup(node: Node) -> None:
+    """The keys are sorted. A key that is missing gives zeros, or the empty string."""
+    wanted, keys, table = node.require(3, outputs=2)
+    _require_ids(wanted, keys)
+    (output, hits), row = node.outputs, _row_shape(table, 1)
+    keys.require_shape(table.shape[:1])
+    output.require_dtype(table.dtype)
+    hits.require_dtype(np.uint8)
+    output.resize((wanted.size, *row))
+    hits.resize(wanted.shape)
+
+    def find_strings() -> None:
+        found = np.isin(wanted.data, keys.data)
+        output.data[...] = b""
+        output.data[found] = table.data[np.searchsorted(keys.data, wanted.data[found]).clip(max=keys.size - 1)]
+        hits.data[...] = found
+
+    if table.dtype.hasobject:
+        return node.run_python(find_strings)
+    width = math.prod(row) * table.dtype.itemsize
+    args = wanted.flat, keys.flat, source_bytes(table), target_bytes(output), hits.flat, np.zeros(1, np.uint8), width
+    node.run_parallel(embedding.find_rows, wanted.size, *args, cycles=wanted.size * (50 + width / 16))
+
+
+OPS = [
+    define("EMBEDDING_LOOKUP", embedding_lookup, 6, "any; int8, int4 and int2 to float32 or float16"),
+    define("EMBEDDING_LOOKUP_SPARSE", embedding_lookup_sparse, 1, "float32"),
+    define("HASHTABLE_LOOKUP", hashtable_lookup, 1, ANY),
+]

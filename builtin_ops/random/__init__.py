@@ -1,0 +1,1 @@
+"""The builtin random ops, and the base that all random ops share."""

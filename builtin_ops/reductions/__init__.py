@@ -1,0 +1,1 @@
+"""Ops that combine many values into one: along axes, windows, segments or rows."""

@@ -1,0 +1,100 @@
+"""Gives a place to all the memory that a list of steps touches."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+from ..jit.compiled import ALWAYS_CHECKED
+from ..jit.memory import Block, address_of, padded_zeros
+from ..jit.steps import Jump, Label, Step
+from ..kernels.guards import POISON
+from ..opkit.node import Settings
+from .arena import Request, plan
+from .guards import GUARD_BYTES, guarded
+
+
+def _lifetimes(steps: Sequence[Step], kept: Iterable[Block], preserve: bool) -> dict[Block, list[int]]:
+    """The first and last step that need each unplaced block."""
+    lifetimes: dict[Block, list[int]] = {}
+    labels: dict[Label, int] = {}
+    for at, step in enumerate(steps):
+        for view in step.views:
+            if view.block.bytes is None:
+                lifetimes.setdefault(view.block, [at, at])[1] = at
+        if isinstance(step, Label):
+            labels[step] = at
+        elif isinstance(step, Jump) and step.label in labels:
+            # What enters a loop must survive every pass through it.
+            top = labels[step.label]
+            for view in (view for inner in steps[top:at] for view in inner.views):
+                if view.block in lifetimes and lifetimes[view.block][0] < top:
+                    lifetimes[view.block][1] = at
+    for block in kept:
+        if block.bytes is None:
+            # A loop comes back to earlier steps, so a preserved block shares with none of those either.
+            lifetimes[block] = [0 if preserve else lifetimes.get(block, [0])[0], len(steps)]
+    return lifetimes
+
+
+def _dying_input(block: Block, lifetimes: dict[Block, list[int]], steps: Sequence[Step]) -> Block | None:
+    first = lifetimes[block][0]
+    for other in block.overwrites:
+        dies_here = other in lifetimes and lifetimes[other][0] < lifetimes[other][1] == first
+        if dies_here and all(view.nbytes == other.nbytes for view in steps[first].views if view.block is other):
+            return other
+    return None
+
+
+class Layout:
+    """One arena. Blocks in `kept` outlive the steps. `steps` are those to run: in checked mode, with guards."""
+
+    def __init__(self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings, owner: Hashable) -> None:
+        self._lifetimes = lifetimes = _lifetimes(steps, kept, settings.preserve)
+        self.requests: list[Request] = []
+        self._request_of: dict[Block, int] = {}
+        guard = GUARD_BYTES if (settings.checked or ALWAYS_CHECKED) and not settings.plan_only else 0
+        in_place: set[Block] = set()
+        overwritten: set[Block] = set()
+        for block, (first, last) in lifetimes.items():
+            other = _dying_input(block, lifetimes, steps)
+            if other and other not in overwritten:  # several outputs of one step may ask for the same input
+                overwritten.add(other)
+                index = self._request_of[block] = self._request_of[other]
+                self.requests[index] = self.requests[index]._replace(last=last)
+                in_place.add(block)
+            else:
+                self._request_of[block] = len(self.requests)
+                self.requests.append(Request(block.nbytes and block.nbytes + 2 * guard, first, last))
+        self.offsets, self.size = plan(self.requests)
+        if self.size > (limit := settings.limits.arena_bytes):
+            raise RuntimeError(
+                f"the model needs an arena of {self.size} bytes, over the limit `arena_bytes` of {limit}"
+            )
+        try:
+            settings.ledger.hold(owner, self.size, settings.limits)
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
+        arena = padded_zeros(self.size, np.uint8)
+        address = address_of(arena)
+        starts = {block: self.offsets[at] + guard * (block.nbytes > 0) for block, at in self._request_of.items()}
+        for block, start in starts.items():
+            block.place(arena[start : start + block.nbytes], address + start)
+        self.steps = steps
+        if guard:
+            arena[:] = POISON
+            self.steps = guarded(steps, arena, starts, in_place)
+
+    def __contains__(self, block: Block) -> bool:
+        return block in self._lifetimes
+
+    def is_reused(self, block: Block) -> bool:
+        """Whether a later step writes over the block."""
+        if block not in self._lifetimes:
+            return False
+        last = self._lifetimes[block][1]
+        return any(
+            other is not block
+            and first >= last
+            and max(other.address, block.address) < min(other.address + other.nbytes, block.address + block.nbytes)
+            for other, (first, _) in self._lifetimes.items()
+        )

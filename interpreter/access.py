@@ -1,0 +1,106 @@
+"""How the user reads, writes and resizes a graph's tensors."""
+
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..jit import Array
+from ..opkit.slot import Slot
+from ..opkit.tensor import as_strings
+from .graph import Graph
+
+_PRESERVE = "Pass experimental_preserve_all_tensors=True to keep every tensor."
+
+
+def slot_at(graph: Graph, index: int, error: type[Exception] = ValueError) -> Slot:
+    if not 0 <= operator.index(index) < len(graph.slots):
+        raise error(f"Invalid tensor index {index}: the graph has {len(graph.slots)} tensors")
+    return graph.slots[index]
+
+
+def _label(slot: Slot) -> str:
+    return f"tensor {slot.index} ({slot.spec.name!r})"
+
+
+def contents(graph: Graph, slot: Slot) -> Array:
+    """The tensor's own memory, if that holds its value."""
+    if slot.is_constant:
+        return slot.spec.stored() if slot.spec.sparsity else slot.array
+    lasts = slot in graph.lasting
+    if lasts and slot.is_placed:
+        return slot.array
+    if not (graph.is_entry or graph.settings.preserve):
+        raise ValueError(f"{_label(slot)} is inside control flow, where memory is reused. {_PRESERVE}")
+    if graph.is_entry and not graph.stages:
+        raise ValueError(f"{_label(slot)} is unallocated: call allocate_tensors() first, and again after a resize")
+    if slot.is_placed:
+        if not slot.dtype.hasobject and any(stage.layout.is_reused(slot.view.block) for stage in graph.stages):
+            raise ValueError(f"{_label(slot)} is an intermediate whose memory a later node reuses. {_PRESERVE}")
+        return slot.array
+    if graph.awaits_invoke(slot):
+        raise ValueError(f"{_label(slot)} is unallocated until invoke(), as its shape depends on data")
+    if slot.dtype.hasobject or 0 in slot.shape:
+        return slot.array if slot.dtype.hasobject else np.empty(slot.shape, slot.dtype)
+    if lasts or graph.settings.preserve or slot.index not in graph.producer:
+        raise ValueError(f"{_label(slot)} has no data, as no node has written it")
+    raise ValueError(f"{_label(slot)} is an intermediate that is fused away and never stored. {_PRESERVE}")
+
+
+def read(graph: Graph, slot: Slot) -> Any:
+    array = contents(graph, slot)
+    return array.copy() if array.ndim or array.dtype.hasobject else array[()]
+
+
+def write(graph: Graph, slot: Slot, value: Any) -> None:
+    if slot.is_constant:
+        raise ValueError(f"Cannot set {_label(slot)}: it is a constant")
+    array = np.asarray(value)
+    if slot.spec.type == "STRING" and array.dtype.kind in "SUOT":
+        if not isinstance(value, np.ndarray):
+            raise ValueError(f"Cannot set {_label(slot)}: strings come in a NumPy array, not a {type(value).__name__}")
+        array = as_strings(array)
+    if array.dtype != slot.dtype and not np.can_cast(array.dtype, slot.dtype, "equiv"):
+        expected = "strings" if slot.spec.type == "STRING" else slot.dtype
+        raise ValueError(f"Cannot set {_label(slot)}: got a value of type {array.dtype} but expected {expected}")
+    if array.shape != slot.shape:
+        hint = " (resize_tensor_input() changes an input's shape)" * (slot in graph.inputs)
+        raise ValueError(
+            f"Cannot set {_label(slot)}: Dimension mismatch. Got {list(array.shape)} but expected {list(slot.shape)}"
+            + hint
+        )
+    contents(graph, slot)[...] = array
+
+
+class Loan:
+    """Makes views of a tensor's memory that keep it alive, and tells whether any of them, or a slice of one, lives."""
+
+    __slots__ = ("_root", "_unused", "array", "view")
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        # NumPy traces a view's `base` back to the first array over a foreign buffer, so every slice holds this one.
+        self._root = np.frombuffer(array.reshape(-1).view(np.uint8).data, array.dtype)
+        self.view = self._root.reshape(array.shape).view
+        self._unused = sys.getrefcount(self._root)
+
+    def is_out(self) -> bool:
+        return sys.getrefcount(self._root) > self._unused
+
+
+def resize(graph: Graph, index: int, sizes: Sequence[int] | Array, strict: bool) -> None:
+    vector = np.array(sizes, np.int32)
+    if vector.ndim != 1:
+        raise ValueError(f"a shape must be a list of sizes, not an array of rank {vector.ndim}")
+    slot, shape = slot_at(graph, index, RuntimeError), tuple(vector.tolist())
+    signature = slot.spec.shape_signature or slot.shape
+    if strict and (len(shape) != len(signature) or any(was not in (-1, now) for was, now in zip(signature, shape))):
+        raise RuntimeError(
+            f"Cannot resize {_label(slot)} to {list(shape)}: a strict resize changes only the sizes that are -1 in "
+            f"its shape signature, {list(signature)}"
+        )
+    if slot.is_constant and slot.index not in graph.producer and shape != slot.shape:
+        raise RuntimeError(f"Cannot resize {_label(slot)}: it is a constant")
+    graph.resize_input(slot, shape)

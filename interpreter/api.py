@@ -1,0 +1,326 @@
+"""`Interpreter`: LiteRT's Python API over the runtime."""
+
+import enum
+import functools
+import numbers
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .. import schema
+from ..compiler.program import StepError
+from ..jit import Array
+from ..opkit.node import Settings
+from ..schema import Limits
+from . import access, delegate, details
+from .details import Details
+from .graph import Graph, step_error
+from .load import load
+from .resolver import Resolver, definitions_in
+from .runtime import Runtime, collector_paused
+from .signature import SignatureRunner
+
+if TYPE_CHECKING:
+    from .state.manager import Control
+    from .state.seeds import RandomNode
+    from .state.snapshot import State
+
+
+class OpResolverType(enum.Enum):
+    """`BUILTIN_REF` makes quantized results equal LiteRT's reference kernels bit for bit. The others are alike."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+def _check_arguments(resolver_type: object, threads: object, device: object, limits: object, time_limit: Any) -> None:
+    if not isinstance(resolver_type, OpResolverType):
+        raise ValueError(f"experimental_op_resolver_type must be litejit's OpResolverType, not {resolver_type!r}")
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise ValueError(f"num_threads must be an int of at least 1, not {threads!r}")
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
+    if device == "cuda":
+        from ..kernels.cuda import driver
+
+        driver.require_device()
+    if not isinstance(limits, Limits | None):
+        raise TypeError(f"limits must be a litejit.Limits, not {type(limits).__name__}")
+    if time_limit is not None and not (isinstance(time_limit, numbers.Real) and float(time_limit) > 0):
+        raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+
+
+class Interpreter:
+    """Runs a `.tflite` model. It takes LiteRT's arguments, of which those that tune delegates do nothing, and these:
+
+    - `custom_ops`: ops made with `@custom_op`, or a module of them. They come before litejit's own.
+    - `seed`: decides every draw, as `reseed` does. Without it the file's seeds apply.
+    - `advance_like_tensorflow`: builtin random ops step through their streams as TensorFlow's do, not as LiteRT's.
+    - `device`: "cpu", or "cuda" to run random ops and their neighbours on a GPU. That needs `litejit[cuda]`.
+    - `limits`: the most memory, nodes and nesting that the model may ask for.
+    - `time_limit`: the seconds that one invoke may take. Past that it raises an `OpError` that is a TimeoutError too.
+    - `debug`: kernels check every array access.
+
+    It can be pickled and copied, with its inputs and its state.
+    """
+
+    __module__ = "litejit.interpreter"  # pickles name it
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike[str] | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[delegate.Delegate] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+        *,
+        custom_ops: Any = (),
+        seed: int | None = None,
+        advance_like_tensorflow: bool = False,
+        device: str = "cpu",
+        limits: Limits | None = None,
+        time_limit: float | None = None,
+        debug: bool = False,
+    ) -> None:
+        _check_arguments(experimental_op_resolver_type, num_threads, device, limits, time_limit)
+        if experimental_delegates:
+            raise delegate.refusal(experimental_delegates)
+        settings = Settings(
+            threads=int(num_threads or 1),
+            device=device,
+            reference=experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
+            preserve=bool(experimental_preserve_all_tensors),
+            checked=bool(debug),
+            limits=limits or Limits(),
+            time_limit=time_limit,
+            shared={"advance_like_tensorflow": bool(advance_like_tensorflow)},
+        )
+        self._compress_zero_points = experimental_compress_quantization_zero_points
+        resolver = Resolver(() if custom_ops is None else custom_ops)
+        self._content = load(model_path, model_content)
+        self._name = os.path.basename(os.fsdecode(model_path)) if model_path else "model_content"
+        with collector_paused():
+            self._runtime = Runtime(schema.read(self._content, settings.limits), resolver, settings)
+        self._graph = graph = self._runtime.graphs[0]
+        self._stages = graph.stages
+        self._ports = {slot.index: slot for slot in (*graph.inputs, *graph.outputs) if not slot.dtype.hasobject}
+        self._loans: dict[int, access.Loan] = {}
+        if seed is not None:
+            self.reseed(seed)
+
+    def close(self) -> None:
+        """Free the ops, threads and memory now, and not when the interpreter is collected. It may be called twice."""
+        try:
+            self._runtime.close()
+        finally:
+            if self._runtime.closed:
+                self._ports.clear()
+                self._loans.clear()
+                self._content = np.empty(0, np.uint8)
+                vars(self).pop("_control", None)
+
+    def __enter__(self) -> Self:
+        self._subgraph(0)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        from .state.serialization import take_apart
+
+        return self._runtime.exclusively(take_apart, self)
+
+    def __setstate__(self, parts: dict[str, Any]) -> None:
+        from .state.serialization import put_together
+
+        put_together(self, parts)
+
+    # Running
+
+    def allocate_tensors(self) -> None:
+        """Prepare the nodes, compile any kernels that are not cached and plan the memory, unless all that is done."""
+        self._require_no_views()
+        self._loans.clear()  # they would keep an old arena alive
+        self._runtime.exclusively(self._runtime.allocate, self._graph)
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False) -> None:
+        """Give a tensor a new shape; then allocate again. `strict` allows only the sizes that the file leaves open."""
+        self._require_no_views()
+        self._runtime.exclusively(access.resize, self._graph, input_index, tensor_size, strict)
+
+    def invoke(self) -> None:
+        """Run the model. Other Python threads run meanwhile."""
+        runtime, stages = self._runtime, self._stages
+        if self._loans:
+            self._require_no_views()
+        # This spells out `exclusively`, since each Python call here costs as much as ten small ops.
+        try:
+            del runtime.idle
+        except AttributeError:
+            raise runtime.unavailable() from None
+        try:
+            if stages and stages[0].runs_alone:
+                stages[0].program.run()
+            else:
+                runtime.invoke(self._graph)
+        except StepError as failure:
+            error = step_error(failure, "invoke")
+            raise error from error.__cause__
+        finally:
+            runtime.idle = True
+
+    def reset_all_variables(self) -> None:
+        """Zero the variable tensors, and call every op's `reset`."""
+        self._runtime.exclusively(self._runtime.reset)
+
+    # Seeds and state
+
+    def reseed(self, seed: int, *, sample: int = 0) -> None:
+        """Give each random node and seed variable a stream of its own: that of `litejit.sample`'s sample `sample`."""
+        self._runtime.exclusively(lambda: self._control.reseed(seed, sample))
+
+    def get_state(self) -> "State":
+        """A copy of the random streams, variables, tables and custom ops' state."""
+        return self._runtime.exclusively(lambda: self._control.get_state())
+
+    def set_state(self, state: "State") -> None:
+        """Go back to a state of this model, before or after allocation. If that fails, nothing changes."""
+        self._runtime.exclusively(lambda: self._control.set_state(state))
+
+    def get_random_nodes(self) -> list["RandomNode"]:
+        """The nodes that draw random numbers, what decides those, and whether each is seeded."""
+        return self._runtime.exclusively(lambda: self._control.seeds.describe())
+
+    @functools.cached_property
+    def _control(self) -> "Control":
+        from .state.manager import Control
+
+        return Control(self._runtime, self._content, self._name)
+
+    # Data. Inputs and outputs that have their memory take a short cut.
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        """Copy a value into a tensor. It must have the tensor's type and shape."""
+        slot = self._ports.get(operator.index(tensor_index))
+        if slot and (array := slot._array) is not None and hasattr(self._runtime, "idle"):  # noqa: SIM102
+            if type(value) is np.ndarray and value.dtype is array.dtype and value.shape == slot.shape:
+                array[...] = value
+                return
+        self._runtime.exclusively(lambda: access.write(self._graph, access.slot_at(self._graph, tensor_index), value))
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        """A copy of a tensor's value; a NumPy scalar for rank 0."""
+        slot = None if subgraph_index else self._ports.get(operator.index(tensor_index))
+        if slot and slot.shape and (array := slot._array) is not None and hasattr(self._runtime, "idle"):
+            return array.copy()
+        graph = self._subgraph(subgraph_index)
+        return self._runtime.exclusively(access.read, graph, access.slot_at(graph, tensor_index))
+
+    def tensor(self, tensor_index: int) -> Callable[[], Any]:
+        """A function that returns a view of a tensor. Let go of the view before an invoke, allocation or resize."""
+
+        def view() -> Any:
+            index = operator.index(tensor_index)
+            loan, slot = self._loans.get(index), self._ports.get(index)
+            if loan and slot and loan.array is slot._array and hasattr(self._runtime, "idle"):
+                return loan.view()
+            graph = self._subgraph(0)
+            array = self._runtime.exclusively(access.contents, graph, access.slot_at(graph, tensor_index))
+            if array.dtype.hasobject or not array.ndim:
+                return array.view() if array.dtype.hasobject else array[()]
+            if loan is None or loan.array is not array:
+                loan = self._loans[index] = access.Loan(array)
+            return loan.view()
+
+        return view
+
+    def _require_no_views(self) -> None:
+        for loan in self._loans.values():
+            if loan.is_out():
+                raise RuntimeError(
+                    "There is at least 1 reference to internal data in the interpreter: a view from tensor(), or a "
+                    "slice of one. Keep only the function that tensor() returns, or copy the array."
+                )
+
+    # Descriptions
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        return self._compress_zero_points
+
+    def num_subgraphs(self) -> int:
+        self._subgraph(0)
+        return len(self._runtime.model.subgraphs)
+
+    def get_input_details(self) -> list[Details]:
+        return [self._get_tensor_details(slot.index) for slot in self._subgraph(0).inputs]
+
+    def get_output_details(self) -> list[Details]:
+        return [self._get_tensor_details(slot.index) for slot in self._subgraph(0).outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        return [self._get_tensor_details(slot.index, subgraph_index) for slot in self._subgraph(subgraph_index).slots]
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        signatures = self._get_full_signature_list()
+        return {key: {side: list(names) for side, names in sides.items()} for key, sides in signatures.items()}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """The key may be left out if the model has exactly one signature."""
+        keys = list(self._get_full_signature_list())
+        if signature_key is None and len(keys) != 1:
+            raise ValueError(f"a signature_key is needed unless the model has exactly one signature; it has {keys}")
+        return SignatureRunner(self, keys[0] if signature_key is None else signature_key)
+
+    def _subgraph(self, index: int) -> Graph:
+        if self._runtime.closed:
+            raise self._runtime.unavailable()
+        count = len(self._runtime.model.subgraphs)
+        if not 0 <= index < count:
+            raise ValueError(f"Invalid subgraph index {index}: the model has {count} subgraphs")
+        return self._runtime.graphs[index]
+
+    # Private in LiteRT too, but tools call them.
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        graph = self._subgraph(int(subgraph_index))
+        slot = access.slot_at(graph, int(tensor_index))
+        return details.tensor_details(slot, graph.spec, self._compress_zero_points)
+
+    def _get_op_details(self, op_index: int) -> Details:
+        return details.op_details(op_index, self._subgraph(0).spec)
+
+    def _get_ops_details(self) -> list[Details]:
+        return [self._get_op_details(node.index) for node in self._subgraph(0).nodes]
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        self._subgraph(0)
+        return {
+            each.key: {"inputs": dict(sorted(each.inputs.items())), "outputs": dict(sorted(each.outputs.items()))}
+            for each in self._runtime.model.signatures
+        }
+
+
+class InterpreterWithCustomOps(Interpreter):
+    """LiteRT's way to add ops. Here the list holds ops made with `@custom_op`, as `custom_ops` does."""
+
+    __module__ = "litejit.interpreter"
+
+    def __init__(self, custom_op_registerers: Iterable[Any] | None = None, **kwargs: Any) -> None:
+        try:
+            ops = definitions_in(custom_op_registerers or ())
+        except TypeError as error:
+            raise ValueError(f"litejit cannot use a registerer of C++ kernels: {error}") from None
+        super().__init__(custom_ops=ops + definitions_in(kwargs.pop("custom_ops", None) or ()), **kwargs)

@@ -1,0 +1,139 @@
+"""Where a model's values come from and go to, across calls of subgraphs and through variables and tables."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import cast
+
+from ...builtin_ops.lookup.tables import Find, Hashtable, Size
+from ...builtin_ops.resources import AssignVariable, ReadVariable, VarHandle
+from ...opkit import Node
+from ...opkit.slot import Slot
+from ..graph import Graph
+
+Vertex = Hashable  # a slot, a node, or the name of a resource
+
+
+def input_slots(node: Node) -> list[Slot]:
+    return [tensor._slot for tensor in node.inputs if tensor is not None]
+
+
+def output_slots(node: Node) -> list[Slot]:
+    return [output._slot for output in node.outputs]
+
+
+def callees(node: Node) -> dict[str, Graph]:
+    """By role: "body", "cond", "then" and so on."""
+    return {option.removesuffix("_subgraph_index"): cast(Graph, graph) for option, graph in node._callees.items()}
+
+
+def family(node: Node) -> Iterator[Node]:
+    """The node, and all that run inside it."""
+    yield node
+    for graph in callees(node).values():
+        for inner in graph.nodes:
+            yield from family(inner)
+
+
+def resource_name(node: Node) -> str | None:
+    """The name of the variable or table that the node makes a handle of."""
+    if isinstance(node._op, VarHandle):
+        return f"variable {json.dumps(node._op.key[1:])}"
+    return f"table {node._op.key}" if isinstance(node._op, Hashtable) else None
+
+
+def _reach(starts: Iterable[Vertex], neighbours: Callable[[Vertex], Iterable[Vertex]]) -> set[Vertex]:
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        new = set(neighbours(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found
+
+
+class Dataflow:
+    """Streams and state files depend on the names that it gives, so they must never change.
+
+    A graph's place is "0" for subgraph 0, or "0/4/body" for the body of its node 4. A node's is "0/4/body/16".
+    """
+
+    def __init__(self, graphs: Sequence[Graph]) -> None:
+        self.places: dict[Graph | Node, str] = {}
+        self.nodes: list[Node] = []  # that an invoke or a signature can reach
+        self.graphs: list[Graph] = []
+        self.sources: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
+        self.targets: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
+        self.entries = [graph for graph in graphs if graph.is_entry]
+        for graph in self.entries:
+            self._add(graph, str(graph.index))
+        self.handles = {name: node for node in self.nodes if (name := resource_name(node))}
+        self.reads: defaultdict[Node, set[str]] = defaultdict(set)
+        self.writes: defaultdict[Node, set[str]] = defaultdict(set)
+        for node in self.nodes:
+            self._add_uses(node)
+        for node in self.nodes:
+            self._link(self.reads[node], [node])
+            self._link([node], self.writes[node])
+
+    def upstream(self, starts: Iterable[Vertex]) -> set[Vertex]:
+        return _reach(starts, lambda vertex: self.sources[vertex])
+
+    def downstream(self, starts: Iterable[Vertex], stops: Callable[[Vertex, Vertex], bool]) -> set[Vertex]:
+        """It does not follow an edge for which `stops(source, target)` holds."""
+        return _reach(starts, lambda vertex: (each for each in self.targets[vertex] if not stops(vertex, each)))
+
+    def _link(self, sources: Iterable[Vertex], targets: Iterable[Vertex]) -> None:
+        sources, targets = list(sources), list(targets)
+        for source in sources:
+            self.targets[source].update(targets)
+        for target in targets:
+            self.sources[target].update(sources)
+
+    def _pair(self, sources: Sequence[Slot], targets: Sequence[Slot]) -> None:
+        for source, target in zip(sources, targets):
+            self._link([source], [target])
+
+    def _add(self, graph: Graph, place: str) -> None:
+        self.places[graph] = place
+        self.graphs.append(graph)
+        for node in graph.nodes:
+            self.places[node] = f"{place}/{node.index}"
+            self.nodes.append(node)
+            self._wire(node)
+            for role, callee in callees(node).items():
+                self._add(callee, f"{self.places[node]}/{role}")
+
+    def _wire(self, node: Node) -> None:
+        """A call hands its values on one by one. Its own vertex stands for its condition."""
+        inputs, outputs, called = input_slots(node), output_slots(node), callees(node)
+        self._link([node], outputs)
+        if node.name == "WHILE" and called:
+            for values in (inputs, called["body"].outputs):
+                for state in (called["cond"].inputs, called["body"].inputs, outputs):
+                    self._pair(values, state)
+            self._link(called["cond"].outputs, [node])
+        elif node.name in ("IF", "STABLEHLO_COMPOSITE") and called:
+            conditions = int(node.name == "IF")
+            self._link(inputs[:conditions], [node])
+            for callee in called.values():
+                self._pair(inputs[conditions:], callee.inputs)
+                self._pair(callee.outputs, outputs)
+        else:
+            self._link(inputs, [node])
+            for callee in called.values():
+                self._link(inputs, callee.inputs)
+                self._link(callee.outputs, [node])
+
+    def _add_uses(self, node: Node) -> None:
+        def earlier_handles(vertex: Vertex) -> Iterator[Vertex]:
+            return (each for each in self.sources[vertex] if not isinstance(each, Slot) or each.spec.type == "RESOURCE")
+
+        handles = [slot for slot in input_slots(node) if slot.spec.type == "RESOURCE"]
+        if handles and not node._callees:
+            makers = (each for each in _reach(handles, earlier_handles) if isinstance(each, Node))
+            names = {name for maker in makers if (name := resource_name(maker))}
+            if not isinstance(node._op, AssignVariable):
+                self.reads[node] = names
+            if not isinstance(node._op, ReadVariable | Find | Size):
+                self.writes[node] = names

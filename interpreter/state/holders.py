@@ -1,0 +1,166 @@
+"""The things that keep state between invokes, each able to give a copy of it and to take one back."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from ...jit import Array
+from ...opkit import Node, Op
+from ...opkit.errors import node_error
+from ...opkit.function_op import FunctionOp
+from ...opkit.slot import Slot
+from ..graph import Graph, reset_variable
+from .dataflow import Dataflow, resource_name
+
+Entry: TypeAlias = Mapping[str, Array]
+
+# An entry of a user's op has the op's own keys after this prefix, beside ours.
+_OWN = "op/"
+
+
+def overrides(op: Op, method: str) -> bool:
+    return getattr(type(op), method) is not getattr(Op, method)
+
+
+def is_shipped(op: Op) -> bool:
+    return type(op).__module__.startswith("litejit.") and not isinstance(op, FunctionOp)
+
+
+def copied(entry: Mapping[str, Any]) -> dict[str, Array]:
+    if not (isinstance(entry, Mapping) and all(isinstance(key, str) for key in entry)):
+        raise ValueError("a state must be a mapping from strings to arrays")
+    return {key: np.array(values) for key, values in entry.items()}
+
+
+def _call(node: Node, phase: str, function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except Exception as error:
+        raise node_error(repr(node), phase, error)  # noqa: B904 (it sets the cause)
+
+
+class Holder(Protocol):
+    def get(self) -> Entry: ...
+
+    def set(self, entry: Entry) -> None: ...
+
+
+class ShippedHolder:
+    """One of our own ops, whose state is whole from Init on."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def get(self) -> Entry:
+        return copied(self._node._op.get_state())
+
+    def set(self, entry: Entry) -> None:
+        _call(self._node, "set_state", lambda: self._node._op.set_state(entry))
+
+
+class TensorHolder:
+    """A variable tensor. Its entry is empty while an allocation is still to zero it."""
+
+    def __init__(self, slot: Slot, graph: Graph) -> None:
+        self._slot, self._graph = slot, graph
+
+    def get(self) -> Entry:
+        slot, graph = self._slot, self._graph
+        will_be_zeroed = graph.is_entry and not graph.stages and slot not in graph.restored
+        return {"value": slot.array.copy()} if slot.is_placed and not will_be_zeroed else {}
+
+    def set(self, entry: Entry) -> None:
+        slot = self._slot
+        if (value := entry.get("value")) is None:
+            self._graph.restored.discard(slot)
+            return reset_variable(slot) if slot.is_placed else None
+        if (value.dtype, value.shape) != (slot.dtype, slot.shape):
+            raise ValueError(
+                f"the variable {slot.spec.name!r} is {slot.dtype} {list(slot.shape)}, "
+                f"and the state has {value.dtype} {list(value.shape)} for it"
+            )
+        if not slot.is_placed:
+            slot.allocate()
+        slot.array[...] = value
+        if not self._graph.stages:
+            self._graph.restored.add(slot)
+
+
+class NodeHolder:
+    """A user's op. It may build its state in `prepare`, so it takes a state only on the side of that where it gave it.
+
+    A state from after Prepare waits for it. For one from before, `Control` gives a prepared node a new op.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.stream: tuple[int, int] | None = None  # from the last reseed
+        self._waiting: Entry | None = None
+
+    def get(self) -> Entry:
+        node, op = self.node, self.node._op
+        entry = {"prepared": np.array(node._was_prepared)}
+        if self._waiting is not None:
+            entry = copied(self._waiting)
+        elif node._was_prepared:
+            entry |= _call(node, "get_state", lambda: _prefixed(op.get_state()))
+        else:
+            with contextlib.suppress(Exception):  # what it lacks so far, Init and the stream decide
+                own = _prefixed(op.get_state())
+                if not any(item is None for array in own.values() if array.dtype.hasobject for item in array.flat):
+                    entry |= own
+        if self.stream:
+            key, counter = self.stream
+            entry["stream"] = np.array([key, counter % 2**64, counter >> 64], np.uint64)
+        return entry
+
+    def needs_new_op(self, entry: Entry) -> bool:
+        return not entry["prepared"] and (self.node._was_prepared or (bool(self.stream) and "stream" not in entry))
+
+    def set(self, entry: Entry) -> None:
+        self._waiting, self.node._after_prepare, self.stream = None, None, None
+        if "stream" in entry:
+            key, low, high = entry["stream"].tolist()
+            self.stream = key, high << 64 | low
+        if entry["prepared"] and not self.node._was_prepared:
+            self._waiting, self.node._after_prepare = entry, self._take_waiting
+            return
+        own = copied({key.removeprefix(_OWN): values for key, values in entry.items() if key.startswith(_OWN)})
+        # An op that cannot save its generator at least goes back to the start of its stream.
+        reseed_first = not (entry["prepared"] and overrides(self.node._op, "get_state"))
+        if self.stream and reseed_first:
+            self.reseed(*self.stream)
+        if own or entry["prepared"]:
+            _call(self.node, "set_state", lambda: self.node._op.set_state(own))
+        if self.stream and "reseeded" in entry:
+            self.reseed(*self.stream)
+
+    def reseed(self, key: int, counter: int) -> None:
+        _call(self.node, "reseed", lambda: self.node._op.reseed(key, counter))
+        self.stream = key, counter
+        if self._waiting is not None:  # it must not undo this
+            self._waiting = {**self._waiting, "reseeded": np.array(True)}
+
+    def _take_waiting(self) -> None:
+        self.set(self.get())
+
+
+def _prefixed(state: Mapping[str, Any]) -> dict[str, Array]:
+    return {_OWN + key: values for key, values in copied(state).items()}
+
+
+class Holders:
+    """All of a model's, by the names that a state file uses."""
+
+    def __init__(self, flow: Dataflow) -> None:
+        self.of_node: dict[Node, Holder] = {}
+        self.of_slot = {slot: TensorHolder(slot, graph) for graph in flow.graphs for slot in graph.variables}
+        self.named: dict[str, Holder] = {name: ShippedHolder(node) for name, node in flow.handles.items()}
+        for node in flow.nodes:
+            if (overrides(node._op, "get_state") or overrides(node._op, "reseed")) and not resource_name(node):
+                holder = ShippedHolder(node) if is_shipped(node._op) else NodeHolder(node)
+                self.named[f"node {flow.places[node]}"] = self.of_node[node] = holder
+        for graph in flow.graphs:
+            self.named |= {f"tensor {flow.places[graph]}/{slot.index}": self.of_slot[slot] for slot in graph.variables}

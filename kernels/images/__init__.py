@@ -1,0 +1,1 @@
+"""Resizing, unpooling and plane transforms."""

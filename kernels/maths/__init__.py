@@ -1,0 +1,1 @@
+"""Functions on vectors that several families share."""

@@ -1,0 +1,1 @@
+"""The largest values, and the best boxes."""

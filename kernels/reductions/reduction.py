@@ -1,0 +1,101 @@
+"""Folds along the middle axis of an array seen as `[outer, length, inner]`."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ..maths.fixed_point import rescale_wide
+from .folds import FOLDS, Finish, Requantized, finished, lanes_for
+from .rows import Layout, open_block
+
+_BYTES_IN_INT16 = 128  # the sum of this many cannot overflow
+
+
+@functools.cache
+def fold_rows(name: str, total_type: np.dtype[Any], columns: int) -> Kernel:
+    """For an `inner` of 1. The work range counts blocks of rows."""
+    fold = FOLDS[name]
+
+    @inline
+    def fold_block(source: Any, target: Any, layout: Layout, index: Vector, finish: Finish) -> None:
+        block = open_block(source, layout, index, columns, lanes_for(total_type))
+        identity = simd.constant(fold.identity(total_type), total_type)
+        totals = block.fold(fold.combine, identity, lambda values, at: fold.term(values, at, total_type))
+        simd.store_first(target, block.first, finished(totals, finish, target.dtype), block.height)
+
+    @kernel
+    def reduce_rows(part: Part, source: Array, target: Array, layout: Layout, finish: Finish) -> None:
+        for index in range(part.start, part.stop):
+            fold_block(source, target, layout, index, finish)
+
+    return reduce_rows
+
+
+@functools.cache
+def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
+    """The work range counts tiles of `vectors` vectors, over `inner` and then over `outer`."""
+    fold, lanes = FOLDS[name], lanes_for(total_type)
+    width = vectors * lanes
+
+    @inline
+    def fold_tile(
+        source: Any, target: Any, outer: Vector, column: Vector, length: Vector, inner: Vector, finish: Finish
+    ) -> None:
+        start = outer * length * inner + column
+
+        def step(row: Vector, totals: list[Vector]) -> list[Vector]:
+            position = simd.splat(row, np.int32, lanes)
+            values = [simd.load(source, start + row * inner + at, lanes) for at in range(0, width, lanes)]
+            return [fold.combine(total, fold.term(x, position, total_type)) for total, x in zip(totals, values)]
+
+        def add_bytes(first: Vector, totals: list[Vector]) -> list[Vector]:
+            def add_row(row: Vector, subtotal: Vector) -> Vector:
+                return subtotal + simd.load(source, start + row * inner, width).astype(np.int16)
+
+            stop = simd.minimum(first + _BYTES_IN_INT16, length)
+            subtotal = simd.loop(first, stop, 1, add_row, simd.splat(0, np.int16, width))
+            return [total + each.astype(total_type) for total, each in zip(totals, simd.split(subtotal, lanes))]
+
+        totals = [simd.splat(fold.identity(total_type), total_type, lanes)] * vectors
+        if name == "sum" and source.dtype.itemsize == 1:  # twice as many fit a register
+            totals = simd.loop(0, length, _BYTES_IN_INT16, add_bytes, totals)
+        else:
+            totals = simd.loop(0, length, 1, step, totals)
+        for at, total in zip(range(0, width, lanes), totals):
+            result = finished(total, finish, target.dtype)
+            simd.store_first(target, outer * inner + column + at, result, inner - column - at)
+
+    @kernel
+    def reduce_columns(part: Part, source: Array, target: Array, length: int, inner: int, finish: Finish) -> None:
+        tiles = (inner + width - 1) // width
+        outer, column = part.start // tiles, part.start % tiles * width
+        for _ in range(part.start, part.stop):
+            fold_tile(source, target, outer, column, length, inner, finish)
+            column += width
+            if column >= inner:
+                outer, column = outer + 1, 0
+
+    return reduce_columns
+
+
+@inline
+def _multiply_tile(source: Any, target: Any, at: Vector, starts: Any, steps: Any, how: Requantized) -> None:
+    origins = simd.load_first(starts, at, starts.size - at)
+
+    def factors(index: Vector) -> Vector:
+        return simd.gather(source, origins + steps[index]).astype(np.int64) + how.offset
+
+    def scaled(product: Vector) -> Vector:
+        return rescale_wide(product, how.multiplier, how.shift).astype(np.int64)
+
+    product = simd.loop(1, steps.size, 1, lambda index, product: scaled(product * factors(index)), factors(0))
+    simd.store_first(target, at, simd.saturate(scaled(product) + how.zero_point, target.dtype), target.size - at)
+
+
+@kernel
+def quantized_product(part: Part, source: Array, target: Array, starts: Array, steps: Array, how: Requantized) -> None:
+    """Output `i` multiplies `source[starts[i] + steps]`. Each product is rounded, so the order of `steps` counts."""
+    for tile in range(part.start, part.stop):
+        _multiply_tile(source, target, tile * LANES, starts, steps, how)

@@ -1,0 +1,175 @@
+"""`check_op`: runs one op in the ways that an interpreter may, and requires that they agree."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..interpreter import Interpreter
+from ..jit import Array
+from ..jit.steps import Call
+from ..models import ModelBuilder, Spec
+from ..opkit import Definition, Node, Op, Options, custom_op
+from ..opkit.authoring import definition_of
+
+
+@custom_op("litejit.testing.Relay")
+class _Relay(Op):
+    """Makes an input an intermediate, whose memory the op may be given to overwrite."""
+
+    def prepare(self, node: Node) -> None:
+        (source,) = node.require(1)
+        node.output.resize(source.shape)
+        node.copy(source, node.output)
+
+
+class _EvalOnly(Op):
+    """The op with the kernels that it binds taken away."""
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+
+    def init(self, options: Options) -> None:
+        self._op.init(options)
+
+    def prepare(self, node: Node) -> None:
+        self._op.prepare(node)
+        node._steps.clear()
+        node._bound = False
+
+    def eval(self, node: Node) -> None:
+        self._op.eval(node)
+
+    def free(self) -> None:
+        self._op.free()
+
+
+@dataclasses.dataclass
+class _Case:
+    definition: Definition
+    inputs: list[Spec | None]
+    outputs: list[Spec]
+    options: Mapping[str, Any] | bytes | None
+    version: int
+    rtol: float
+    atol: float
+
+    def open(self, feed: Literal["inputs", "constants", "intermediates"] = "inputs", **keywords: Any) -> Interpreter:
+        builder = ModelBuilder()
+
+        def source(spec: Spec) -> int:
+            if feed == "constants":
+                return builder.tensor(spec)
+            empty = dataclasses.replace(spec, data=None)
+            index = builder.input(empty)
+            return index if feed == "inputs" else builder.op("litejit.testing.Relay", [index], empty)
+
+        sources = [spec and source(spec) for spec in self.inputs]
+        builder.output(*builder.op(self.definition.name, sources, self.outputs, self.options, version=self.version))
+        keywords.setdefault("custom_ops", [self.definition, _Relay])
+        keywords.setdefault("debug", True)
+        return Interpreter(model_content=builder.build(), **keywords)
+
+    def invoke(self, interpreter: Interpreter) -> list[Array]:
+        interpreter.allocate_tensors()
+        for details, spec in zip(interpreter.get_input_details(), filter(None, self.inputs)):
+            slot = interpreter._graph.slots[details["index"]]
+            interpreter.set_tensor(slot.index, np.reshape(np.asarray(spec.data, slot.dtype), spec.shape))
+        interpreter.invoke()
+        return [np.asarray(interpreter.get_tensor(details["index"])) for details in interpreter.get_output_details()]
+
+    def require_same(self, actual: list[Array], expected: list[Array], fault: str) -> None:
+        for number, (ours, theirs) in enumerate(zip(actual, expected)):
+            message = f"{self.definition.name}, output {number}: {fault}"
+            if ours.shape != theirs.shape:
+                raise AssertionError(f"{message} (shape {list(ours.shape)}, not {list(theirs.shape)})")
+            if ours.dtype.kind in "Ob" or not (self.rtol or self.atol):
+                np.testing.assert_array_equal(ours, theirs, message)
+            else:
+                # A share of an integer is no rounding error.
+                rtol = 0 if ours.dtype.kind in "iu" else self.rtol
+                wide = np.complex128 if ours.dtype.kind == "c" else np.longdouble
+                np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), rtol, self.atol, err_msg=message)
+
+
+def _soil(node: Node) -> None:
+    """Leave rubbish where the op may find it in a real model: in its outputs and its scratch."""
+    slots = [output._slot for output in node.outputs if not (output.is_constant or output.dtype.hasobject)]
+    for array in [*(slot.array for slot in slots), *(view.array() for view in node._scratch if view.block.address)]:
+        array.reshape(-1).view(np.uint8)[:] = 1 if array.dtype == np.bool_ else 0x7B
+
+
+def _check_soiled(case: _Case) -> None:
+    """Without debug mode, which would put the same rubbish there on every invoke."""
+    with case.open(debug=False) as interpreter:
+        clean = case.invoke(interpreter)
+        interpreter.reset_all_variables()
+        _soil(interpreter._graph.nodes[0])
+        fault = "it leaves part of an output unwritten, or reads an output or scratch before writing it"
+        case.require_same(case.invoke(interpreter), clean, fault)
+
+
+def _check_one_interpreter(case: _Case, interpreter: Interpreter, first: list[Array]) -> None:
+    node = interpreter._graph.nodes[0]
+    state = {name: np.array(values) for name, values in node._op.get_state().items()}
+    second = case.invoke(interpreter)
+    if node._op.pure:
+        case.require_same(second, first, "it is declared pure, but a second invoke gives another result")
+    node._op.set_state(state)
+    fault = "it carries something between invokes that get_state() and set_state() do not restore"
+    case.require_same(case.invoke(interpreter), second, fault)
+
+    interpreter.reset_all_variables()
+    case.require_same(case.invoke(interpreter), first, "reset() does not bring it back to its first invoke")
+
+    interpreter._graph.stages.clear()
+    interpreter.allocate_tensors()
+    interpreter.reset_all_variables()
+    case.require_same(case.invoke(interpreter), first, "a second prepare() changes its result")
+
+
+def check_op(
+    op: Any,
+    inputs: Sequence[ArrayLike | Spec | None],
+    outputs: Sequence[DTypeLike | Spec],
+    options: Mapping[str, Any] | bytes | None = None,
+    *,
+    version: int | None = None,
+    rtol: float = 1e-5,
+    atol: float = 1e-6,
+) -> list[Array]:
+    """Check an op against the lifecycle contract, and its kernels against its NumPy form. Return its first results.
+
+    An input is an array, None (left out) or, for quantization parameters, a `Spec` with data. An output is a dtype or
+    a `Spec`. A fault is an AssertionError, or the `OpError` that an interpreter would raise.
+    """
+    definition = definition_of(op)
+    specs = [each if each is None or isinstance(each, Spec) else Spec.constant(each) for each in inputs]
+    if any(spec and spec.data is None for spec in specs):
+        raise ValueError("an input Spec needs data; use Spec.constant(array, ...)")
+    results = [each if isinstance(each, Spec) else Spec((), each) for each in outputs]
+    version = max(definition.versions or [1]) if version is None else version
+    case = _Case(definition, specs, results, options, version, rtol, atol)
+
+    case.open().close()  # Free may follow Init with no Prepare
+    with case.open() as interpreter:
+        first = case.invoke(interpreter)
+        _check_one_interpreter(case, interpreter, first)
+        node = interpreter._graph.nodes[0]
+        has_two_forms = type(node._op).eval is not Op.eval and any(isinstance(step, Call) for step in node._steps)
+    _check_soiled(case)
+    variants: dict[str, dict[str, Any]] = {
+        "a second node gives another result, so its nodes share state": {},
+        "its result changes with the number of threads": {"num_threads": 3},
+        "its result changes when its inputs are constants": {"feed": "constants"},
+        "its result changes when it overwrites an input, which may_overwrite() allows": {"feed": "intermediates"},
+    }
+    if has_two_forms:
+        eval_only = dataclasses.replace(definition, create=lambda: _EvalOnly(definition.create()))
+        variants["its NumPy form (actual) differs from its kernel (desired)"] = {"custom_ops": [eval_only]}
+    for fault, keywords in variants.items():
+        with case.open(**keywords) as interpreter:
+            case.require_same(case.invoke(interpreter), first, fault)
+    return first

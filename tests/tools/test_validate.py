@@ -1,0 +1,220 @@
+import sys
+
+import numpy as np
+import pytest
+from commands import chain, counting_loop, error_of, litejit
+
+import oracle
+from litejit import custom_op, run, validate
+from litejit.models import ModelBuilder, Spec, one_op
+from litejit.testing import assert_matches_peer
+from litejit.tools.demo import MODEL
+from litejit.tools.peer import worker
+from litejit.tools.validation.measures import Measure, Tolerance
+
+WRONG_TANH = "from litejit import custom_op\nimport numpy\nop = custom_op('TANH')(lambda x: numpy.tanh(x) * 1.001)"
+
+
+@pytest.fixture(autouse=True)
+def prefer_the_oracle(monkeypatch):
+    """With both peers installed, the one that the other tests use comes first."""
+    ordered = sorted(worker.PACKAGES.items(), key=lambda item: not oracle.peer.__name__.startswith(item[1]))
+    monkeypatch.setattr(worker, "PACKAGES", dict(ordered))
+
+
+@custom_op("TANH")
+def wrong_tanh(x):
+    return np.tanh(x) * np.float32(1.001)
+
+
+@custom_op("Bend")
+def bend(*inputs):
+    return np.sin(inputs[0])
+
+
+def sampler(op, seed, logits=None):
+    model = ModelBuilder()
+    if logits is None:
+        drawn = model.op(op, [[500]], Spec((500,)), {"seed": seed})
+        model.output(model.op("TANH", [drawn], Spec((500,), name="y")))
+    else:
+        model.output(model.op(op, [np.float32(logits), np.int32(500)], Spec((2, 500), np.int64), {"seed": seed}))
+    return model.build()
+
+
+def test_a_right_model_passes():
+    report = assert_matches_peer(chain(), every_node=True)
+    assert [(check.name, check.unit) for check in report.checks] == [("y", "absolute")]
+    assert oracle.peer.__name__.startswith(report.reference.split()[0].replace("-", "_"))
+    assert report.invokes == 3 and not report.unchecked and "each of 3 nodes agrees" in report.notes[-1]
+
+
+def test_a_planted_kernel_is_found(tmp_path):
+    (tmp_path / "model.tflite").write_bytes(chain())
+    (tmp_path / "wrong.py").write_text(WRONG_TANH)
+    outcome = litejit("validate", tmp_path / "model.tflite", "--ops", tmp_path / "wrong.py")
+    assert outcome.code == 1
+    assert "first node that diverges is node 1 (TANH). bent: off by" in outcome.out
+    with pytest.raises(AssertionError, match=r"node 1 \(TANH\)"):
+        assert_matches_peer(chain(), custom_ops=[wrong_tanh])
+    assert validate(chain(), custom_ops=[wrong_tanh], rtol=0.002).passed
+
+
+def test_every_node_finds_what_the_outputs_hide():
+    model = ModelBuilder()
+    model.output(model.op("SIGN", [model.op("TANH", [Spec((8,))], Spec((8,)))], Spec((8,))))
+    assert validate(model.build(), custom_ops=[wrong_tanh]).passed
+    assert validate(model.build(), custom_ops=[wrong_tanh], every_node=True).divergence.op == "TANH"
+
+
+def test_a_fault_on_a_later_invoke_is_found():
+    calls = []
+
+    @custom_op("TANH")
+    def tires(x):
+        calls.append(x)
+        return np.tanh(x) + np.float32(len(calls) == 3)
+
+    (check,) = validate(chain(), custom_ops=[tires]).checks
+    assert not check.passed and check.where.startswith("invoke 2")
+
+
+def test_rounding_that_builds_up_is_told_from_a_fault():
+    model = ModelBuilder()
+    bent = model.op("TANH", [Spec((8,))], Spec((8,)))
+    model.output(model.op("SUB", [bent, np.tanh(np.float32(1))], Spec((8,))))
+    content, ones = model.build(), [np.ones(8, np.float32)]
+    nearly = custom_op("TANH")(lambda x: np.tanh(x) * np.float32(1 + 5e-5))
+    assert assert_matches_peer(content, ones, custom_ops=[nearly]).checks[0].is_rounding
+    assert not validate(content, ones, custom_ops=[nearly], atol=1e-6).passed
+
+
+def test_a_fault_that_no_node_shows_alone_is_a_mismatch():
+    calls = []
+
+    @custom_op("TANH")
+    def wrong_at_first(x):
+        calls.append(x)
+        return np.tanh(x) + np.float32(len(calls) == 1)
+
+    report = validate(chain(), custom_ops=[wrong_at_first])
+    assert (report.status, report.divergence) == ("mismatch", None)
+
+
+@pytest.mark.parametrize("dequantized", [False, True])
+@pytest.mark.parametrize(("error", "exact", "passes"), [(1, False, True), (1, True, False), (2, False, False)])
+def test_quantized_errors_count_steps(dequantized, error, exact, passes):
+    spec, model = Spec((64,), np.int8, 0.25, 3), ModelBuilder()
+    largest = model.op("MAXIMUM", [spec, spec], spec, version=2)
+    model.output(model.op("DEQUANTIZE", [largest], Spec((64,)), version=2) if dequantized else largest)
+    planted = custom_op("MAXIMUM")(lambda a, b: np.maximum(a, b) - np.int8(error))
+    inputs = [np.arange(64, dtype=np.int8)] * 2
+    report = validate(model.build(), inputs, custom_ops=[planted], exact=exact)
+    assert (report.checks[0].unit, report.checks[0].error, report.passed) == ("steps", error, passes)
+
+
+@pytest.mark.parametrize(
+    ("unit", "actual", "expected", "passes"),
+    [
+        ("absolute", [np.nan, np.inf, 1], [np.nan, np.inf, 1], True),
+        ("absolute", [np.nan, 1], [1, 1], False),
+        ("absolute", [1, 1], [np.nan, 1], False),
+        ("absolute", [1, 1], [np.inf, 1], False),
+        ("absolute", [-1e9, 1, 1.1], [-1e9, 1, 1], False),
+        ("absolute", [1, 1], [[1, 1]], False),
+        ("values", [2**60 + 1], [2**60], False),
+    ],
+)
+def test_special_values(unit, actual, expected, passes):
+    arrays = [[np.array(each, float if unit == "absolute" else None)] for each in (actual, expected)]
+    assert Measure("y", unit).compare(*arrays, Tolerance()).passed == passes
+
+
+def test_the_parts_around_a_custom_op_are_checked():
+    report = assert_matches_peer(chain("Bend"), custom_ops=[bend])
+    assert [check.name for check in report.checks] == ["y", "shifted (inner)"]
+    assert report.unchecked == ["node 1 (Bend): the peer lacks this op"]
+    for name, index, wrong in (("ADD", 0, lambda a, b: a - b), ("MUL", 2, lambda a, b: a + b)):
+        assert validate(chain("Bend"), custom_ops=[bend, custom_op(name)(wrong)]).divergence.index == index
+    assert assert_matches_peer(MODEL).unchecked == ["node 2 (TruncatedNormal): the peer lacks this op"]
+
+
+def test_the_body_of_a_loop_with_a_custom_op_is_checked():
+    assert "node 2 (Bend) of subgraph 2" in assert_matches_peer(counting_loop("Bend"), custom_ops=[bend]).unchecked[1]
+    found = validate(counting_loop("Bend"), custom_ops=[bend, wrong_tanh]).divergence
+    assert (found.subgraph, found.index, found.op) == (2, 0, "TANH")
+    assert validate(counting_loop(), custom_ops=[wrong_tanh]).divergence.op == "WHILE"
+
+
+def test_checking_nothing_is_no_pass():
+    report = validate(one_op("Bend", [Spec((2,))], Spec((2,))), custom_ops=[bend])
+    assert (report.status, report.passed) == ("nothing checked", False)
+
+
+@pytest.mark.parametrize(("seed", "power", "passes"), [(0, 1, True), (0, 1.2, False), (5, 1, False)])
+def test_seeded_nodes_must_be_equal_and_unseeded_ones_alike(seed, power, passes):
+    rng = np.random.default_rng(0)
+    other = custom_op("RANDOM_UNIFORM")(lambda shape: rng.random(shape, np.float32) ** np.float32(power))
+    model = sampler("RANDOM_UNIFORM", seed)
+    assert ("distribution" in [check.unit for check in assert_matches_peer(model).checks]) == (seed == 0)
+    assert validate(model, custom_ops=[other]).passed == passes
+
+
+def test_swapped_rows_of_an_unseeded_multinomial_are_found():
+    rng = np.random.default_rng(0)
+    model = sampler("MULTINOMIAL", 0, np.log([[0.2, 0.8], [0.8, 0.2]]))
+    swapped = custom_op("MULTINOMIAL")(lambda logits, count: (rng.random((2, 500)) < [[0.2], [0.8]]).astype(np.int64))
+    assert validate(model).passed and not validate(model, custom_ops=[swapped]).passed
+
+
+def test_a_recording_stands_in_for_the_peer(tmp_path):
+    recording = tmp_path / "recording.npz"
+    assert validate(chain(), save=recording, invokes=2).passed
+    assert assert_matches_peer(chain(), against=recording).invokes == 2
+    assert validate(chain(), against=recording, custom_ops=[wrong_tanh]).status == "mismatch"
+    with pytest.raises(ValueError, match="has 1 inputs, and the model has 0"):
+        validate(sampler("RANDOM_UNIFORM", 1), against=recording)
+    with pytest.raises(ValueError, match="cannot save"):
+        validate(MODEL, save=recording)
+
+
+def test_saved_outputs_are_a_reference(tmp_path):
+    x = np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 8)
+    np.savez(tmp_path / "y.npz", y=np.tanh(x + 0.5) * x)
+    assert validate(chain(), [x], against=tmp_path / "y.npz").passed
+    assert not validate(chain(), [-x], against=tmp_path / "y.npz").passed
+    run(sampler("RANDOM_UNIFORM", 0), out=tmp_path / "y.npz")
+    assert validate(sampler("RANDOM_UNIFORM", 0), against=tmp_path / "y.npz").status == "nothing checked"
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "cause"),
+    [
+        ("os.kill(os.getpid(), 9)", "it crashed (Killed"),
+        ("print('out of luck', flush=True); os._exit(7)", "exited with code 7, after saying: out of luck"),
+        ("raise ValueError('not today')", "not today"),
+        ("time.sleep(60)", "no answer in 0.5 s"),
+    ],
+)
+def test_a_failing_peer_in_another_environment_is_a_result(behaviour, cause, tmp_path):
+    (tmp_path / "tflite_runtime").mkdir()
+    (tmp_path / "tflite_runtime/__init__.py").write_text("__version__ = '0.1'")
+    source = f"import os, time\nOpResolverType = {{'BUILTIN_REF': 2}}\ndef Interpreter(**_):\n    {behaviour}"
+    (tmp_path / "tflite_runtime/interpreter.py").write_text(source)
+    (tmp_path / "python").write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"')
+    (tmp_path / "python").chmod(0o755)
+    (tmp_path / "model.tflite").write_bytes(chain())
+    options = "--peer", "tflite-runtime", "--peer-python", tmp_path / "python", "--timeout", 0.5, "--json"
+    outcome = litejit("validate", tmp_path / "model.tflite", *options)
+    assert (outcome.code, outcome.json["status"], outcome.json["reference"]) == (3, "peer failed", "tflite-runtime 0.1")
+    assert cause in outcome.json["peer_failure"]
+
+
+def test_a_peer_that_is_not_there_is_an_error(tmp_path):
+    (tmp_path / "model.tflite").write_bytes(chain())
+    assert "absent: No such file" in error_of(
+        "validate", tmp_path / "model.tflite", "--peer-python", tmp_path / "absent"
+    )
+    (tmp_path / "python").write_text("#!/bin/sh\nexit 1")
+    (tmp_path / "python").chmod(0o755)
+    assert "does not start" in error_of("validate", tmp_path / "model.tflite", "--peer-python", tmp_path / "python")

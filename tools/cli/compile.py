@@ -1,0 +1,31 @@
+"""`litejit compile`."""
+
+from ..units import counted, duration
+from . import options
+from .printing import say, say_json, say_notes
+
+
+def compile(
+    model: options.Model,
+    inputs: options.Inputs = None,
+    threads: options.Threads = 1,
+    signature: options.Signature = None,
+    ops: options.Ops = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fill the code cache, so that the first real run starts at once.
+
+    Use the CPU type and the thread count that the model will run with.
+
+    Example: LITEJIT_CACHE_DIR=/opt/cache litejit compile model.tflite
+    """
+    from ..compiling import compile
+
+    report = compile(
+        model, options.inputs(inputs), custom_ops=options.custom_ops(ops), num_threads=threads, signature=signature
+    )
+    if as_json:
+        return say_json(report)
+    kernels = counted(report.kernels, "kernel")
+    say(f"{report.model}: {kernels} for {report.cpu} in {report.cache_directory}, after {duration(report.seconds)}")
+    say_notes(report.notes)

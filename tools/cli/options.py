@@ -1,0 +1,83 @@
+"""The arguments that several commands share."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from ...opkit import Definition
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A .tflite file.", show_default=False)]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="INPUT",
+        help="FILE, NAME=FILE or NAME=VALUE. Files are .npy, .npz, JSON, CSV, pictures or sound. "
+        "Inputs that are not given get seeded random values.",
+        show_default=False,
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Ops = Annotated[
+    list[Path] | None, typer.Option("--ops", metavar="FILE", help="A Python file of custom ops. It is run as code.")
+]
+Threads = Annotated[int, typer.Option("--threads", min=1, metavar="N", help="Threads for each invoke.")]
+Seed = Annotated[
+    int | None, typer.Option("--seed", min=0, metavar="N", help="Seeds the random inputs and the model's random nodes.")
+]
+Signature = Annotated[
+    str | None, typer.Option("--signature", metavar="KEY", help="The signature to use, in place of the main subgraph.")
+]
+Seconds = Annotated[float, typer.Option("--seconds", min=0, metavar="S", help="How long to keep invoking.")]
+PeerName = Annotated[
+    Literal["ai-edge-litert", "tflite-runtime"] | None,
+    typer.Option("--peer", help="Which runtime to compare with, if both are installed."),
+]
+PeerPython = Annotated[
+    Path | None,
+    typer.Option("--peer-python", metavar="PYTHON", help="The Python of another environment, which has the peer."),
+]
+
+
+def custom_ops(files: list[Path] | None) -> list["Definition"]:
+    from ..ops_file import load_ops
+
+    ops = []
+    for file in files or ():
+        try:
+            ops += load_ops(file)
+        except Exception as error:
+            if str(file) in str(error):
+                raise
+            raise ValueError(f"{file}: {type(error).__name__}: {error}") from error
+    return ops
+
+
+def inputs(arguments: list[str] | None) -> list[Any]:
+    from ..inputs.source import Named
+
+    entries: list[Any] = []
+    for argument in arguments or ():
+        name, equals, value = argument.partition("=")
+        entries.append(Named(name, _value(value)) if equals and not _exists(argument) else _value(argument))
+    return entries
+
+
+def _exists(text: str) -> bool:
+    try:
+        return Path(text).exists()
+    except OSError:  # a long list of numbers is too long for a name
+        return False
+
+
+def _value(text: str) -> Any:
+    """A path, unless the text is JSON such as 0.7, [1, 2] or "words"."""
+    try:
+        value = json.loads(text)
+    except ValueError:
+        if text.startswith("[") and not _exists(text):
+            raise ValueError(f"{text[:40]!r} is not a JSON list; write it like '[1, 2.5]', in quotes") from None
+        return Path(text).expanduser()
+    return value.encode() if isinstance(value, str) else value

@@ -1,0 +1,148 @@
+"""`litejit sample`."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from . import options
+from .printing import say, say_json, say_notes
+
+if TYPE_CHECKING:
+    from ..running.saving import Result
+    from ..sampling.charts import Histogram
+    from ..sampling.sample import OutputStatistics
+
+_BAR_WIDTH, _MOST_LISTED = 40, 12
+
+
+def sample(
+    model: options.Model,
+    inputs: options.Inputs = None,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, metavar="N", help="How many samples to draw.")] = 1000,
+    start: Annotated[int, typer.Option(min=0, metavar="I", help="The number of the first sample.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the samples as .npz, .npy, .json or a grid of pictures.")
+    ] = None,
+    output: Annotated[str | None, typer.Option(metavar="NAME", help="Keep one output, by name or position.")] = None,
+    element: Annotated[
+        int | None, typer.Option(min=0, metavar="I", help="The flat position that the histogram is of.")
+    ] = None,
+    stack: Annotated[bool, typer.Option(help="Keep the samples, or only statistics in constant memory.")] = True,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A saved state for every sample to start from.")
+    ] = None,
+    pixels: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The range to scale a picture to.")
+    ] = None,
+    rate: Annotated[int | None, typer.Option(min=1, metavar="HZ", help="The sample rate to bring sound to.")] = None,
+    threads: Annotated[int, typer.Option(min=1, metavar="N", help="Threads to share the samples among.")] = 1,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to draw them on.")] = None,
+    seed: options.Seed = None,
+    signature: options.Signature = None,
+    ops: options.Ops = None,
+    as_json: options.Json = False,
+) -> None:
+    """Draw many samples of a model, and show how they are spread.
+
+    Example: litejit sample model.tflite photo.jpg -n 10000 --seed 1
+    """
+    from ...interpreter.state.snapshot import State
+    from ..model_file.model import Subject, position_of
+    from ..model_file.tensors import real_values
+    from ..running.saving import check_format
+    from ..sampling.charts import histograms
+    from ..sampling.sample import sample
+
+    subject = Subject(model, signature)
+    kept = dict(zip(subject.output_names, subject.outputs))
+    if output is not None:
+        name = subject.output_names[position_of(output, "output", subject.output_names, subject.outputs)]
+        kept = {name: kept[name]}
+    if out and not stack:
+        raise ValueError("--out saves the samples, which --no-stack does not keep; --json prints the statistics")
+    if out:
+        check_format(out, len(kept))
+    custom_ops = options.custom_ops(ops)
+    with _cluster(scheduler, ops or []) as client:
+        report = sample(
+            model,
+            options.inputs(inputs),
+            count=count,
+            seed=seed,
+            start=start,
+            stack=stack,
+            state=State.load(state) if state else None,
+            num_threads=threads,
+            client=client,
+            custom_ops=custom_ops,
+            signature=signature,
+            pixels=pixels,
+            rate=rate,
+        )
+    for name in report.outputs.keys() - kept.keys():
+        del report.outputs[name]
+    if out:
+        report.notes.append(_save(out, [(name, tensor, report.arrays[name]) for name, tensor in kept.items()]))
+    if as_json:
+        return say_json(report)
+    charts = {
+        name: histograms(each, real_values(kept[name], report.arrays[name]) if stack else None, element)
+        for name, each in report.outputs.items()
+    }
+    say_notes([*report.notes, f"samples {start:,} to {start + count - 1:,} of seed {report.seed}"])
+    for name, statistics in report.outputs.items():
+        say()
+        say(f"{name}: {kept[name].type.lower()} {list(statistics.shape)}", "bold")
+        _show_moments(statistics)
+        for histogram in charts[name]:
+            _show_histogram(histogram)
+
+
+@contextlib.contextmanager
+def _cluster(address: str | None, ops: list[Path]) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        import cloudpickle
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'litejit[dask]'") from None
+    for file in ops:  # the workers cannot import it
+        cloudpickle.register_pickle_by_value(sys.modules[f"_litejit_ops_{file.resolve().stem}"])
+    with Client(address, set_as_default=False) as client:
+        yield client
+
+
+def _save(path: Path, results: list["Result"]) -> str:
+    from ..files.writing import write_whole
+    from ..running.saving import save
+    from ..sampling.charts import picture_grid
+
+    if path.suffix.lower() in (".npz", ".npy", ".json"):
+        return save(path, results)
+    content, note = picture_grid(path, results)
+    write_whole(path, content)
+    return note
+
+
+def _show_moments(statistics: "OutputStatistics") -> None:
+    if statistics.mean is None or statistics.variance is None or not statistics.mean.size:
+        return
+    for label, values in (("mean", statistics.mean), ("deviation", statistics.variance**0.5)):
+        if values.size <= _MOST_LISTED:
+            say(f"  {label:10}" + " ".join(f"{value:9.4g}" for value in values.flat))
+        else:
+            say(f"  {label:10}from {values.min():.4g} to {values.max():.4g}, {values.mean():.4g} on average")
+
+
+def _show_histogram(histogram: "Histogram") -> None:
+    say(f"  {histogram.title}", "dim")
+    block = "\N{FULL BLOCK}" if (getattr(sys.stdout, "encoding", None) or "utf").lower().startswith("utf") else "#"
+    width, most = max(map(len, histogram.shares)), max(histogram.shares.values())
+    for label, share in histogram.shares.items():
+        say(f"    {label:>{width}} {share:6.1%} {block * round(_BAR_WIDTH * share / most)}".rstrip())

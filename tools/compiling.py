@@ -1,0 +1,58 @@
+"""Fills the code cache ahead of time."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from ..jit import cache, cpu
+from ..jit.compiled import ALWAYS_CHECKED
+from ..jit.steps import Call
+from .engine import Engine
+from .inputs.source import GivenInputs, Inputs
+from .model_file.model import ModelSource, Subject
+from .peer.worker import invoke
+
+
+@dataclass(frozen=True)
+class Compilation:
+    model: str
+    kernels: int  # that an invoke runs
+    seconds: float
+    cache_directory: str
+    cpu: str
+    notes: list[str]
+
+
+def compile(
+    model: ModelSource,
+    inputs: GivenInputs = None,
+    *,
+    custom_ops: Any = (),
+    num_threads: int = 1,
+    signature: str | None = None,
+) -> Compilation:
+    """Compile a model's kernels into the code cache, for every signature unless one is named.
+
+    It invokes each once, since nodes whose shapes depend on data are compiled only then.
+    """
+    start, first = time.perf_counter(), Subject(model, signature)
+    others = [] if signature else [each.key for each in first.model.signatures if each.subgraph]
+    keys: set[str] = set()
+    notes = _run_once(first, inputs, Engine(custom_ops, num_threads), keys)
+    for key in others:
+        notes += _run_once(Subject(model, key), None, Engine(custom_ops, num_threads), keys)
+    # An interpreter shrugs at a cache that it cannot write, but here the cache is the whole point.
+    if not all(map(cache.load, keys)):
+        raise OSError(f"the kernels were not stored in {cache.directory()}; set LITEJIT_CACHE_DIR to a writable folder")
+    return Compilation(first.name, len(keys), time.perf_counter() - start, str(cache.directory()), cpu.NAME, notes)
+
+
+def _run_once(subject: Subject, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:
+    """Adds the cache keys of the kernels that it ran."""
+    source = Inputs(subject, inputs, None)
+    with engine.open(subject.content) as interpreter, source.blamed():
+        invoke(interpreter, source.draw())
+        programs = [stage.program for graph in interpreter._runtime.graphs for stage in graph.stages]
+        calls = [step for program in programs for step in program.steps if isinstance(step, Call)]
+        keys.update(call.kernel._key(call.signature, ALWAYS_CHECKED) for call in calls)
+    return source.notes

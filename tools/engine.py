@@ -1,0 +1,28 @@
+"""Opens litejit's interpreter for a command."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..interpreter import Interpreter, OpResolverType
+
+
+@dataclass(frozen=True)
+class Engine:
+    """How the user wants litejit set up."""
+
+    custom_ops: Any = ()
+    threads: int = 1
+    seed: int | None = None
+    exact: bool = False
+    time_limit: float | None = None
+    preserve: bool = False  # nothing is fused, and no memory is reused
+
+    def open(self, content: bytes) -> Interpreter:
+        return Interpreter(
+            model_content=content,
+            num_threads=self.threads,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_REF if self.exact else OpResolverType.AUTO,
+            experimental_preserve_all_tensors=self.preserve,
+            custom_ops=self.custom_ops,
+            **{name: value for name in ("seed", "time_limit") if (value := getattr(self, name)) is not None},
+        )

@@ -1,0 +1,143 @@
+"""The inputs of a run: what the user gave, and seeded random values for the rest."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ... import schema
+from ...jit import Array
+from ..files.arrays import as_array, read_json, read_numpy
+from ..files.table import read_table
+from ..model_file.metadata import input_hints
+from ..model_file.model import Subject, position_of
+from .fitting import Media, fit_array, fit_picture, fit_sound
+
+# Arrays or paths: a list by position, a mapping by name or position, or one on its own.
+GivenInputs: TypeAlias = Mapping[Any, Any] | Sequence[Any] | Array | os.PathLike[str] | None
+
+_READERS = {".npy": read_numpy, ".npz": read_numpy, ".json": read_json}
+_RECORDED = "run0_in"  # the first inputs of a file from `validate --save`
+_TABLES = (".csv", ".tsv", ".txt")
+_SOUNDS = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff")
+_PICTURES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
+
+
+class Named(NamedTuple):
+    """A named input in a list of positional ones."""
+
+    key: str | int
+    value: Any
+
+
+class Inputs:
+    """Each `draw()` gives one invoke's arrays. `notes` says where they came from and what was done to them."""
+
+    def __init__(self, subject: Subject, given: GivenInputs, seed: int | None, media: Media | None = None) -> None:
+        self._subject, self._media = subject, media or Media()
+        self._rng = np.random.default_rng(seed or 0)
+        self._given: dict[int, Array] = {}
+        self.notes: list[str] = []
+        entries = _entries(given)
+        # Named ones go first, and the others fill the places that are left.
+        for entry in sorted(entries, key=lambda entry: not isinstance(entry, Named)):
+            self._add(*(entry if isinstance(entry, Named) else (None, entry)))
+        self.random_names = [name for at, name in enumerate(subject.input_names) if at not in self._given]
+        if self.random_names:
+            self.notes.append(f"{', '.join(self.random_names)}: random values from seed {seed or 0}")
+
+    def draw(self) -> list[Array]:
+        tensors = self._subject.inputs
+        return [self._given[at] if at in self._given else _random(each, self._rng) for at, each in enumerate(tensors)]
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Random values may be no valid index or rate, so a failure says that they were used."""
+        try:
+            yield
+        except RuntimeError as error:
+            if self.random_names and ", invoke: " in str(error):
+                error.add_note(f"(the values of {', '.join(self.random_names)} were random; try real ones)")
+            raise
+
+    def _add(self, key: str | int | None, source: Any) -> None:
+        is_file = isinstance(source, str | os.PathLike)
+        notes: list[str] = []
+        try:
+            loaded = _load(Path(source), notes) if is_file else as_array(source)
+            if isinstance(loaded, dict) and f"{_RECORDED}0" in loaded:
+                loaded = {name.removeprefix(_RECORDED): loaded[name] for name in loaded if name.startswith(_RECORDED)}
+            if isinstance(loaded, dict) and len(loaded) == 1 and (key is not None or len(self._subject.inputs) == 1):
+                (loaded,) = loaded.values()
+            if isinstance(loaded, dict) and (key is not None or not loaded):
+                raise ValueError(f"it holds {len(loaded)} arrays, where one is needed")
+            for name, value in loaded.items() if isinstance(loaded, dict) else [(key, loaded)]:
+                at = self._position(name)
+                self._given[at] = self._fit(value, at, notes)
+                origin = [f"from {os.fspath(source)}"] if is_file else []
+                self.notes += [f"{self._subject.input_names[at]}: {note}" for note in origin + notes]
+                notes = []
+        except ValueError as error:
+            what = os.fspath(source) if is_file else "an input" if key is None else f"input {key!r}"
+            raise ValueError(f"{what}: {error}") from None
+
+    def _position(self, key: str | int | None) -> int:
+        names = self._subject.input_names
+        if key is None:
+            free = next((at for at in range(len(names)) if at not in self._given), None)
+            if free is None:
+                raise ValueError(f"it is one too many, as the model's inputs are {names}")
+            return free
+        at = position_of(key, "input", names, self._subject.inputs)
+        if at in self._given:
+            raise ValueError(f"input {names[at]!r} is given twice")
+        return at
+
+    def _fit(self, value: Array | Path, at: int, notes: list[str]) -> Array:
+        tensor = self._subject.inputs[at]
+        if isinstance(value, np.ndarray):
+            return fit_array(value, tensor, notes)
+        fit = fit_sound if value.suffix.lower() in _SOUNDS else fit_picture
+        return fit(value, tensor, input_hints(self._subject.metadata, at), self._media, notes)
+
+
+def _entries(given: GivenInputs) -> list[Any]:
+    if isinstance(given, Mapping):
+        return [Named(*item) for item in given.items()]
+    if isinstance(given, str | os.PathLike | np.ndarray):
+        return [given]
+    return list(given or ())
+
+
+def _load(path: Path, notes: list[str]) -> Array | dict[str, Array] | Path:
+    """A picture or a sound stays a path, as how it is read depends on the input."""
+    suffix = path.suffix.lower()
+    path.open("rb").close()
+    if suffix in _READERS:
+        return _READERS[suffix](path)
+    if suffix in _TABLES:
+        return read_table(path, notes)
+    if suffix in _SOUNDS + _PICTURES:
+        return path
+    raise ValueError("its extension is not one that can be read, such as .npy, .npz, .json, .csv, .png, .jpg or .wav")
+
+
+def _random(tensor: schema.Tensor, rng: np.random.Generator) -> Array:
+    dtype, shape = tensor.dtype, tensor.shape
+    values: Any
+    if dtype.hasobject:
+        values = np.asarray(rng.integers(1000, size=shape)).astype(bytes)
+    elif dtype.kind == "b":
+        values = rng.random(shape) < 0.5
+    elif dtype.kind in "iu" and dtype.itemsize <= 2:
+        values = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True)
+    elif dtype.kind in "iu":  # likely indices, or a count
+        values = rng.integers(2, size=shape) if shape else 1
+    elif dtype.kind == "c":
+        values = rng.standard_normal(shape) + 1j * rng.standard_normal(shape)
+    else:  # a lone number is likely a temperature or a rate
+        values = rng.standard_normal(shape) if shape else rng.uniform(0.5, 1)
+    return np.asarray(values).astype(dtype)

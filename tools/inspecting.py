@@ -1,0 +1,221 @@
+"""Describes a model without running it or compiling anything."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .. import schema
+from ..compiler import arena
+from ..interpreter.resolver import Resolver
+from ..interpreter.runtime import Runtime
+from ..interpreter.unresolved import unresolved_error
+from ..opkit import Definition, Node, Op
+from ..opkit.node import Settings
+from .model_file.graphs import Randomness, node_label, randomness
+from .model_file.model import ModelSource, Subject
+from .model_file.tensors import TensorInfo, describe
+
+
+@dataclass(frozen=True)
+class SignatureInfo:
+    key: str
+    subgraph: int
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
+
+@dataclass(frozen=True)
+class OpUse:
+    name: str
+    version: int
+    nodes: int
+    supported: bool
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    index: int
+    op: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SubgraphInfo:
+    name: str
+    tensors: list[TensorInfo]
+    nodes: list[NodeInfo]
+
+
+@dataclass(frozen=True)
+class RandomNode:
+    node: str
+    kind: Randomness
+    seeds: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class State:
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class ArenaSize:
+    """It covers the first `nodes` of the main subgraph. The shapes of the rest are known only during an invoke."""
+
+    size: int
+    lower_bound: int
+    nodes: int
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A stretch of the plan. A node that is folded, fused into another or a mere view has none."""
+
+    node: str
+    work: str  # "cpu", "cuda", "copy to cuda" or "copy to cpu"
+    copied_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Inspection:
+    model: str
+    file_bytes: int
+    constant_bytes: int
+    description: str
+    metadata: list[str]
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    signatures: list[SignatureInfo]
+    ops: list[OpUse]
+    random_nodes: list[RandomNode]
+    state: list[State]
+    arena: ArenaSize | None
+    problem: str | None  # why there is no arena
+    missing_ops: str | None  # what each unsupported op must do, and code to start from
+    subgraphs: list[SubgraphInfo]
+    placement: list[Placement]  # of the nodes that `arena` covers; empty for the device "cpu"
+
+
+def inspect(
+    model: ModelSource, *, custom_ops: Any = (), signature: str | None = None, device: str = "cpu"
+) -> Inspection:
+    """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle."""
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
+    subject, resolver = Subject(model, signature), _LenientResolver(custom_ops)
+    graphs = subject.model.subgraphs
+    uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
+    buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}
+    plan = _plan(subject.model, resolver, device)
+    outputs = map(describe, subject.outputs, subject.graph.outputs, subject.output_names)
+    return Inspection(
+        model=subject.name,
+        file_bytes=len(subject.content),
+        constant_bytes=sum(buffers.values()),
+        description=subject.model.description,
+        metadata=list(subject.model.metadata),
+        inputs=list(map(describe, subject.inputs, subject.graph.inputs, subject.input_names)),
+        outputs=[replace(each, shape=each.shape or plan.shapes.get(each.index, ())) for each in outputs],
+        signatures=[_signature(each, graphs[each.subgraph]) for each in subject.model.signatures],
+        ops=[OpUse(name, version, count, supported) for (name, version, supported), count in uses.most_common()],
+        random_nodes=_random_nodes(subject.model),
+        state=_state(subject.model),
+        arena=plan.arena,
+        problem=plan.problem,
+        missing_ops=plan.missing_ops,
+        placement=plan.placement,
+        subgraphs=list(map(_subgraph, graphs)),
+    )
+
+
+def _signature(signature: schema.Signature, graph: schema.Subgraph) -> SignatureInfo:
+    sides = signature.inputs, signature.outputs
+    inputs, outputs = ([describe(graph.tensors[at], at, name) for name, at in side.items()] for side in sides)
+    return SignatureInfo(signature.key, signature.subgraph, inputs, outputs)
+
+
+def _subgraph(graph: schema.Subgraph) -> SubgraphInfo:
+    nodes = [NodeInfo(at, node.name, node.inputs, node.outputs) for at, node in enumerate(graph.operators)]
+    return SubgraphInfo(graph.name, [describe(tensor, at) for at, tensor in enumerate(graph.tensors)], nodes)
+
+
+def _random_nodes(model: schema.Model) -> list[RandomNode]:
+    return [
+        RandomNode(
+            node_label(number, at, node),
+            kind,
+            (node.options.get("seed", 0), node.options.get("seed2", 0)) if kind == "seeded" else None,
+        )
+        for number, graph in enumerate(model.subgraphs)
+        for at, node in enumerate(graph.operators)
+        if (kind := randomness(node))
+    ]
+
+
+def _state(model: schema.Model) -> list[State]:
+    """What one invoke leaves to the next, besides the random streams."""
+    found = []
+    for graph in model.subgraphs:
+        for at, tensor in enumerate(graph.tensors):
+            if tensor.is_variable:
+                name = f"{tensor.name or f'tensor {at}'} ({tensor.type.lower()} {list(tensor.shape)})"
+                found.append(State("variable tensor", name))
+        for node in graph.operators:
+            if node.name == "VAR_HANDLE":
+                found.append(State("resource variable", node.options["shared_name"] or ""))
+            elif node.name == "HASHTABLE":
+                found.append(State("hash table", str(node.options["table_id"])))
+    return list(dict.fromkeys(found))
+
+
+class _Missing(Op):
+    """Stands in for an unsupported op: its tensors keep the file's shapes, and are alive while it would run."""
+
+    def eval(self, node: Node) -> None:
+        raise NotImplementedError
+
+
+class _LenientResolver(Resolver):
+    _MISSING = Definition("", _Missing)
+
+    def find(self, node: schema.Operator) -> Definition:
+        try:
+            return super().find(node) or self._MISSING
+        except ValueError:  # a version that is too new
+            return self._MISSING
+
+    def has(self, node: schema.Operator) -> bool:
+        return self.find(node) is not self._MISSING
+
+
+@dataclass
+class _Plan:
+    arena: ArenaSize | None = None
+    problem: str | None = None
+    missing_ops: str | None = None
+    placement: list[Placement] = field(default_factory=list)
+    shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)  # files omit those of a custom op's outputs
+
+
+def _plan(model: schema.Model, resolver: Resolver, device: str) -> _Plan:
+    plan = _Plan()
+    try:
+        with closing(Runtime(model, resolver, Settings(plan_only=True, device=device))) as runtime:
+            if nodes := [node for node in runtime.nodes if isinstance(node._op, _Missing)]:
+                plan.missing_ops = str(unresolved_error(nodes, resolver))
+            runtime.allocate(graph := runtime.graphs[0])
+            layout, end = graph.stages[0].layout, graph.stages[0].end
+            # A loop whose shapes change plans its own memory as it runs.
+            end -= bool(end) and any(output._slot.is_dynamic for output in graph.nodes[end - 1].outputs)
+            plan.arena = ArenaSize(layout.size, arena.lower_bound(layout.requests), end)
+            plan.shapes = {slot.index: slot.shape for slot in graph.outputs}
+            if device == "cuda":
+                from ..compiler.cuda.placement import describe_steps
+
+                plan.placement = [Placement(*row) for row in describe_steps(layout.steps)]
+    except (RuntimeError, ValueError, MemoryError) as error:
+        plan.problem = str(error)
+    return plan

@@ -1,0 +1,92 @@
+"""Samples as histograms and as a grid of pictures."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...jit import Array
+from ..model_file.tensors import real_values
+from ..running.saving import Result, _frames, _pixels
+from .sample import OutputStatistics
+
+_BARS = 12
+_MOST_PICTURES = 100
+_LEAST_WIDTH, _GAP_GREY = 512, 128
+
+
+@dataclass(frozen=True)
+class Histogram:
+    title: str
+    shares: dict[str, float]
+
+
+def histograms(statistics: OutputStatistics, values: Array | None, element: int | None) -> list[Histogram]:
+    """Of one flat position of an output: by default, the one that varies most. `values` has its real samples."""
+    shape, frequencies, mean = statistics.shape, statistics.frequencies, statistics.mean
+    size = math.prod(shape)
+    if element is not None and element >= size:
+        raise ValueError(f"an output of shape {list(shape)} has no element {element}")
+    if not size:
+        return []
+    if element is None:
+        element = 0 if statistics.variance is None else int(np.nan_to_num(statistics.variance).argmax())
+    place = [int(at) for at in np.unravel_index(element, shape)]
+    title, found = f"the value at {place}" if size > 1 else "the value", []
+    if frequencies is not None and frequencies.shape != shape:
+        return [_classes(title, frequencies[*place])]
+    if values is not None and values.dtype.kind != "c":
+        found.append(_values(title, values.reshape(len(values), -1)[:, element]))
+    if frequencies is not None and mean is not None and mean.min() >= 0 and np.allclose(mean.sum(-1), 1, atol=0.05):
+        found.append(_classes("the best class" + f" at {place[:-1]}" * (size > shape[-1]), frequencies[*place[:-1]]))
+    return found
+
+
+def _classes(title: str, shares: Array) -> Histogram:
+    commonest = sorted(at for at in np.argsort(-shares, kind="stable")[:_BARS] if shares[at])
+    bars = {str(at): float(shares[at]) for at in commonest}
+    return Histogram(title, bars | ({"others": 1 - sum(bars.values())} if np.count_nonzero(shares) > _BARS else {}))
+
+
+def _values(title: str, column: Array) -> Histogram:
+    counts: dict[str, int] = {}
+    if column.dtype.hasobject:
+        common = Counter(column.tolist()).most_common(_BARS)
+        counts = {repr(text.decode(errors="backslashreplace")): count for text, count in common}
+    elif (finite := column[np.isfinite(column)].astype(np.float64)).size:
+        distinct, times = np.unique(finite, return_counts=True)
+        if len(distinct) <= _BARS:
+            counts = {f"{value:.9g}": count for value, count in zip(distinct, times)}
+        else:
+            times, edges = np.histogram(finite, _BARS)
+            digits = 3 + max(0, round(math.log10(abs(edges).max() / np.ptp(edges))))
+            counts = {f"{a:.{digits}g} to {b:.{digits}g}": count for a, b, count in zip(edges, edges[1:], times)}
+    if rest := len(column) - sum(counts.values()):
+        counts["others" if column.dtype.hasobject else "not finite"] = rest
+    return Histogram(title, {label: float(count / len(column)) for label, count in counts.items()})
+
+
+def picture_grid(path: Path, results: list[Result]) -> tuple[bytes, str]:
+    """The first samples of the first output that is a picture, and a note. A sample that is a batch takes a row."""
+    from ..files.pictures import picture_bytes
+
+    for name, tensor, stack in results:
+        if (first := _frames(real_values(tensor, stack[0, ...]))) is None:
+            continue
+        shown = min(len(stack), max(_MOST_PICTURES // len(first), 1))
+        pixels, how = _pixels(np.stack([np.asarray(_frames(each)) for each in real_values(tensor, stack[:shown])]))
+        grid = _tiled(np.concatenate(list(pixels)), len(first) if len(first) > 1 else math.ceil(math.sqrt(shown)))
+        zoom = max(_LEAST_WIDTH // max(grid.shape[:2]), 1)
+        content = picture_bytes(grid.repeat(zoom, 0).repeat(zoom, 1), path)
+        return content, f"saved {path}: the first {shown} samples of {name}, {how}"
+    shapes = ", ".join(f"{name} is {list(stack.shape[1:])}" for name, _, stack in results)
+    raise ValueError(f"cannot write {path}: no output has the shape of a picture ({shapes})")
+
+
+def _tiled(pictures: Array, columns: int) -> Array:
+    framed = np.pad(pictures, ((0, -len(pictures) % columns), (1, 0), (1, 0), (0, 0)), constant_values=_GAP_GREY)
+    _, height, width, channels = framed.shape
+    rows = framed.reshape(-1, columns, height, width, channels).swapaxes(1, 2)
+    return rows.reshape(-1, columns * width, channels)[1:, 1:]

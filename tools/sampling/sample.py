@@ -1,0 +1,142 @@
+"""`litejit.sample`: many samples of a model for one set of inputs."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...interpreter.resolver import definitions_in
+from ...interpreter.state.seeds import MOST_SAMPLES, checked_integer
+from ...interpreter.state.serialization import portable_ops
+from ...interpreter.state.snapshot import State
+from ...jit import Array
+from ..inputs.fitting import Media
+from ..inputs.source import GivenInputs, Inputs
+from ..model_file.model import ModelSource, Subject
+from .job import Job, Piece, Recipe
+from .moments import Moments
+from .progress import ProgressLine
+from .spreading import Pieces, on_cluster, on_threads, ranges
+
+
+@dataclass(frozen=True, eq=False)
+class OutputStatistics:
+    """They are of real values, dequantized where the tensor is quantized. Strings have none.
+
+    `frequencies[..., c]` is the share of samples in which an integer was c, or in which c had the best of the scores
+    along a float output's last axis. It is None where there are no classes, or too many.
+    """
+
+    shape: tuple[int, ...]
+    mean: Array | None
+    variance: Array | None
+    frequencies: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    model: str
+    seed: int
+    start: int
+    count: int
+    outputs: dict[str, OutputStatistics]
+    notes: list[str]
+    _arrays: dict[str, Array] | None = field(repr=False)
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """The outputs by name, as the model stores them, with the samples along a new first axis."""
+        if self._arrays is None:
+            raise ValueError("with stack=False the samples are not kept; `outputs` has their statistics")
+        return self._arrays
+
+
+def sample(
+    model: ModelSource,
+    inputs: GivenInputs = None,
+    *,
+    count: int,
+    seed: int | None = None,
+    start: int = 0,
+    stack: bool = True,
+    state: State | None = None,
+    num_threads: int = 1,
+    client: Any = None,
+    progress: bool | Callable[[int, int], object] | None = None,
+    custom_ops: Any = (),
+    signature: str | None = None,
+    pixels: tuple[float, float] | None = None,
+    rate: int | None = None,
+) -> Samples:
+    """Draw the samples `start` to `start + count` of a model. Each depends only on `seed` and its own number.
+
+    Inputs are as for `litejit.run`. Without a `seed`, a new one is drawn and reported. With `stack=False` only the
+    statistics are kept, in constant memory. Every sample starts from `state`, or from that of a new interpreter.
+    `num_threads`, or a Dask `client`, shares the samples out and changes no bit of the result. `progress` is True,
+    False or a function of (done, total); by default a long run shows it on a terminal.
+    """
+    seed = int.from_bytes(os.urandom(6), "little") if seed is None else checked_integer("seed", seed)
+    count = checked_integer("count", count, 1, MOST_SAMPLES)
+    start = checked_integer("start", start, 0, MOST_SAMPLES)
+    num_threads = checked_integer("num_threads", num_threads, 1, 1 << 10)
+    if client is not None and not hasattr(client, "nthreads"):
+        raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
+    if client is not None and num_threads != 1:
+        raise ValueError("give `num_threads` or `client`, not both; a cluster's workers have their own threads")
+    subject = Subject(model, signature)
+    source = Inputs(subject, inputs, seed, Media(pixels, rate))
+    # For a signature, the subject holds a model that is cut down to it, which a state would not fit.
+    content = subject.content if signature is None else model if isinstance(model, bytes) else Path(model).read_bytes()
+    ops = portable_ops(definitions_in(() if custom_ops is None else custom_ops))
+    names = subject.output_names
+    job = Job(Recipe(content, subject.name, subject.subgraph_index, source.draw(), names, seed, stack, state, ops))
+    with ExitStack() as cleanup, source.blamed():
+        cleanup.callback(job.close)
+        notes = source.notes + _notes(job)
+        if progress is None or progress is True:
+            cleanup.callback((progress := ProgressLine(always=bool(progress))).clear)
+        spans = ranges(start, count)
+        pieces = on_threads(job, spans, num_threads) if client is None else on_cluster(job, spans, client)
+        total, arrays = _gather(cleanup.enter_context(closing(pieces)), names, count, progress or None)
+    outputs = dict(zip(names, map(_statistics, total.firsts, total.moments)))
+    return Samples(subject.name, seed, start, count, outputs, notes, dict(zip(names, arrays)) if stack else None)
+
+
+def _notes(job: Job) -> list[str]:
+    """This prepares the model, so that a fault in it shows before any work is sent out."""
+    sampler = job.add_sampler()
+    notes = [
+        f"{node!r} runs for every sample, as it is not declared pure; if it is random, it needs a `reseed` method"
+        for node in sampler.division.undeclared
+    ]
+    if not sampler.division.repeated:
+        notes.append("every sample is the same: the model has no random node that a seed decides")
+    return notes
+
+
+def _gather(
+    pieces: Pieces, names: list[str], count: int, progress: Callable[[int, int], object] | None
+) -> tuple[Piece, list[Array]]:
+    total: Piece | None = None
+    arrays: list[Array] = []
+    for piece, (first, last) in zip(pieces, ranges(0, count), strict=True):
+        total = total.joined(piece, names) if total else piece
+        if piece.stacks is not None:
+            arrays = arrays or [np.empty((count, *each.shape), each.dtype) for each in piece.firsts]
+            for array, rows in zip(arrays, piece.stacks):
+                array[first:last] = rows
+        if progress:
+            progress(last, count)
+    assert total is not None
+    return total, arrays
+
+
+def _statistics(first: Array, moments: Moments | None) -> OutputStatistics:
+    if moments is None:
+        return OutputStatistics(first.shape, None, None, None)
+    frequencies = None if moments.tallies is None else moments.tallies / moments.count
+    return OutputStatistics(first.shape, moments.mean, np.asarray(moments.squares / moments.count), frequencies)

@@ -1,0 +1,80 @@
+"""Runs a model on both sides, and compares what they give."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...jit import Array
+from ..engine import Engine
+from ..peer.client import Peer, PeerFailure
+from ..peer.worker import invoke
+from .measures import Measure, Tolerance
+from .report import Difference
+
+Invokes = list[list[Array]]  # the arrays of each invoke
+
+REFERENCE = "BUILTIN_REF"
+_OPTIMIZED, _XNNPACK = "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
+
+
+def column(invokes: Invokes, position: int) -> list[Array]:
+    return [arrays[position] for arrays in invokes]
+
+
+@dataclass(frozen=True)
+class Sides:
+    """With `restart`, each invoke gets a new interpreter.
+
+    The peers restart a random stream inside control flow on every invoke, and XNNPACK even on every pass of a loop.
+    """
+
+    engine: Engine
+    peer: Peer
+    tolerance: Tolerance
+    restart: bool
+
+    def ours(self, content: bytes, inputs: Invokes) -> Invokes:
+        results = []
+        for batch in self._batches(inputs):
+            with self.engine.open(content) as interpreter:
+                results += [invoke(interpreter, arrays) for arrays in batch]
+        return results
+
+    def theirs(self, content: bytes, inputs: Invokes, kernels: str = REFERENCE) -> Invokes:
+        results = []
+        for batch in self._batches(inputs):
+            self.peer.load(content, kernels)
+            results += [self.peer.invoke(arrays) for arrays in batch]
+        return results
+
+    def spreads(self, content: bytes, inputs: Invokes, measures: Sequence[Measure], expected: Invokes) -> list[float]:
+        """For each output, how far the peer's faster kernels are from its reference ones."""
+        found = [0.0] * len(measures)
+        for kernels in (_OPTIMIZED,) if self.restart else (_OPTIMIZED, _XNNPACK):
+            with contextlib.suppress(PeerFailure):
+                others = self.theirs(content, inputs, kernels)
+                for at, measure in enumerate(measures):
+                    found[at] = max(found[at], measure.spread(column(others, at), column(expected, at)))
+        return found
+
+    def compare(
+        self, content: bytes, inputs: Invokes, measures: Sequence[Measure], actual: Invokes, expected: Invokes
+    ) -> tuple[list[Difference], bool]:
+        """The differences, and whether the plain bounds failed, so that the peer's spread was measured."""
+        found = compare(measures, actual, expected, self.tolerance, [0] * len(measures))
+        if all(each.passed or measure.is_fixed(self.tolerance) for each, measure in zip(found, measures)):
+            return found, False
+        spreads = self.spreads(content, inputs, measures, expected)
+        return compare(measures, actual, expected, self.tolerance, spreads), True
+
+    def _batches(self, inputs: Invokes) -> list[Invokes]:
+        return [[arrays] for arrays in inputs] if self.restart else [inputs]
+
+
+def compare(
+    measures: Sequence[Measure], actual: Invokes, expected: Invokes, tolerance: Tolerance, spreads: Sequence[float]
+) -> list[Difference]:
+    return [
+        measure.compare(column(actual, at), column(expected, at), tolerance, spreads[at])
+        for at, measure in enumerate(measures)
+    ]
