@@ -6,10 +6,11 @@ from ...jit import LANES, Array, ceil_div, cpu
 from ...kernels.products import staging
 from ...kernels.products.arithmetic import BYTES, FLOAT32
 from ...kernels.products.depthwise import Image, Strip, depthwise
+from ...kernels.products.packing import constant
 from ...opkit import Node
 from . import operands
 from .layer import Axis, Layer
-from .numerics import Numerics, constant, corrected_bias, stored_weights
+from .numerics import Numerics, corrected_bias, stored_weights
 
 # The kernel unrolls the window's width and the channel multiplier.
 _WIDEST_WINDOW = 32

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Array, View, ceil_div, padded_copy, padded_zeros, round_up
+from ...jit import Array, View, ceil_div, padded_zeros, round_up
+from ...kernels.products import packing, tiles
 from ...kernels.products.arithmetic import BYTES
 from ...kernels.products.epilogue import Epilogue, Terms
 from ...kernels.products.matrix import (
@@ -22,11 +23,12 @@ from ...kernels.products.matrix import (
     Rows,
     product,
 )
-from ...kernels.products.tiles import Slab, slabs
+from ...kernels.products.packing import constant
+from ...kernels.products.tiles import Panels, Slab
 from ...opkit import Node
 from . import operands
 from .layer import Axis, Layer
-from .numerics import Numerics, constant, corrected_bias, stored_weights
+from .numerics import Numerics, corrected_bias, stored_weights
 
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
 _SMALL_IMAGE_BYTES = 24 << 10
@@ -88,14 +90,18 @@ def _avoids_padding(layer: Layer, numerics: Numerics, sweeps: list[list[Sweep]])
     if layer.transposed or numerics.converts or needs_row_numbers or not layer.weights.is_constant:
         return False
     pads = [_padding(axis, each) for axis, each in zip(layer.axes, sweeps)]
-    if not any(map(any, pads)) or layer.x.flat.nbytes <= max(_SMALL_IMAGE_BYTES, 16 * layer.weights.size):
+    if not any(map(any, pads)) or layer.x.flat.nbytes // layer.batch <= max(
+        _SMALL_IMAGE_BYTES, 16 * layer.weights.size
+    ):
         return False
     if numerics.arithmetic.group > 1:
         return True
     # Floats must round alike either way, as fusing a PAD may change this answer. They do if no sum is folded.
     whole = [each[0] for each in sweeps]
     walk = _walk(layer, whole, pads)
-    return bool(walk.run * walk.taps.size) and all(s.tile.fold == 1 for s in _slabs(layer, numerics, whole, walk))
+    return bool(walk.run * walk.taps.size) and all(
+        s.tile[2:] == (1, 1) for _, s in _slabs(layer, numerics, whole, walk)
+    )
 
 
 def _padding(axis: Axis, sweeps: list[Sweep]) -> tuple[int, int]:
@@ -146,23 +152,6 @@ def _walk(layer: Layer, sweeps: Sequence[Sweep], pads: Sequence[tuple[int, int]]
     return Walk(Rows(math.prod(counts), 0, *moving[-1][1:], table), constant(_grid([0], *offsets)), run)
 
 
-def _pack(matrices: Array, filler: int, slab: Slab, group: int) -> Array:
-    """From [matrix, columns, taps, run] to [matrix, panel, taps, step, column, depth of one step]."""
-    width, depth = slab.tile.columns, slab.tile.fold * group
-    values = matrices[:, slab.start : slab.stop]
-    count, columns, taps, run = values.shape
-    panels, steps = ceil_div(columns, width), ceil_div(run, depth)
-    if (panels * width, steps * depth) != (columns, run):
-        padded = np.full((count, panels * width, taps, steps * depth), filler, values.dtype)
-        padded[:, :columns, :, :run] = values
-        values = padded
-    # Moving a whole step's depth at once is several times faster than moving its values.
-    units = np.ascontiguousarray(values).view(f"V{depth * values.itemsize}")
-    if units.itemsize <= 8:
-        units = units.view(f"u{units.itemsize}")
-    return padded_copy(units.reshape(count, panels, width, -1).swapaxes(2, 3)).view(values.dtype)
-
-
 def _run(
     node: Node, numerics: Numerics, slab: Slab, x: View, weights: View, out: View, walk: Walk, bases: Array
 ) -> None:
@@ -187,10 +176,10 @@ def _run(
         per_block = block_bytes // (walk.run * walk.taps.size * x.dtype.itemsize)
         if node.threads > 1 and columns.size < 8 * node.threads:
             per_block = min(per_block, rows.total // (4 * node.threads))
-    tiles = ceil_div(rows.total, tile.rows)
-    blocks = ceil_div(tiles, max(per_block // tile.rows, 1))
-    blocks = min(tiles, round_up(blocks, node.threads)) if blocks > 1 else 1
-    per_block = ceil_div(tiles, blocks) * tile.rows
+    row_tiles = ceil_div(rows.total, tile.rows)
+    blocks = ceil_div(row_tiles, max(per_block // tile.rows, 1))
+    blocks = min(row_tiles, round_up(blocks, node.threads)) if blocks > 1 else 1
+    per_block = ceil_div(row_tiles, blocks) * tile.rows
     count = ceil_div(rows.total, per_block) * len(bases) * columns.size
     kernel = product(numerics.arithmetic, tile, numerics.epilogue)
     arguments = x, weights, out, rows._replace(per_block=per_block), walk.taps, walk.run, numerics.terms, panels.ravel()
@@ -217,8 +206,9 @@ def _row_excess(node: Node, x: View, walk: Walk, excess: int) -> View:
     table[1::2] = np.arange(table.size // 2)
     walk = walk._replace(rows=walk.rows._replace(place_stride=1, table=constant(table)))
     numerics = Numerics(BYTES, Epilogue(), Terms(constant([0], np.int32)), np.dtype(np.int8))
-    (slab,) = slabs(BYTES, walk.rows.total, 1, walk.taps.size, walk.run)
-    weights = _pack(np.full((1, 1, walk.taps.size, walk.run), excess, np.int8), 0, slab, BYTES.group)
+    (panels,) = tiles.layout(BYTES, 1, walk.taps.size, walk.run)
+    slab = tiles.slab(BYTES, panels, walk.rows.total, walk.taps.size, walk.run)
+    weights = packing.pack(np.full((1, 1, walk.taps.size, walk.run), excess, np.int8), 0, panels, BYTES.group)
     _run(node, numerics, slab, x, View.of(weights).readonly.flat, sums, walk, np.zeros((1, 5), np.int64))
     return sums.readonly
 
@@ -234,12 +224,12 @@ def _corrected_for_bytes(node: Node, layer: Layer, numerics: Numerics, x: View, 
     return numerics._replace(terms=terms, weight_zero_point=middle)
 
 
-def _slabs(layer: Layer, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk) -> list[Slab]:
-    shape = layer.columns // layer.groups, walk.taps.size, walk.run
-    if not layer.transposed and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, layer.axes)):
-        return slabs(numerics.arithmetic, walk.rows.total, *shape, may_fold=numerics.arithmetic.group > 1)
-    whole = slabs(numerics.arithmetic, round(walk.rows.total * layer.slices), *shape)
-    return [slab._replace(cycles=slab.cycles / layer.slices) for slab in whole]
+def _slabs(layer: Layer, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk) -> list[tuple[Panels, Slab]]:
+    arithmetic, shape = numerics.arithmetic, (walk.taps.size, walk.run)
+    is_edge = not layer.transposed and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, layer.axes))
+    in_order = is_edge and arithmetic.group == 1  # so that floats round as they do in one pass
+    parts = tiles.layout(arithmetic, layer.columns // layer.groups, *shape, may_fold=not in_order)
+    return [(panels, tiles.slab(arithmetic, panels, walk.rows.total, *shape, in_order)) for panels in parts]
 
 
 def _bind_fed_matrix(node: Node, layer: Layer, numerics: Numerics, x: View, walk: Walk) -> None:
@@ -248,9 +238,22 @@ def _bind_fed_matrix(node: Node, layer: Layer, numerics: Numerics, x: View, walk
     bases, source = _bases(layer, ()), fed_weights.centred(node, layer, numerics)
     if found := fed_weights.in_place(layer, numerics):
         walk = walk._replace(rows=walk.rows._replace(unpacked=found[1]))
-    for slab in found[0] if found else slabs(numerics.arithmetic, walk.rows.total, layer.columns, 1, walk.run):
-        weights = source if found else fed_weights.packed(node, layer, source, slab, numerics.arithmetic.group)
-        _run(node, numerics, slab, x, weights, layer.output.flat, walk, bases)
+        for slab in found[0]:
+            _run(node, numerics, slab, x, source, layer.output.flat, walk, bases)
+        return
+    arithmetic, rows = numerics.arithmetic, walk.rows.total
+    for panels in tiles.layout(arithmetic, layer.columns, 1, walk.run, rows=rows):
+        weights = fed_weights.packed(node, layer, source, panels, arithmetic.group)
+        _run(
+            node,
+            numerics,
+            tiles.slab(arithmetic, panels, rows, 1, walk.run),
+            x,
+            weights,
+            layer.output.flat,
+            walk,
+            bases,
+        )
 
 
 def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Sequence[Sweep], walk: Walk) -> None:
@@ -282,16 +285,18 @@ def _bind_pass(node: Node, layer: Layer, numerics: Numerics, x: View, sweeps: Se
         numerics = _corrected_for_bytes(node, layer, numerics, x, walk, sums)
 
     bases, group = _bases(layer, sweeps), numerics.arithmetic.group
-    for slab in _slabs(layer, numerics, sweeps, walk):
+    for panels, slab in _slabs(layer, numerics, sweeps, walk):
         if is_empty:
             bases[:, :2] = 0
-            weights = View.of(_pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, slab, group)).readonly.flat
+            weights = View.of(
+                packing.pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, panels, group)
+            ).readonly.flat
         else:
             # The run grows when the image is as narrow as the window, and each run is padded on its own.
-            key = taps, walk.run, slab.tile.vectors, slab.tile.fold, slab.start, slab.stop
+            key = taps, walk.run, panels
 
-            def pack(values: Array, filler: int, slab: Slab = slab) -> Array:
-                return _pack(select(values), filler, slab, group)
+            def pack(values: Array, filler: int, panels: Panels = panels) -> Array:
+                return packing.pack(select(values), filler, panels, group)
 
             weights = operands.packed_weights(node, layer, numerics, key, pack)
         _run(node, numerics, slab, x, weights, layer.output.flat, walk, bases)

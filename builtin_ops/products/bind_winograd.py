@@ -4,11 +4,12 @@ import numpy as np
 
 from ...jit import LANES, Array, View, ceil_div
 from ...kernels.products.arithmetic import FLOAT32
-from ...kernels.products.tiles import padded_slab, slabs
+from ...kernels.products.packing import constant
+from ...kernels.products.tiles import Slab, layout, padded_layout, slab
 from ...kernels.products.winograd import POSITIONS, WEIGHT_TRANSFORM, Patches, winograd
 from ...opkit import Node
 from .layer import Layer
-from .numerics import Numerics, constant
+from .numerics import Numerics
 
 _TRANSFORM_CYCLES = 45  # for one vector of one patch, in either direction
 _FEWEST_PATCHES = 12  # below this, reading the larger weights costs more than the products save
@@ -16,27 +17,33 @@ _CACHED_WEIGHT_BYTES = 16 << 10, 512 << 10
 
 
 def _patches(layer: Layer) -> int:
-    return layer.batch * ceil_div(layer.axes[0].out_size, 2) * ceil_div(layer.axes[1].out_size, 2)
+    """Of one image."""
+    return ceil_div(layer.axes[0].out_size, 2) * ceil_div(layer.axes[1].out_size, 2)
 
 
 def _vectors(count: int) -> int:
     return ceil_div(count, LANES)
 
 
+def _slab(layer: Layer, rows: int) -> Slab:
+    return slab(FLOAT32, padded_layout(FLOAT32, layer.columns, layer.channels), rows, 1, layer.channels)
+
+
 def _cycles(layer: Layer) -> float:
+    """For one image."""
     transforms = _patches(layer) * (_vectors(layer.channels) + _vectors(layer.columns)) * _TRANSFORM_CYCLES
-    return POSITIONS * padded_slab(FLOAT32, _patches(layer), layer.columns, layer.channels).cycles + transforms
+    return POSITIONS * _slab(layer, _patches(layer)).cycles + transforms
 
 
 def suits(node: Node, layer: Layer) -> bool:
     """Not under BUILTIN_REF, as it rounds a little more and can turn an infinity into NaN."""
     if [(axis.window, axis.stride, axis.dilation) for axis in layer.axes] != [(3, 1, 1)] * 2 or node.reference:
         return False
-    layer = layer._replace(batch=round(layer.batch * layer.slices))
     is_plain = layer.groups == 1 and not layer.transposed and layer.weights.is_constant and layer.x.size
     if not (is_plain and layer.x.dtype == layer.weights.dtype == np.float32 and _patches(layer) >= _FEWEST_PATCHES):
         return False
-    direct = sum(slab.cycles for slab in slabs(FLOAT32, layer.rows, layer.columns, 3, 3 * layer.channels))
+    shape = 3, 3 * layer.channels
+    direct = sum(slab(FLOAT32, each, layer.pixels, *shape).cycles for each in layout(FLOAT32, layer.columns, *shape))
     return _cycles(layer) < 0.9 * direct
 
 
@@ -52,8 +59,8 @@ def _pack(weights: Array, width: int) -> Array:
 
 
 def bind_winograd(node: Node, layer: Layer, numerics: Numerics) -> None:
-    (down, across), total = layer.axes, _patches(layer)
-    tile = padded_slab(FLOAT32, total, layer.columns, layer.channels).tile
+    (down, across), total = layer.axes, layer.batch * _patches(layer)
+    tile = _slab(layer, total).tile
     key = "winograd", tile.columns
     weights = node.memo(key, [layer.weights], lambda: View.of(_pack(layer.arrange(layer.weights.value), tile.columns)))
 
@@ -69,4 +76,6 @@ def bind_winograd(node: Node, layer: Layer, numerics: Numerics) -> None:
     plain = constant([0], np.int64), constant(np.zeros(tile.columns), np.float32)
     workspace = node.scratch(node.threads * POSITIONS * stride, np.float32)
     arguments = layer.x.flat, weights.flat, layer.output.flat, shape, numerics.terms, plain, workspace
-    node.run_parallel(winograd(tile, numerics.epilogue), ceil_div(total, per_block), *arguments, cycles=_cycles(layer))
+    node.run_parallel(
+        winograd(tile, numerics.epilogue), ceil_div(total, per_block), *arguments, cycles=layer.batch * _cycles(layer)
+    )

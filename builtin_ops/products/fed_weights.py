@@ -9,11 +9,12 @@ from ...jit import LANES, View, ceil_div, cpu
 from ...kernels.products import staging
 from ...kernels.products.arithmetic import FLOAT32
 from ...kernels.products.matrix import Strides, Tile
-from ...kernels.products.tiles import Slab, padded_slab
+from ...kernels.products.packing import constant
+from ...kernels.products.tiles import Panels, Slab, padded_layout, slab
 from ...opkit import Node
 from ..movement.layout import Layout, fill, move
 from .layer import Layer
-from .numerics import Numerics, constant
+from .numerics import Numerics
 
 _FEW_ROWS = 4  # packing never pays for these
 _MOST_COLUMNS = 8  # of a tile that reads each from a place of its own
@@ -35,7 +36,7 @@ def in_place(layer: Layer, numerics: Numerics) -> tuple[list[Slab], Strides] | N
     rows, columns, depth = layer.rows, layer.columns, layer.channels
     size, by_column, by_depth = _matrices(layer).strides
     if by_column == 1 and columns >= LANES and (rows <= 4 * _FEW_ROWS or 4 * by_depth <= _NEAR_BYTES):
-        whole = padded_slab(FLOAT32, rows, columns, depth)
+        whole = slab(FLOAT32, padded_layout(FLOAT32, columns, depth, rows), rows, 1, depth)
         return _with_rest(whole, LANES), Strides(size, 1, LANES, by_depth)
     if by_depth == 1 and rows <= _FEW_ROWS and depth % LANES == 0:
         tile = Tile(rows, min(columns, _MOST_COLUMNS, (cpu.REGISTERS - 1) // (rows + 1)), LANES)
@@ -52,7 +53,7 @@ def _with_rest(whole: Slab, columns_a_vector: int) -> list[Slab]:
         return [whole]
     split = whole.stop - rest
     both = whole._replace(stop=split), Slab(last, split, whole.stop, whole.cycles * rest / whole.stop)
-    return [slab for slab in both if slab.stop > slab.start]
+    return [each for each in both if each.stop > each.start]
 
 
 def centred(node: Node, layer: Layer, numerics: Numerics) -> View:
@@ -74,17 +75,17 @@ def _groups(size: int, unit: int) -> list[tuple[int, int, int]]:
     return [part for part in ((0, whole, unit), (whole, 1, rest)) if all(part[1:])]
 
 
-def packed(node: Node, layer: Layer, source: View, slab: Slab, group: int) -> View:
-    """A slab's columns as [matrix, panel, step, column, depth of one step]."""
-    matrices, width, depth = _matrices(layer), slab.tile.columns, slab.tile.fold * group
-    (count, _, run), (size, by_column, by_depth), columns = matrices.shape, matrices.strides, slab.stop - slab.start
+def packed(node: Node, layer: Layer, source: View, panels: Panels, group: int) -> View:
+    """Some columns as [matrix, panel, step, column, depth of one step]."""
+    matrices, width, depth = _matrices(layer), panels.width, panels.fold * group
+    (count, _, run), (size, by_column, by_depth), columns = matrices.shape, matrices.strides, panels.stop - panels.start
     target = Layout.dense((count, ceil_div(columns, width), ceil_div(run, depth), width, depth))
     out = node.scratch(target.size, source.dtype)
     if columns % width or run % depth:
         fill(node, out)
     strides = size, width * by_column, depth * by_depth, by_column, by_depth
-    whole = Layout(target.shape, strides, slab.start * by_column)
-    for (panel, panels, wide), (step, steps, deep) in itertools.product(_groups(columns, width), _groups(run, depth)):
-        part = range(count), range(panel, panel + panels), range(step, step + steps), range(wide), range(deep)
+    whole = Layout(target.shape, strides, panels.start * by_column)
+    for (panel, across, wide), (step, steps, deep) in itertools.product(_groups(columns, width), _groups(run, depth)):
+        part = range(count), range(panel, panel + across), range(step, step + steps), range(wide), range(deep)
         move(node, source, whole.sliced(part), out, target.sliced(part))
     return out.readonly

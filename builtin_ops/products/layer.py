@@ -37,7 +37,6 @@ class Layer(NamedTuple):
     axes: tuple[Axis, ...] = ()
     groups: int = 1
     transposed: bool = False
-    slices: float = 1  # of this size in the whole batch, for which any choice that affects rounding is made
 
     # A batched product multiplies `batch` rows of matrix `pairs[i, 0]` of x by matrix `pairs[i, 1]` of the weights.
     pairs: Array | None = None
@@ -61,7 +60,12 @@ class Layer(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return self.batch * math.prod(axis.out_size for axis in self.axes)
+        return self.batch * self.pixels
+
+    @property
+    def pixels(self) -> int:
+        """Of one image of the output."""
+        return math.prod(axis.out_size for axis in self.axes)
 
     @property
     def depth(self) -> int:

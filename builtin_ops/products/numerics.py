@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Array, cpu, integer_simd, padded_copy
+from ...jit import Array, cpu, integer_simd
 from ...kernels.maths import vector_math
 from ...kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
 from ...kernels.products.epilogue import Epilogue, Terms
+from ...kernels.products.packing import constant
 from ...opkit import Node
 from ..quantization import activation_range, fixed_point_multipliers, quantized_activation_range
 from .layer import Layer
@@ -28,13 +29,6 @@ class Numerics(NamedTuple):
     converts: bool = False
     input_offset: int = 0
     quantizes: bool = False
-
-
-def constant(values: Any, dtype: Any = None) -> Array:
-    """An array that kernels read in place. Read-only like a tensor, so that both share their compiled code."""
-    array = padded_copy(values, dtype)
-    array.flags.writeable = False
-    return array
 
 
 def _bias(layer: Layer, *dtypes: Any) -> Any:
@@ -88,9 +82,9 @@ def _floats(node: Node, layer: Layer, depthwise: bool) -> Numerics:
     dtype = layer.x.dtype
     layer.output.require_dtype(dtype)
     arithmetic = FLOAT32 if dtype == np.float32 else FLOAT64
-    # With few rows the time goes on reading the weights, and those of a float16 model lose nothing at half the size.
+    # A dense layer may wait on memory, and the weights of a float16 model lose nothing at half the size.
     weights = layer.weights
-    is_read_bound = layer.rows <= 4 and weights.size >= _UNCACHED_WEIGHTS and weights.is_constant and not depthwise
+    is_read_bound = layer.pixels <= 4 and weights.size >= _UNCACHED_WEIGHTS and weights.is_constant and not depthwise
     may_halve = is_read_bound and arithmetic == FLOAT32 and (cpu.AVX2 or cpu.NEON)
     halves = may_halve and node.memo("float16", [weights], lambda: _fits_float16(weights.value))
     weight_type = np.dtype(np.float16) if halves else dtype

@@ -9,9 +9,10 @@ import numpy as np
 from ...jit import LANES, Array, View, ceil_div
 from ...kernels.products import staging
 from ...kernels.products.epilogue import Terms
+from ...kernels.products.packing import constant
 from ...opkit import Node
 from .layer import Layer
-from .numerics import Numerics, constant, stored_weights
+from .numerics import Numerics, stored_weights
 
 _LINE = 4096  # values that one work item converts when there is no padding
 

@@ -57,7 +57,7 @@ def _bind_slice(node: Node, size: int, stand_in: Callable[[Tensor], Slot]) -> No
         whole = op.layer
         residual = Tensor(stand_in(whole.residual)) if whole.residual and not whole.residual_repeats else whole.residual
         tensors = whole._replace(x=Tensor(stand_in(whole.x)), output=Output(stand_in(whole.output)), residual=residual)
-        op.bind(node, tensors._replace(batch=size, slices=whole.batch / size))
+        op.bind(node, tensors._replace(batch=size))
         op.layer = whole
         return
     inputs, outputs = node.inputs, node.outputs

@@ -6,7 +6,7 @@ A dense layer has one tap. A convolution has one for each contiguous run of its 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
@@ -16,11 +16,13 @@ from .epilogue import Epilogue, starting_sums, store_tile
 
 class Tile(NamedTuple):
     """The sums that stay in registers. With `fold` above 1 a column has that many lanes, each summing its own share
-    of the depth, so that a narrow layer fills its vectors."""
+    of the depth, so that a narrow layer fills its vectors. With `ways` above 1 that many sets of sums take the steps in
+    turn, so that a small tile does not wait on its own results; the steps of a run must divide among them."""
 
     rows: int
     vectors: int
     fold: int = 1
+    ways: int = 1
 
     @property
     def columns(self) -> int:
@@ -74,15 +76,59 @@ def _unfolded(sums: list[list[Vector]], tile: Tile) -> list[list[Vector]]:
     return [[taken_from(row * tile.columns + start) for start in starts] for row in range(tile.rows)]
 
 
-def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Callable[..., None]:
-    depth_step, vector_size = tile.fold * arithmetic.group, LANES * arithmetic.group
+def sum_tile(
+    arithmetic: Arithmetic,
+    tile: Tile,
+    lines: Sequence[Any],
+    runs: Callable[[Callable[..., Any], Any], Any],
+    weights: Any,
+    position: Vector,
+    biases: Callable[[], list[Vector]],
+    strides: tuple[Vector, Vector] | None = None,
+) -> list[list[Vector]]:
+    """The sums of one panel for each of `lines`, with a vector for every `LANES` columns.
 
+    `runs(add_run, carry)` calls `carry = add_run(start, length, carry)` for each run of a line. The panel starts at
+    `position` of the weights. Unless it is packed, `strides` has the way to its next vector and to its next step.
+    """
+    depth_step, vector_size = tile.fold * arithmetic.group, LANES * arithmetic.group
+    apart, onward = strides or (vector_size, tile.vectors * vector_size)
+
+    def add_step(at: Vector, position: Vector, sums: list[list[Vector]]) -> list[list[Vector]]:
+        loaded = [simd.load(weights, position + v * apart, vector_size) for v in range(tile.vectors)]
+        columns = [as_weights(arithmetic, each) for each in loaded]
+        updated = []
+        for line, row in zip(lines, sums):
+            operand = as_operand(arithmetic, _repeated(simd.load(line, at, depth_step), vector_size))
+            updated.append([accumulate(arithmetic, total, operand, each) for total, each in zip(row, columns)])
+        return updated
+
+    def add_steps(at: Vector, carry: Any) -> Any:
+        position, ways = carry
+        ways = [add_step(at + way * depth_step, position + way * onward, sums) for way, sums in enumerate(ways)]
+        return position + tile.ways * onward, ways
+
+    def add_run(start: Vector, length: Vector, carry: Any) -> Any:
+        return simd.loop(start, start + length, tile.ways * depth_step, add_steps, carry, at_least_once=True)
+
+    zeros = [[simd.splat(0, arithmetic.total)] * tile.vectors] * tile.rows
+    first = [biases()] * tile.rows if tile.fold == 1 else zeros
+    _, (sums, *others) = runs(add_run, (position, [first, *[zeros] * (tile.ways - 1)]))
+    for other in others:
+        sums = _added(sums, other)
+    return sums if tile.fold == 1 else _added(_unfolded(sums, tile), [biases()] * tile.rows)
+
+
+def _added(left: list[list[Vector]], right: list[list[Vector]]) -> list[list[Vector]]:
+    return [[a + b for a, b in zip(*rows)] for rows in zip(left, right)]
+
+
+def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Callable[..., None]:
     @inline
     def compute_tile(
         x: Any, weights: Any, out: Any, rows: Any, taps: Any, run: Any, terms: Any, panel: Any, first: Any
     ) -> None:
         numbers = [first + row for row in range(tile.rows)]
-        apart, onward = (vector_size, tile.vectors * vector_size) if rows.unpacked is None else rows.unpacked[2:]
 
         def offsets(side: int, stride: Vector) -> Any:
             return simd.branch(
@@ -91,30 +137,19 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Call
                 lambda: [row * stride for row in numbers],
             )
 
-        def step(at: Vector, carry: Any) -> Any:
-            position, sums = carry
-            loaded = [simd.load(weights, position + v * apart, vector_size) for v in range(tile.vectors)]
-            columns = [as_weights(arithmetic, each) for each in loaded]
-            updated = []
-            for line, row in zip(lines, sums):
-                operand = as_operand(arithmetic, _repeated(simd.load(line, at, depth_step), vector_size))
-                updated.append([accumulate(arithmetic, total, operand, each) for total, each in zip(row, columns)])
-            return position + onward, updated
+        def each_tap(add_run: Callable[..., Any], carry: Any) -> Any:
+            def tap(index: Vector, carry: Any) -> Any:
+                return add_run(taps[index] + panel[X_OFFSET], run, carry)
 
-        def tap(index: Vector, carry: Any) -> Any:
-            start = taps[index] + panel[X_OFFSET]
-            return simd.loop(start, start + run, depth_step, step, carry, at_least_once=True)
+            return simd.loop(0, taps.size, 1, tap, carry, at_least_once=True)
 
         def biases() -> list[Vector]:
             columns = [panel[COLUMN] + at for at in range(0, tile.columns, LANES)]
             return [starting_sums(epilogue, terms, column, arithmetic.total, LANES) for column in columns]
 
         lines = [simd.window(x, start, x.size - start) for start in offsets(0, rows.start_stride)]
-        initial = biases() if tile.fold == 1 else [simd.splat(0, arithmetic.total)] * tile.vectors
-        _, sums = simd.loop(0, taps.size, 1, tap, (panel[WEIGHT_OFFSET], [initial] * tile.rows), at_least_once=True)
-        if tile.fold > 1:
-            added = biases()
-            sums = [[total + bias for total, bias in zip(row, added)] for row in _unfolded(sums, tile)]
+        strides = None if rows.unpacked is None else rows.unpacked[2:]
+        sums = sum_tile(arithmetic, tile, lines, each_tap, weights, panel[WEIGHT_OFFSET], biases, strides)
         places = [place + panel[OUT_OFFSET] for place in offsets(1, rows.place_stride)]
         numbers = [row + panel[ROW_OFFSET] for row in numbers]
         store_tile(epilogue, terms, sums, numbers, panel[COLUMN], panel[COUNT], out, places)

@@ -1,8 +1,12 @@
-"""Picks the register tile for a product's shape, by a rough count of cycles."""
+"""Picks the layout of a product's weights and its register tile, by a rough count of cycles.
+
+The layout depends on the weights alone, so one packed copy serves any number of rows. The tile fits it to the rows.
+"""
 
 import functools
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,12 +15,33 @@ from .arithmetic import Arithmetic
 from .matrix import Tile
 
 _MOST_ROWS = 8  # each takes a general register
+_MOST_VECTORS = 5
 _SUMS_IN_FLIGHT = 6  # fewer independent sums than this leave the multipliers waiting
 _STEP_OVERHEAD = 60
 
+_Mix: TypeAlias = tuple[tuple[int, int], ...]  # numbers of rows, each with its weight
+_USUAL_ROWS: _Mix = (840, 1), (49, 3), (1, 16)  # a long run, a small image, and one row
+
+
+class Panels(NamedTuple):
+    """Columns that are packed in panels of one width. The last may be narrower, by less than a vector."""
+
+    vectors: int
+    fold: int
+    start: int
+    stop: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * LANES // self.fold
+
+    @property
+    def total(self) -> int:
+        return ceil_div(self.stop - self.start, self.width)
+
 
 class Slab(NamedTuple):
-    """Columns that one kernel computes. Its last panel may be narrower than the tile, by less than a vector."""
+    """Columns that one kernel computes."""
 
     tile: Tile
     start: int
@@ -24,27 +49,24 @@ class Slab(NamedTuple):
     cycles: float
 
 
-def _tiles(arithmetic: Arithmetic, rows: int, columns: int, run: int) -> Iterator[Tile]:
-    registers = cpu.REGISTERS * 4 // np.dtype(arithmetic.total).itemsize
-    fold = 1
-    while fold <= LANES:
-        # A float past the end of the run may be NaN, which a zero weight does not cancel.
-        if arithmetic.group > 1 or run % fold == 0:
-            needed = -(-columns * fold // LANES)
-            for vectors in range(1, min(needed, 8 if rows < 4 else 5, (registers - 1) // 2) + 1):
-                spare = registers - 1 - (arithmetic.group > 1) - (vectors if rows > 1 else 1)
-                tallest = max(1, min(spare // vectors, _MOST_ROWS, rows))
-                if fold == 1 or vectors == needed or rows < 4:
-                    yield Tile(tallest, vectors, fold)
-                    if 2 < tallest < rows < 8 * tallest:
-                        yield Tile(ceil_div(rows, ceil_div(rows, tallest)), vectors, fold)
-        fold *= 2
+def _registers(arithmetic: Arithmetic) -> int:
+    return cpu.REGISTERS * 4 // np.dtype(arithmetic.total).itemsize
 
 
-def _cycles(arithmetic: Arithmetic, tile: Tile, rows: int, taps: int, run: int) -> float:
-    """For one panel."""
-    sums = tile.rows * tile.vectors
-    steps = taps * ceil_div(run, tile.fold * arithmetic.group)
+def _tiles(arithmetic: Arithmetic, vectors: int, fold: int, rows: int, most_ways: int) -> Iterator[Tile]:
+    spare = _registers(arithmetic) - 1 - (arithmetic.group > 1) - vectors
+    tallest = max(1, min(spare // vectors, _MOST_ROWS, rows))
+    yield Tile(tallest, vectors, fold)
+    if 2 < tallest < rows < 8 * tallest:
+        yield Tile(ceil_div(rows, ceil_div(rows, tallest)), vectors, fold)
+    for ways in (2, 4) if tallest * vectors < _SUMS_IN_FLIGHT else ():
+        if ways <= most_ways and ways * tallest * vectors <= spare:
+            yield Tile(tallest, vectors, fold, ways)
+
+
+def _rates(arithmetic: Arithmetic, tile: Tile, rows: int) -> tuple[float, float, float]:
+    """The cycles that one panel takes for each step, for each tap, and once."""
+    sums, tiles = tile.rows * tile.vectors, ceil_div(rows, tile.rows)
     row_loads = tile.rows * (0.6 if 4 * tile.fold < LANES else 1.2)
     row_cost = 0.5 if arithmetic.group == 4 else 0.25  # bytes may need their sign flipped
     vector_cost = 0.5 if arithmetic.group == 2 else 0.25  # weights for pairs are widened as they are loaded
@@ -52,38 +74,79 @@ def _cycles(arithmetic: Arithmetic, tile: Tile, rows: int, taps: int, run: int) 
         sums + row_cost * tile.rows + vector_cost * tile.vectors,
         row_loads + tile.vectors,
         2 * tile.vectors,
-        _SUMS_IN_FLIGHT,
+        _SUMS_IN_FLIGHT / tile.ways,
     )
     epilogue = 2.5 * tile.rows * ceil_div(tile.columns, LANES) + (2 * sums + tile.rows) * (tile.fold > 1)
-    return ceil_div(rows, tile.rows) * (steps * step + 2 * taps + epilogue + 20)
+    return tiles * step, tiles * 2, tiles * (epilogue + sums * (tile.ways - 1) + 20)
+
+
+def _cycles(rates: Sequence[float], arithmetic: Arithmetic, panels: Panels, taps: int, run: int) -> float:
+    return panels.total * (taps * (ceil_div(run, panels.fold * arithmetic.group) * rates[0] + rates[1]) + rates[2])
 
 
 @functools.lru_cache(4096)
-def padded_slab(arithmetic: Arithmetic, rows: int, columns: int, run: int) -> Slab:
-    """The best single tile, with no fold, for a product whose columns are padded to whole panels."""
-    tiles = [tile for tile in _tiles(arithmetic, rows, columns, run) if tile.fold == 1]
-    costs = [_cycles(arithmetic, tile, rows, 1, run) * ceil_div(columns, tile.columns) for tile in tiles]
-    return Slab(tiles[costs.index(min(costs))], 0, columns, min(costs))
+def slab(arithmetic: Arithmetic, panels: Panels, rows: int, taps: int, run: int, in_order: bool = False) -> Slab:
+    """The best tile for some rows. With `in_order`, each lane sums its terms one after another."""
+    most_ways = 1 if in_order else math.gcd(ceil_div(run, panels.fold * arithmetic.group), 4)
+    tiles = _tiles(arithmetic, panels.vectors, panels.fold, rows, most_ways)
+    cycles, tile = min((_cycles(_rates(arithmetic, each, rows), arithmetic, panels, taps, run), each) for each in tiles)
+    return Slab(tile, panels.start, panels.stop, cycles)
 
 
 @functools.lru_cache(4096)
-def slabs(
-    arithmetic: Arithmetic, rows: int, columns: int, taps: int, run: int, may_fold: bool = True, may_split: bool = True
-) -> list[Slab]:
-    """Cover the columns with one kind of tile, or with two where the last panel would be mostly empty."""
-    choices = []
-    for tile in _tiles(arithmetic, rows, columns, run):
-        if tile.fold > 1 and not may_fold:
-            break
-        cycles = _cycles(arithmetic, tile, rows, taps, run)
-        whole, rest = divmod(columns, tile.columns)
-        if not rest or ceil_div(rest, LANES) == ceil_div(tile.columns, LANES):
-            choices.append([Slab(tile, 0, columns, cycles * (whole + (rest > 0)))])
-        if rest and whole and may_split and tile.fold == 1:
-            last, split = slabs(arithmetic, rows, rest, taps, run, may_fold, False)[0], columns - rest
-            second_read = rows * run / (4 * arithmetic.group) + _STEP_OVERHEAD
-            choices.append(
-                [Slab(tile, 0, split, cycles * whole), Slab(last.tile, split, columns, last.cycles + second_read)]
-            )
-    # A second kernel is also a second compile, so it has to gain something.
-    return min(choices, key=lambda choice: sum(slab.cycles for slab in choice) * (1 + 0.03 * len(choice)))
+def _mean_rates(arithmetic: Arithmetic, vectors: int, fold: int, mix: _Mix) -> list[float]:
+    best = [
+        min(_rates(arithmetic, tile, rows) for tile in _tiles(arithmetic, vectors, fold, rows, 2)) for rows, _ in mix
+    ]
+    return [sum(rate * weight for rate, (_, weight) in zip(rates, mix)) for rates in zip(*best)]
+
+
+def _widths(arithmetic: Arithmetic, columns: int, run: int, may_fold: bool) -> Iterator[Panels]:
+    most = min(_MOST_VECTORS, (_registers(arithmetic) - 1) // 2)
+    for vectors in range(1, min(ceil_div(columns, LANES), most) + 1):
+        yield Panels(vectors, 1, 0, columns)
+    for fold in (1 << power for power in range(1, LANES.bit_length() if may_fold else 0)):
+        # A float past the end of the run may be NaN, which a zero weight does not cancel.
+        if (arithmetic.group > 1 or run % fold == 0) and (vectors := ceil_div(columns * fold, LANES)) <= most:
+            yield Panels(vectors, fold, 0, columns)
+
+
+def _cost(arithmetic: Arithmetic, panels: Panels, taps: int, run: int, mix: _Mix) -> float:
+    return _cycles(_mean_rates(arithmetic, panels.vectors, panels.fold, mix), arithmetic, panels, taps, run)
+
+
+@functools.lru_cache(4096)
+def padded_layout(arithmetic: Arithmetic, columns: int, run: int, rows: int | None = None) -> Panels:
+    """One width, with no fold, for a product whose columns are padded to whole panels."""
+    mix = _USUAL_ROWS if rows is None else ((rows, 1),)
+    return min(_widths(arithmetic, columns, run, False), key=lambda each: _cost(arithmetic, each, 1, run, mix))
+
+
+@functools.lru_cache(4096)
+def layout(
+    arithmetic: Arithmetic, columns: int, taps: int, run: int, may_fold: bool = True, rows: int | None = None
+) -> tuple[Panels, ...]:
+    """Cover the columns with one width of panel, or with two where the last panel would be mostly empty.
+
+    `rows` is for weights that are packed anew on every invoke.
+    """
+    mix = _USUAL_ROWS if rows is None else ((rows, 1),)
+    second_read = sum(weight * (count * run / (4 * arithmetic.group) + _STEP_OVERHEAD) for count, weight in mix)
+
+    def best_single(count: int) -> tuple[float, Panels]:
+        widths = _widths(arithmetic, count, run, may_fold)
+        return min((_cost(arithmetic, each, taps, run, mix), each) for each in widths if _fills_last_panel(each))
+
+    cost, single = best_single(columns)
+    choices: list[tuple[float, tuple[Panels, ...]]] = [(cost, (single,))]
+    for panels in _widths(arithmetic, columns, run, False):
+        if 0 < (rest := columns % panels.width) < columns:
+            first, (cost, last) = panels._replace(stop=columns - rest), best_single(rest)
+            cost += _cost(arithmetic, first, taps, run, mix) + second_read
+            # A second kernel is also a second compile, so it has to gain something.
+            choices.append((1.03 * cost, (first, last._replace(start=first.stop, stop=columns))))
+    return min(choices)[1]
+
+
+def _fills_last_panel(panels: Panels) -> bool:
+    return ceil_div(panels.stop % panels.width or panels.width, LANES) == ceil_div(panels.width, LANES)
