@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ...jit import Array, View, ceil_div
 from ...kernels.recurrent.activation import CLAMP, SIGN_BIT, TANH, Activation
-from ...kernels.recurrent.product import TILE_ROWS, Matrix
+from ...kernels.recurrent.product import TILE, Matrix
 from ...kernels.recurrent.sequence import Advance, Projection, Walk, sequence_kernel
 from ...opkit import Node, Op, Tensor
 from ..quantization import activation_range
@@ -130,7 +130,7 @@ def _bind_pass(node: Node, source: Series, work: Pass, backwards: bool, output: 
         weights.multiply(node, recurrent, work.state, gates)
         recurrent = None
     time_stride, batch_stride = (batches, 1) if source.time_major else (1, steps)
-    block = max(1, min(4 * TILE_ROWS, ceil_div(batches, node.threads)) if node.threads > 1 else batches)
+    block = max(1, min(4 * TILE.rows, ceil_div(batches, node.threads)) if node.threads > 1 else batches)
     first, stride = ((steps - 1) * time_stride, -time_stride) if backwards else (0, time_stride)
     products = [recurrent, None if work.projection is None else work.projection.matrix]
     node.run_parallel(

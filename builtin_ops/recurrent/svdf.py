@@ -34,19 +34,19 @@ def _prepare(node: Node) -> None:
     output.resize((batches, units))
 
     layout, fixed = weights.Layout(1, round_up(filters, LANES)), None
-    finish: Activation | OutputScaling = layer.activation_of(node)
+    epilogue: Activation | OutputScaling = layer.activation_of(node)
     if is_integer:
         if (name := node.options["fused_activation_function"]) != "RELU":
             raise ValueError(f"its activation is {name}; with int8 it must be RELU")
         fixed = weights.fixed(layout, x.zero_point, [x.scale * by_feature.scale / state.scale])
         # The output's range stands for the RELU.
-        finish = OutputScaling(*fixed_point_multiplier(state.scale * by_time.scale / output.scale), output.zero_point)
+        epilogue = OutputScaling(*fixed_point_multiplier(state.scale * by_time.scale / output.scale), output.zero_point)
     matrix = weights.matrix(node, "features", layout, [by_feature], batches, (), fixed)
     time_table = weights.table((units, rank * length), short, node, [(0, by_time)])
     bias_table = weights.table(units, long, node, [(0, bias)])
     features = weights.multiply(node, matrix, source.rows)
     node.run_parallel(
-        filter_in_time, batches, features, memory, time_table, bias_table, finish, output, cycles=memory.size / 4
+        filter_in_time, batches, features, memory, time_table, bias_table, epilogue, output, cycles=memory.size / 4
     )
 
 

@@ -6,9 +6,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ...jit import LANES, Array, View, ceil_div, padded_copy, padded_zeros, round_up
-from ...kernels.recurrent.packing import PANEL, packer, place_values
-from ...kernels.recurrent.product import STAGED_BYTE, Fixed, Hybrid, Matrix, multiply_rows, stage_rows
+from ...jit import LANES, Array, View, ceil_div, integer_simd, padded_copy, padded_zeros, round_up
+from ...kernels.products.arithmetic import BYTES, FLOAT32, PAIRS, Arithmetic
+from ...kernels.products.packing import constant, pack
+from ...kernels.products.staging import pack_weights
+from ...kernels.products.tiles import Panels
+from ...kernels.recurrent.product import TILE, Fixed, Hybrid, Matrix, multiply_rows, stage_rows
+from ...kernels.recurrent.tables import place_values
 from ...opkit import Node, Tensor
 from ..quantization import fixed_point_multipliers
 
@@ -25,7 +29,7 @@ class Layout(NamedTuple):
 
     @property
     def width(self) -> int:
-        return round_up(self.count * self.stride, PANEL)
+        return round_up(self.count * self.stride, TILE.columns)
 
     def spread(self, values: ArrayLike, dtype: DTypeLike) -> Array:
         """A table with each gate's value in all of its columns."""
@@ -62,38 +66,58 @@ def gate_table(node: Node, layout: Layout, gates: Gates, dtype: DTypeLike) -> Ar
     return table(layout.width, dtype, node, [(number * layout.stride, gate) for number, gate in enumerate(gates)])
 
 
-def _pack(
-    node: Node, key: Hashable, layout: Layout, gates: Gates, depth: int, group: int, dtype: DTypeLike
-) -> tuple[Array, Any]:
-    """The packed weights, and the sums of their columns if they are integers."""
-    jobs = [(number * layout.stride, gate) for number, gate in enumerate(gates) if gate is not None]
-    size, limit = layout.width * depth * np.dtype(dtype).itemsize, node._settings.limits.tensor_bytes
-    if size > limit:
-        raise ValueError(f"its packed weights would take {size} bytes, over the limit `tensor_bytes` of {limit}")
+class _Packing(NamedTuple):
+    """All that packed weights depend on, besides their values."""
 
-    def zero_point(gate: Tensor) -> int:
-        return gate.zero_point if dtype == np.int16 else 0
+    layout: Layout
+    depth: int
+    arithmetic: Arithmetic
+    stored: np.dtype[Any]
+    packed: np.dtype[Any]
+    zero_point: int
 
-    def stored(gate: Tensor) -> DTypeLike:
-        # LiteRT takes uint8 weights of a hybrid op for the int8 values with the same bits.
-        return np.int8 if dtype == np.int8 else gate.dtype
 
-    def pack_constants() -> tuple[Array, Any]:
-        packed = padded_zeros((layout.width // PANEL, round_up(depth, group) * PANEL), dtype)
-        sums = None if group == 1 else padded_zeros(layout.width, np.int32)
-        for column, gate in jobs:
-            if gate.is_constant and not node._settings.plan_only:
-                source = View.of(gate.value.view(stored(gate))).readonly
-                packer(group).bound(source, zero_point(gate), packed, sums, column)()
-        return packed, sums
+def _arranged(packing: _Packing, gates: Sequence[Array | None], filler: int, dtype: DTypeLike) -> Array:
+    """The gates side by side, with a row for each panel."""
+    layout, depth = packing.layout, packing.depth
+    panels = Panels(TILE.vectors, TILE.fold, 0, layout.width)
+    if not layout.width * depth:
+        return padded_zeros((panels.total, 0), dtype)
+    columns = np.full((layout.width, depth), filler, dtype)
+    for number, gate in enumerate(gates):
+        if gate is not None:
+            columns[number * layout.stride :][: len(gate)] = gate
+    return pack(columns[None, :, None], filler, panels, packing.arithmetic.group).reshape(panels.total, -1)
 
-    constants = [gate for _, gate in jobs if gate.is_constant]
-    packed, sums = node.memo(key, constants, pack_constants) if len(constants) == len(jobs) else pack_constants()
-    for column, gate in jobs:
-        if not gate.is_constant:
-            source = gate.flat.retyped(stored(gate)).reshape(gate.shape).readonly
-            node.run(packer(group), source, zero_point(gate), packed, sums, column)
-    return packed, sums
+
+def _pack_constants(packing: _Packing, arrays: Sequence[Array | None]) -> tuple[View, Array | None]:
+    """The packed weights, and for a product of bytes the sums of their columns."""
+    gates = [None if array is None else array.view(packing.stored) for array in arrays]
+    if packing.zero_point:
+        gates = [None if gate is None else gate.astype(packing.packed) - packing.zero_point for gate in gates]
+    sums = None
+    if packing.arithmetic == BYTES:
+        sums = padded_zeros(packing.layout.width, np.int32)
+        for number, gate in enumerate(gates):
+            if gate is not None:
+                sums[number * packing.layout.stride :][: len(gate)] = gate.sum(1, np.int32)
+    return View.of(_arranged(packing, gates, 0, packing.packed)).readonly, sums
+
+
+def _pack_fed(node: Node, packing: _Packing, gates: Gates, rows: int) -> View:
+    """Bind the steps that join the gates, of `rows` rows each, and pack them on every invoke."""
+    size = rows * packing.depth
+    joined = node.scratch(len(gates) * size, packing.stored)
+    for number, gate in enumerate(gates):
+        if gate is not None:
+            node.copy(gate, joined.window(number * size, size))
+    index_type = np.int32 if joined.size < 2**31 else np.int64
+    places = np.arange(joined.size, dtype=index_type).reshape(len(gates), rows, packing.depth)
+    order = _arranged(packing, [None if gate is None else each for gate, each in zip(gates, places)], -1, index_type)
+    packed = node.scratch(order.shape, packing.packed)
+    arguments = joined.readonly, joined.size, constant(order.ravel()), packing.zero_point, packed.flat
+    node.run_parallel(pack_weights, ceil_div(order.size, LANES), *arguments, cycles=2 * order.size)
+    return packed.readonly
 
 
 def matrix(
@@ -111,19 +135,33 @@ def matrix(
     With `wide` the inputs are multiplied as int16, by weights packed in that type.
     """
     first = next(gate for gate in gates if gate is not None)
-    depth = first.shape[1]
+    depth, is_constant = first.shape[1], all(gate is None or gate.is_constant for gate in gates)
+    # Bytes need the sums of the weights, so those must be known.
+    integers = BYTES if integer_simd.HAS_BYTE_DOT and is_constant and wide is None else PAIRS
+    arithmetic, dtype = (FLOAT32, first.dtype) if first.dtype == np.float32 else (integers, np.dtype(wide or np.int8))
+    # LiteRT takes uint8 weights of a hybrid op for the int8 values with the same bits.
+    stored, zero_point = (first.dtype, first.zero_point) if dtype == np.int16 else (dtype, 0)
+    packing = _Packing(layout, depth, arithmetic, stored, dtype, zero_point)
+    size, limit = layout.width * depth * dtype.itemsize, node._settings.limits.tensor_bytes
+    if size > limit:
+        raise ValueError(f"its packed weights would take {size} bytes, over the limit `tensor_bytes` of {limit}")
+    weights: Any
+    if is_constant:
+        arrays = [None if gate is None else gate.value for gate in gates]
+        weights, sums = node.memo((key, packing), gates, lambda: _pack_constants(packing, arrays))
+    else:
+        weights, sums = _pack_fed(node, packing, gates, first.shape[0]), None
     bias = gate_table(node, layout, biases, np.int32 if fixed else np.float32)
-    if first.dtype == np.float32:
-        return Matrix(_pack(node, key, layout, gates, depth, 1, np.float32)[0], depth, bias, None, None, None)
-    staged: Any = node.scratch((rows, round_up(depth, LANES)), STAGED_BYTE if wide is None else np.int16)
-    weights, sums = _pack(node, key, layout, gates, depth, 4 // staged.dtype.itemsize, wide or np.int8)
+    if arithmetic == FLOAT32:
+        return Matrix(weights, depth, bias, None, None, None)
+    staged: Any = node.scratch((rows, round_up(depth, LANES)), arithmetic.operand)
     return Matrix(weights, depth, bias, sums, staged, fixed or _hybrid(node, layout, gates, rows))
 
 
 def _hybrid(node: Node, layout: Layout, gates: Gates, rows: int) -> Hybrid:
     scales = layout.spread([0 if gate is None else gate.scale for gate in gates], np.float32)
     ranges: list[Any] = [node.scratch(rows, np.float32), node.scratch(rows, np.int32)]
-    return Hybrid(bool(node.options["asymmetric_quantize_inputs"]), ranges[0], ranges[1], scales)
+    return Hybrid(not node.options["asymmetric_quantize_inputs"], ranges[0], ranges[1], scales)
 
 
 def fixed(layout: Layout, zero_point: int, reals: ArrayLike) -> Fixed:
@@ -146,6 +184,6 @@ def multiply(node: Node, weights: Matrix, source: View, target: View | None = No
     results = target or node.scratch((rows, weights.bias.size), weights.bias.dtype)
     if weights.staged is not None:
         node.run_parallel(stage_rows, rows, weights, source, cycles=source.size / 4)
-    count, cycles = ceil_div(rows, _BLOCK_ROWS) * len(weights.weights), rows * cycles_for_a_row(weights)
+    count, cycles = ceil_div(rows, _BLOCK_ROWS) * weights.weights.shape[0], rows * cycles_for_a_row(weights)
     node.run_parallel(multiply_rows, count, weights, source, results, target is not None, _BLOCK_ROWS, cycles=cycles)
     return results

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
 from .arithmetic import BYTE_OFFSET
+from .quantizer import choose_quantization, quantize
 
 
 class Lines(NamedTuple):
@@ -34,23 +35,21 @@ def _fill(out: Any, start: Vector, stop: Vector, value: Vector) -> None:
 
 
 @inline
-def _convert(x: Any, source: Vector, out: Any, target: Vector, length: Vector, zero_point: Any, ranges: Any) -> None:
+def convert(x: Any, source: Vector, out: Any, target: Vector, length: Vector, zero_point: Any, scaling: Any) -> None:
+    """Copy values in the type of `out`, less any `zero_point`. `scaling` is an (inverse, zero point) to quantize by."""
     lanes = 4 * LANES // max(x.dtype.itemsize, min(out.dtype.itemsize, 4))
-    if ranges is not None:
-        inverse, offset = (array[source // ranges.size] for array in (ranges.inverses, ranges.zero_points))
 
-    def convert(at: Vector) -> None:
+    def convert_vector(at: Vector) -> None:
         values = simd.load(x, source + at, lanes)
-        if ranges is not None:
-            shifted = values * inverse + offset
-            rounded = simd.trunc(shifted + simd.copysign(0.49999997, shifted))  # halves away from zero
-            # Wide operands are centred on zero. Bytes have no room for that, so the product corrects for them.
-            values = simd.clamp(rounded, -128, 127) + (BYTE_OFFSET if out.dtype.itemsize == 1 else -offset)
-            values = values if out.dtype.kind == "f" else values.astype(np.int32)
-        values = values.astype(out.dtype)
+        values = values.astype(out.dtype) if scaling is None else quantize(values, scaling[0], scaling[1], out.dtype)
         simd.store_first(out, target + at, values if zero_point is None else values - zero_point, length - at)
 
-    simd.loop(0, length, lanes, convert)
+    simd.loop(0, length, lanes, convert_vector)
+
+
+@inline
+def _scaling_at(ranges: Any, at: Vector) -> Any:
+    return None if ranges is None else (ranges.inverses[at // ranges.size], ranges.zero_points[at // ranges.size])
 
 
 @inline
@@ -69,37 +68,15 @@ def stage(part: Part, x: Array, out: Array, lines: Lines, level: Any, zero_point
             _fill(out, start, start + lines.stride, fill)
         else:
             _fill(out, start, start + lines.before, fill)
-            _convert(x, source, out, start + lines.before, lines.length, zero_point, ranges)
+            convert(x, source, out, start + lines.before, lines.length, zero_point, _scaling_at(ranges, source))
             _fill(out, start + lines.before + lines.length, start + lines.stride, fill)
-
-
-@inline
-def _extremes(x: Any, start: Vector, size: Vector) -> Any:
-    """The least and the greatest of the values and zero, and a sum that is NaN unless they are all finite."""
-
-    def widen(at: Vector, seen: Any) -> Any:
-        values = simd.load_first(x, start + at, size - at)
-        return simd.minimum(seen[0], values), simd.maximum(seen[1], values), seen[2] + (values - values)
-
-    low, high, poison = simd.loop(0, size, LANES, widen, (simd.splat(0, np.float32),) * 3)
-    return simd.reduce_min(low), simd.reduce_max(high), simd.reduce_sum(poison)
 
 
 @kernel
 def measure_ranges(part: Part, x: Array, ranges: Ranges, symmetric: bool) -> None:
-    """Choose int8 quantization as LiteRT does for the input of a dynamic-range op."""
     for entry in range(part.start, part.stop):
-        low, high, poison = _extremes(x, entry * ranges.size, ranges.size)
-        scale, inverse, zero_point = np.float32(1), np.float32(1), 0.0
-        if low < high and symmetric:
-            scale, inverse = max(-low, high) / np.float32(127), np.float32(127) / max(-low, high)
-        elif low < high:
-            step = (np.float64(high) - np.float64(low)) / 255
-            from_low = 128 - low / step < 127 + high / step  # whichever end loses less to rounding
-            zero_point = simd.round_away(min(max(-128 - low / step if from_low else 127 - high / step, -128.0), 127.0))
-            scale = np.float32(step)
-            inverse = np.float32(1) / scale
-        ranges.scales[entry], ranges.inverses[entry], ranges.zero_points[entry] = scale + poison, inverse, zero_point
+        chosen = choose_quantization(x, entry * ranges.size, ranges.size, symmetric)
+        ranges.scales[entry], ranges.inverses[entry], ranges.zero_points[entry] = chosen
 
 
 @functools.cache

@@ -1,22 +1,27 @@
-"""Rows times a packed matrix, in float32, on inputs quantized at run time, or in fixed point."""
+"""The tiled product with the recurrent ops' epilogues: float32, inputs quantized at run time, and fixed point."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, cpu, inline, integer_simd, kernel, simd
+from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
 from ..maths.fixed_point import rescale
-from .packing import PANEL, PANEL_VECTORS
+from ..products import tiles
+from ..products.arithmetic import BYTE_OFFSET, BYTES, FLOAT32, PAIRS
+from ..products.matrix import Tile, sum_tile
+from ..products.quantizer import choose_quantization
+from ..products.staging import convert
 
-TILE_ROWS = cpu.REGISTERS // 8
-# What 8-bit inputs are converted to before they are multiplied.
-STAGED_BYTE: np.dtype[Any] = integer_simd.DOT_BYTE if integer_simd.HAS_BYTE_DOT else np.dtype(np.int16)
+# One tile serves all shapes, as each other one would compile the whole cell again. It is wide enough to keep the
+# multipliers busy on one row. It is low because leftover rows go singly: a tile that adds to its target cannot overlap.
+TILE = tiles.slab(PAIRS, tiles.Panels(4, 1, 0, 4 * LANES), rows=4, taps=1, run=1, in_order=True).tile
 
 
 class Hybrid(NamedTuple):
     """Float rows, each quantized by its own range."""
 
-    asymmetric: bool
+    symmetric: bool
     row_scales: Array
     row_zero_points: Array
     scales: Array
@@ -45,87 +50,28 @@ class Fixed(NamedTuple):
 class Matrix(NamedTuple):
     """Weights and all that their product needs. `bias`, `sums` and the tables of `scaling` go by column."""
 
-    weights: Array
+    weights: Array  # a row for each panel
     depth: int
     bias: Array
-    sums: Array | None
+    sums: Array | None  # of the weights, if the rows are staged as bytes, which keep their zero point
     staged: Array | None  # scratch for the rows, as the integer product takes them
     scaling: Hybrid | Fixed | None
-
-
-def _staging_offset(staged: Array) -> int:
-    return 128 if staged.dtype == np.uint8 else 0
-
-
-def _range_of(source: Array, start: Vector, count: Vector) -> tuple[Vector, Vector]:
-    def widen(at: Vector, bounds: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
-        values = simd.load_first(source, start + at, count - at)
-        return simd.minimum(bounds[0], values), simd.maximum(bounds[1], values)
-
-    low, high = simd.loop(0, count, LANES, widen, (simd.splat(0, np.float32),) * 2)
-    return simd.reduce_min(low), simd.reduce_max(high)
-
-
-def _symmetric(low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
-    """The scale, its inverse and the zero point."""
-    size = simd.maximum(high, -low)
-    return size / 127, simd.where(size == 0, 0, 127 / size), simd.constant(0, np.float32)
-
-
-def _asymmetric(low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
-    low, high = low.astype(np.float64), high.astype(np.float64)
-    step = simd.where(low == high, 1.0, (high - low) / 255)
-    below, above = -low / step, high / step
-    zero_point = simd.where(128 + below < 127 + above, below - 128, 127 - above)
-    scale = step.astype(np.float32)
-    return scale, 1 / scale, simd.round_away(simd.clamp(zero_point, -128, 127)).astype(np.float32)
 
 
 @inline
 def stage_row(matrix: Matrix, source: Array, row: Vector) -> None:
     """Convert a row for an integer product. `source` has rank 2."""
-    staged, scaling, start = matrix.staged, matrix.scaling, row * source.shape[1]
-    if staged is None:
+    staged, scaling = matrix.staged, matrix.scaling
+    if staged is None or scaling is None:
         return
+    start, place = row * source.shape[1], row * staged.shape[1]
     if isinstance(scaling, Hybrid):
-        bounds = _range_of(source, start, matrix.depth)
-        scale, inverse, zero_point = simd.branch(
-            scaling.asymmetric, lambda: _asymmetric(*bounds), lambda: _symmetric(*bounds)
-        )
+        scale, inverse, zero_point = choose_quantization(source, start, matrix.depth, scaling.symmetric)
         scaling.row_scales[row], scaling.row_zero_points[row] = scale, zero_point
-
-    def convert(at: Vector) -> None:
-        if isinstance(scaling, Hybrid):
-            steps = simd.round_away(simd.load(source, start + at) * inverse + zero_point)
-            values = simd.clamp(steps, -128, 127).astype(np.int32)
-        else:
-            values = simd.load(source, start + at)
-        simd.store(staged, row * staged.shape[1] + at, values.astype(staged.dtype) + _staging_offset(staged))
-
-    simd.loop(0, matrix.depth, LANES, convert)
-
-
-def _sum_tile(matrix: Matrix, source: Array, row: Vector, count: int, panel: Vector) -> list[list[Vector]]:
-    group = 4 // source.dtype.itemsize
-    multiply_add = {1: lambda total, a, b: simd.fma(a, b, total), 2: integer_simd.dot_pairs, 4: integer_simd.dot_bytes}
-
-    def add_terms(term: Vector, totals: list[list[Vector]]) -> list[list[Vector]]:
-        start = panel * matrix.weights.shape[1] + term * PANEL
-        weights = [simd.load(matrix.weights, start + v * group * LANES, group * LANES) for v in range(PANEL_VECTORS)]
-        if group == 2:
-            weights = [each.astype(np.int16) for each in weights]
-        words = [simd.load(source, (row + r) * source.shape[1] + term, group).view(np.int32)[0] for r in range(count)]
-        return [
-            [
-                multiply_add[group](total, simd.splat(word).view(source.dtype), each)
-                for total, each in zip(line, weights)
-            ]
-            for word, line in zip(words, totals)
-        ]
-
-    zeros = simd.splat(0, np.float32 if group == 1 else np.int32)
-    totals: list[list[Vector]] = simd.loop(0, matrix.depth, group, add_terms, [[zeros] * PANEL_VECTORS] * count)
-    return totals
+        convert(source, start, staged, place, matrix.depth, None, (inverse, zero_point))
+    else:
+        offset = scaling.zero_point if matrix.sums is None else BYTE_OFFSET  # on a byte, -128 and +128 are the same
+        convert(source, start, staged, place, matrix.depth, offset, None)
 
 
 def _rescaled(scaling: Fixed, value: Vector, column: Vector) -> Vector:
@@ -136,12 +82,13 @@ def _rescaled(scaling: Fixed, value: Vector, column: Vector) -> Vector:
     return ((halves + 1) >> 1).astype(np.int32)
 
 
-def _finish(matrix: Matrix, total: Vector, row: Vector, column: Vector, earlier: Vector) -> Vector:
+def _epilogue(matrix: Matrix, total: Vector, row: Vector, column: Vector, earlier: Vector) -> Vector:
     scaling, bias = matrix.scaling, simd.load(matrix.bias, column)
-    if scaling is None or matrix.staged is None:
+    if scaling is None:
         return (earlier + bias) + total
-    zero_point = scaling.row_zero_points[row] if isinstance(scaling, Hybrid) else scaling.zero_point
-    total -= simd.load(matrix.sums, column) * (zero_point + _staging_offset(matrix.staged))
+    if matrix.sums is not None:
+        zero_point = scaling.row_zero_points[row] if isinstance(scaling, Hybrid) else scaling.zero_point
+        total -= simd.load(matrix.sums, column) * (zero_point + BYTE_OFFSET)
     if isinstance(scaling, Hybrid):
         scales = simd.load(scaling.scales, column) * scaling.row_scales[row]
         return (earlier + bias) + total.astype(np.float32) * scales
@@ -164,20 +111,29 @@ def multiply_panel(
     accumulate: Vector,
 ) -> None:
     """Write or add one panel's results for a range of staged rows, with row 0 at `start` of the target."""
+    x = source if matrix.staged is None else matrix.staged
+    arithmetic = FLOAT32 if matrix.staged is None else PAIRS if matrix.sums is None else BYTES
 
-    def tile(row: Vector, count: int) -> None:
-        totals = _sum_tile(matrix, source if matrix.staged is None else matrix.staged, row, count, panel)
+    def one_run(add_run: Callable[..., Any], carry: Any) -> Any:
+        return simd.branch(matrix.depth > 0, lambda: add_run(0, matrix.depth, carry), lambda: carry)
+
+    def zeros() -> list[Vector]:
+        return [simd.splat(0, arithmetic.total)] * TILE.vectors
+
+    def compute(tile: Tile, row: Vector) -> None:
+        lines = [simd.window(x, (row + r) * x.shape[1], matrix.depth) for r in range(tile.rows)]
+        totals = sum_tile(arithmetic, tile, lines, one_run, matrix.weights, panel * matrix.weights.shape[1], zeros)
         for r, line in enumerate(totals):
             for v, total in enumerate(line):
-                column = panel * PANEL + v * LANES
+                column = panel * tile.columns + v * LANES
                 at = start + (row + r) * stride + column
                 earlier = simd.where(accumulate, simd.load(target, at), 0)
-                simd.store(target, at, _finish(matrix, total, row + r, column, earlier))
+                simd.store(target, at, _epilogue(matrix, total, row + r, column, earlier))
 
     first, stop = rows
-    rest = stop - (stop - first) % TILE_ROWS
-    simd.loop(first, rest, TILE_ROWS, lambda row: tile(row, TILE_ROWS))
-    simd.loop(rest, stop, 1, lambda row: tile(row, 1))
+    rest = stop - (stop - first) % TILE.rows
+    simd.loop(first, rest, TILE.rows, lambda row: compute(TILE, row))
+    simd.loop(rest, stop, 1, lambda row: compute(TILE._replace(rows=1), row))
 
 
 @kernel

@@ -45,7 +45,7 @@ def _weigh(
     state: Array,
     weights: Array,
     bias: Array,
-    finish: Activation | OutputScaling,
+    epilogue: Activation | OutputScaling,
     output: Array,
     batch: Vector,
     first: Vector,
@@ -67,10 +67,10 @@ def _weigh(
 
     sums = _lane_sums(simd.loop(0, span, lanes, add_terms, [simd.splat(0, bias.dtype)] * LANES))
     sums += simd.load(bias, first)
-    if isinstance(finish, OutputScaling):
-        results = simd.saturate(rescale(sums, finish.multiplier, finish.shift) + finish.zero_point, np.int8)
+    if isinstance(epilogue, OutputScaling):
+        results = simd.saturate(rescale(sums, epilogue.multiplier, epilogue.shift) + epilogue.zero_point, np.int8)
     else:
-        results = activate(finish, sums)
+        results = activate(epilogue, sums)
     simd.store_first(output, batch * units + first, results, units - first)
 
 
@@ -81,11 +81,11 @@ def filter_in_time(
     state: Array,
     weights: Array,
     bias: Array,
-    finish: Activation | OutputScaling,
+    epilogue: Activation | OutputScaling,
     output: Array,
 ) -> None:
     """The work range counts batches. `state` is [batch, filter, time], and `weights` has a row for each unit."""
     for batch in range(part.start, part.stop):
         _push(features, state, batch)
         for first in range(0, weights.shape[0], LANES):
-            _weigh(state, weights, bias, finish, output, batch, first)
+            _weigh(state, weights, bias, epilogue, output, batch, first)

@@ -8,6 +8,7 @@ import recurrent
 from recurrent import assert_matches_peer, draw_feeds, floats, integers, state, weights
 
 from litejit.interpreter import Interpreter
+from litejit.jit import integer_simd
 from litejit.models import Spec, one_op
 
 SEQUENCE = "UNIDIRECTIONAL_SEQUENCE_LSTM"
@@ -88,13 +89,24 @@ def test_drawn_layers(name, kind, full):
         assert_matches_peer(one_op(**case), draw_feeds(rng, case["inputs"]))
 
 
-@pytest.mark.parametrize("kind", ["float", "hybrid", "integer"])
-def test_fed_weights_give_what_constants_give(kind):
+@pytest.mark.parametrize("kind", ["hybrid", "integer"])
+def test_the_integer_product_of_other_cpus(kind, monkeypatch):
+    monkeypatch.setattr(integer_simd, "HAS_BYTE_DOT", not integer_simd.HAS_BYTE_DOT)
+    rng = np.random.default_rng(11)
+    for _ in range(4):
+        case = draw(rng, SEQUENCE, kind, full=True)
+        assert_matches_peer(one_op(**case), draw_feeds(rng, case["inputs"]))
+
+
+@pytest.mark.parametrize("stop", [3, None])
+@pytest.mark.parametrize("kind", recurrent.STORED)
+def test_fed_weights_give_what_constants_give(kind, stop):
+    """With `stop`, only some gates of one matrix are fed."""
     rng = np.random.default_rng(2)
     case = draw(rng, SEQUENCE, kind, full=True)
     feeds = draw_feeds(rng, case["inputs"])
-    inputs, arrays = recurrent.fed(case["inputs"])
-    interpreter = Interpreter(model_content=one_op(**case | {"inputs": inputs}))
+    inputs, arrays = recurrent.fed(case["inputs"][:stop])
+    interpreter = Interpreter(model_content=one_op(**case | {"inputs": inputs + case["inputs"][len(inputs) :]}))
     actual = recurrent.invokes(interpreter, [feed + arrays for feed in feeds])
     recurrent.assert_same(actual, recurrent.peer_results(one_op(**case), feeds))
 
@@ -179,9 +191,9 @@ def test_merged_batch_major_outputs_are_the_separate_ones_side_by_side():
     recurrent.assert_same(merged, [np.concatenate(separate[:2], axis=2), *separate[2:]])
 
 
-@pytest.mark.parametrize("variable", [False, True])
+@pytest.mark.parametrize(("variable", "fed"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("quantized", [False, True])
-def test_basic_kernel(quantized, variable):
+def test_basic_kernel(quantized, variable, fed):
     rng = np.random.default_rng(8)
     for _ in range(4):
         batches, depth, cells = (int(size) for size in rng.integers(1, [6, 40, 50]))
@@ -193,9 +205,11 @@ def test_basic_kernel(quantized, variable):
             bias = integers(rng, 4 * cells, np.int32, 5000, 0.01 / 128)
         previous, memory = (Spec((batches, cells), variable=variable, **form) for form in (byte, short))
         inputs = [Spec((batches, depth), **byte), previous, kernel, bias, memory]
+        inputs = recurrent.fed(inputs)[0] if fed else inputs
         options = {"kernel_type": "BASIC", "fused_activation_function": "TANH"}
         model = one_op("LSTM", inputs, [Spec((), **form) for form in (byte, short) * 2], options, version=2)
         first, *later = draw_feeds(rng, inputs)
+        first[1:] = [kernel.data, bias.data] if fed else first[1:]
         assert_matches_peer(model, [first, *(feed[:1] for feed in later)])
 
 

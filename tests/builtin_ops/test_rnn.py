@@ -41,6 +41,18 @@ def test_rnn(kind, time_major):
         assert_matches_peer(one_op(name, inputs, Spec(()), options), feeds)
 
 
+@pytest.mark.parametrize("fed", [False, True])
+@pytest.mark.parametrize("kind", ["float", "hybrid"])
+def test_an_input_with_no_features_adds_nothing(kind, fed):
+    rng = np.random.default_rng(9)
+    inputs = [Spec((3, 1)), *layer(rng, kind, 3, 1)]
+    expected = recurrent.peer_results(one_op("RNN", inputs, Spec(())), [[np.zeros((3, 1), np.float32)]] * 2)
+    empty = weights(rng, kind, inputs[1].shape[0], 0)
+    inputs[:2] = Spec((3, 0)), *(recurrent.fed([empty])[0] if fed else [empty])
+    interpreter = Interpreter(model_content=one_op("RNN", inputs, Spec(())))
+    recurrent.assert_same(recurrent.invokes(interpreter, [[]] * 2), expected)
+
+
 def bidirectional(rng, kind, auxiliary, time_major):
     shape = (*recurrent.sequence_shape(rng, time_major, 3), 7)
     layers = [layer(rng, kind, 3, 7) for _ in range(2)]
