@@ -6,14 +6,16 @@ from .compiled import Kernel, KernelTypeError, kernel
 from .cpu import LANES
 from .memory import Array, Shape, View, padded_copy, padded_zeros
 from .rounding import ceil_div, round_up
-from .trace import Vector, inline
+from .trace import Operand, Scalar, Vector, inline
 
 __all__ = [
     "LANES",
     "Array",
     "Kernel",
     "KernelTypeError",
+    "Operand",
     "Part",
+    "Scalar",
     "Shape",
     "Vector",
     "View",

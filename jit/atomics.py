@@ -6,33 +6,48 @@ import numpy as np
 from llvmlite import ir
 
 from . import cpu
-from .trace import INT64, ArrayRef, Value, as_value, builder, call_function, inline
+from .trace import (
+    INT64,
+    AnyArray,
+    Operand,
+    Scalar,
+    Vector,
+    as_array_ref,
+    as_value,
+    builder,
+    call_function,
+    inline,
+)
 
 _WORD = ir.IntType(64)
 
 
-@inline
-def load(words: ArrayRef, at: Any) -> Value:
-    return Value(builder().load_atomic(words.pointer_at(at, _WORD), "seq_cst", 8), INT64)
+def _word(words: AnyArray, at: Operand) -> Any:
+    return as_array_ref(words).pointer_at(at, _WORD)
 
 
 @inline
-def publish(words: ArrayRef, at: Any, value: Any) -> None:
+def load(words: AnyArray, at: Operand) -> Scalar:
+    return Vector(builder().load_atomic(_word(words, at), "seq_cst", 8), INT64)
+
+
+@inline
+def publish(words: AnyArray, at: Operand, value: Operand) -> None:
     """Store a word, so that a thread that sees it also sees the stores before it."""
-    builder().store_atomic(as_value(value).ir, words.pointer_at(at, _WORD), "release", 8)
+    builder().store_atomic(as_value(value).ir, _word(words, at), "release", 8)
 
 
 @inline
-def add(words: ArrayRef, at: Any, value: Any) -> Value:
-    return Value(builder().atomic_rmw("add", words.pointer_at(at, _WORD), as_value(value).ir, "seq_cst"), INT64)
+def add(words: AnyArray, at: Operand, value: Operand) -> Scalar:
+    return Vector(builder().atomic_rmw("add", _word(words, at), as_value(value).ir, "seq_cst"), INT64)
 
 
 @inline
-def replace(words: ArrayRef, at: Any, expected: Any, value: Any) -> Value:
+def replace(words: AnyArray, at: Operand, expected: Operand, value: Operand) -> Scalar:
     """Store `value` if the word holds `expected`, and say whether it did."""
-    pointer = words.pointer_at(at, _WORD)
+    pointer = _word(words, at)
     outcome = builder().cmpxchg(pointer, as_value(expected).ir, as_value(value).ir, "seq_cst", "seq_cst")
-    return Value(builder().extract_value(outcome, 1), np.dtype(np.bool_))
+    return Vector(builder().extract_value(outcome, 1), np.dtype(np.bool_))
 
 
 @inline
@@ -49,12 +64,14 @@ def yield_core() -> None:
 
 
 @inline
-def call(address: Any, *args: Any) -> Value:
+def call(address: Operand, *args: Operand) -> Scalar:
     """Call a C function that takes and returns words."""
-    target = builder().inttoptr(address.ir, ir.FunctionType(_WORD, [_WORD] * len(args)).as_pointer())
-    return Value(builder().call(target, [as_value(argument).ir for argument in args]), INT64)
+    target = builder().inttoptr(as_value(address).ir, ir.FunctionType(_WORD, [_WORD] * len(args)).as_pointer())
+    return Vector(builder().call(target, [as_value(argument).ir for argument in args]), INT64)
 
 
 @inline
-def byte_at(address: Any) -> Value:
-    return Value(builder().load(builder().inttoptr(address.ir, ir.IntType(8).as_pointer())), np.dtype(np.uint8))
+def byte_at(address: Operand) -> Scalar:
+    return Vector(
+        builder().load(builder().inttoptr(as_value(address).ir, ir.IntType(8).as_pointer())), np.dtype(np.uint8)
+    )

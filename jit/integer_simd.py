@@ -6,7 +6,7 @@ import numpy as np
 
 from . import cpu, simd
 from .cpu import LANES
-from .trace import ArrayRef, Value, Vector, call_function, inline, ir_type
+from .trace import AnyArray, Vector, call_function, inline, ir_type
 
 _BITS = 8 * cpu.VECTOR_BYTES
 _VNNI = "avx512vnni" in cpu.ENABLED if cpu.AVX512 else "avxvnni" in cpu.ENABLED and cpu.AVX2
@@ -18,10 +18,10 @@ HAS_BYTE_DOT = _VNNI or _SDOT
 DOT_BYTE: np.dtype[Any] = np.dtype(np.int8 if cpu.NEON else np.uint8)
 
 
-def _native(name: str, dtype: Any, *args: Value) -> Value:
+def _native(name: str, dtype: Any, *args: Vector) -> Vector:
     dtype = np.dtype(dtype)
     lanes = cpu.VECTOR_BYTES // dtype.itemsize
-    return Value(call_function(name, ir_type(dtype, lanes), *(arg.ir for arg in args)), dtype, lanes)
+    return Vector(call_function(name, ir_type(dtype, lanes), *(arg.ir for arg in args)), dtype, lanes)
 
 
 def _portable_dot(total: Vector, left: Vector, right: Vector) -> Vector:
@@ -51,7 +51,7 @@ def dot_pairs(total: Vector, left: Vector, right: Vector) -> Vector:
 
 
 @inline
-def lookup_bytes(table: ArrayRef, indices: Vector) -> Vector:
+def lookup_bytes(table: AnyArray, indices: Vector) -> Vector:
     """Index a table of 256 bytes with a vector of uint8. Fastest on `4 * LANES` lanes."""
     if indices.lanes == 64 and cpu.AVX512 and "avx512vbmi" in cpu.ENABLED:
         quarters = [simd.load(table, at, 64) for at in range(0, 256, 64)]

@@ -14,7 +14,7 @@ from numba.extending import models, register_model, typeof_impl
 from numba.np import numpy_support
 
 from . import trace
-from .trace import INT64, ArrayRef, Inline, Value
+from .trace import INT64, ArrayRef, Inline, Vector
 
 TYPING, TARGET = cpu_target.typing_context, cpu_target.target_context
 
@@ -40,17 +40,19 @@ def _to_trace(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.NoneType):
         return None
     if isinstance(kind, VectorType):
-        return Value(value, kind.element, kind.lanes)
+        return Vector(value, kind.element, kind.lanes)
     if isinstance(kind, types.Integer | types.Float | types.Boolean):
-        return Value(value, numpy_support.as_dtype(kind))
+        return Vector(value, numpy_support.as_dtype(kind))
     if isinstance(kind, types.DTypeSpec):
         return numpy_support.as_dtype(kind.dtype)
     if isinstance(kind, types.Function) and isinstance(kind.typing_key, Inline):
         return kind.typing_key
     if isinstance(kind, types.Array) and kind.layout == "C":
         array = context.make_array(kind)(context, builder, value)
-        shape = tuple(Value(size, INT64) for size in cgutils.unpack_tuple(builder, array.shape))
-        return ArrayRef(array.data, numpy_support.as_dtype(kind.dtype), shape, Value(array.nitems, INT64), kind.mutable)
+        shape = tuple(Vector(size, INT64) for size in cgutils.unpack_tuple(builder, array.shape))
+        return ArrayRef(
+            array.data, numpy_support.as_dtype(kind.dtype), shape, Vector(array.nitems, INT64), kind.mutable
+        )
     if isinstance(kind, types.BaseTuple):
         items = [_to_trace(context, builder, item, builder.extract_value(value, at)) for at, item in enumerate(kind)]
         return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else tuple(items)

@@ -6,14 +6,18 @@ branches on types, is always inlined, and costs Numba's type inference one call.
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
-Vector: TypeAlias = Any  # a Numba value in a kernel, a `Value` in an inline function
+# An `int` or a `float` in a kernel's own code is a `Vector` with no lanes in the inline functions that it calls.
+# No static type is both.
+Scalar: TypeAlias = Any
+_Operator: TypeAlias = Callable[["Vector", "Operand"], "Vector"]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
 _FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
@@ -30,8 +34,8 @@ class Inline:
         return self.function(*args, **kwargs)
 
 
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    return Inline(function)
+def inline(function: _Function) -> _Function:
+    return cast(_Function, Inline(function))
 
 
 class Emitter(NamedTuple):
@@ -85,28 +89,28 @@ def call_function(name: str, result: ir.Type, *args: Any) -> Any:
     return builder().call(function, args)
 
 
-def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str = "") -> Any:
-    def apply(left: Any, right: Any) -> "Value":
+def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str = "") -> tuple[_Operator, _Operator]:
+    def apply(left: "Operand", right: "Operand") -> "Vector":
         left, right = unify(left, right)
         name = {"f": on_floats, "i": on_signed}.get(left.dtype.kind, on_unsigned or on_signed)
         if not name:
             raise TypeError(f"this operator does not take {left.dtype} values")
-        return Value(getattr(builder(), name)(left.ir, right.ir), left.dtype, left.lanes)
+        return Vector(getattr(builder(), name)(left.ir, right.ir), left.dtype, left.lanes)
 
     return apply, lambda right, left: apply(left, right)
 
 
-def _comparison(symbol: str) -> Any:
-    def apply(left: Any, right: Any) -> "Value":
+def _comparison(symbol: str) -> _Operator:
+    def apply(left: "Operand", right: "Operand") -> "Vector":
         left, right = unify(left, right)
         on_floats = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
         name = {"f": on_floats, "i": "icmp_signed"}.get(left.dtype.kind, "icmp_unsigned")
-        return Value(getattr(builder(), name)(symbol, left.ir, right.ir), BOOL, left.lanes)
+        return Vector(getattr(builder(), name)(symbol, left.ir, right.ir), BOOL, left.lanes)
 
     return apply
 
 
-class Value:
+class Vector:
     """A run-time scalar (`lanes` is 0) or vector. Integers wrap; `//` and `%` truncate, as in C."""
 
     __slots__ = ("dtype", "ir", "lanes")
@@ -115,8 +119,8 @@ class Value:
     def __init__(self, value: Any, dtype: np.dtype[Any], lanes: int = 0) -> None:
         self.ir, self.dtype, self.lanes = value, dtype, lanes
 
-    def like(self, value: Any) -> "Value":
-        return Value(value, self.dtype, self.lanes)
+    def like(self, value: Any) -> "Vector":
+        return Vector(value, self.dtype, self.lanes)
 
     __add__, __radd__ = _arithmetic("fadd", "add")
     __sub__, __rsub__ = _arithmetic("fsub", "sub")
@@ -129,34 +133,37 @@ class Value:
     __xor__, __rxor__ = _arithmetic("", "xor")
     __lshift__, __rlshift__ = _arithmetic("", "shl")
     __rshift__, __rrshift__ = _arithmetic("", "ashr", "lshr")
-    __lt__, __le__, __gt__, __ge__ = (_comparison(symbol) for symbol in ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "Vector":
         if self.dtype.kind == "f":
             return self.like(builder().fneg(self.ir))
         return self.like(builder().sub(constant(0, self.dtype, self.lanes).ir, self.ir))
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> "Vector":
         return self.like(builder().xor(self.ir, constant(-1, self.dtype, self.lanes).ir))
 
     def __bool__(self) -> bool:
         raise TypeError("an inline function cannot branch on a run-time value; use simd.where or simd.when")
 
-    def __getitem__(self, lanes: Any) -> "Value":
+    if TYPE_CHECKING:  # so that a scalar may index an array that is annotated as NumPy's
+
+        def __index__(self) -> int: ...
+
+    def __getitem__(self, lanes: "Operand | slice") -> "Vector":
         """One lane, or a slice of them."""
         if isinstance(lanes, slice):
             return permute(self, self, range(self.lanes)[lanes])
-        return Value(builder().extract_element(self.ir, as_value(lanes).ir), self.dtype)
+        return Vector(builder().extract_element(self.ir, as_value(lanes).ir), self.dtype)
 
-    def astype(self, dtype: DTypeLike) -> "Value":
+    def astype(self, dtype: DTypeLike) -> "Vector":
         """Convert as C does, except that a float outside an integer type's range gives some unspecified value."""
         dtype, source, emit = np.dtype(dtype), self.dtype, builder()
         if dtype == source:
             return self
         if dtype.kind == "b":
-            nonzero: Value = self != 0
-            return nonzero
+            return self != 0
         target = ir_type(dtype, self.lanes)
         if source.kind == "f" and dtype.kind == "f":
             converted = (emit.fpext if dtype.itemsize > source.itemsize else emit.fptrunc)(self.ir, target)
@@ -168,15 +175,18 @@ class Value:
             converted = emit.trunc(self.ir, target)
         else:
             converted = (emit.sext if source.kind == "i" else emit.zext)(self.ir, target)
-        return Value(converted, dtype, self.lanes)
+        return Vector(converted, dtype, self.lanes)
 
-    def view(self, dtype: DTypeLike) -> "Value":
+    def view(self, dtype: DTypeLike) -> "Vector":
         """The same bits as another type; a vector's lane count changes with the width."""
         dtype = np.dtype(dtype)
         lanes = self.lanes
         if dtype.itemsize != self.dtype.itemsize:
             lanes = max(lanes, 1) * self.dtype.itemsize // dtype.itemsize
-        return Value(builder().bitcast(self.ir, ir_type(dtype, lanes)), dtype, lanes)
+        return Vector(builder().bitcast(self.ir, ir_type(dtype, lanes)), dtype, lanes)
+
+
+Operand: TypeAlias = Vector | float | np.generic  # a number takes the type of the vector beside it
 
 
 def _freeze(value: Any) -> Any:
@@ -186,7 +196,7 @@ def _freeze(value: Any) -> Any:
     return instruction
 
 
-def constant(values: Any, dtype: DTypeLike, lanes: int = 0) -> Value:
+def constant(values: Any, dtype: DTypeLike, lanes: int = 0) -> Vector:
     """A compile-time number, repeated over `lanes`, or a sequence with one number a lane."""
     dtype = np.dtype(dtype)
     element = ir_type(dtype)
@@ -199,17 +209,19 @@ def constant(values: Any, dtype: DTypeLike, lanes: int = 0) -> Value:
         return ir.Constant(element, int(number) % (1 << element.width))
 
     if np.ndim(values):
-        return Value(ir.Constant(ir.VectorType(element, len(values)), [literal(v) for v in values]), dtype, len(values))
-    return broadcast(Value(literal(values), dtype), lanes)
+        return Vector(
+            ir.Constant(ir.VectorType(element, len(values)), [literal(v) for v in values]), dtype, len(values)
+        )
+    return broadcast(Vector(literal(values), dtype), lanes)
 
 
-def as_value(operand: Any) -> Value:
-    if isinstance(operand, Value):
+def as_value(operand: Operand) -> Vector:
+    if isinstance(operand, Vector):
         return operand
     return constant(operand, np.asarray(operand).dtype)
 
 
-def broadcast(value: Value, lanes: int) -> Value:
+def broadcast(value: Vector, lanes: int) -> Vector:
     if value.lanes == lanes:
         return value
     if value.lanes:
@@ -217,17 +229,17 @@ def broadcast(value: Value, lanes: int) -> Value:
     single = ir.Constant(ir.VectorType(value.ir.type, 1), ir.Undefined)
     single = builder().insert_element(single, value.ir, ir.IntType(32)(0))
     first_lane = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-    return Value(builder().shuffle_vector(single, single, first_lane), value.dtype, lanes)
+    return Vector(builder().shuffle_vector(single, single, first_lane), value.dtype, lanes)
 
 
-def permute(first: Value, second: Value, order: Any) -> Value:
+def permute(first: Vector, second: Vector, order: Iterable[int]) -> Vector:
     picks = constant(list(order), np.int32)
-    return Value(builder().shuffle_vector(first.ir, second.ir, picks.ir), first.dtype, picks.lanes)
+    return Vector(builder().shuffle_vector(first.ir, second.ir, picks.ir), first.dtype, picks.lanes)
 
 
-def unify(*operands: Any) -> list[Value]:
+def unify(*operands: Operand) -> list[Vector]:
     """Bring operands to one type and width. Numbers and scalars take the type of the vectors beside them."""
-    values = [operand for operand in operands if isinstance(operand, Value)] or [as_value(o) for o in operands]
+    values = [operand for operand in operands if isinstance(operand, Vector)] or [as_value(o) for o in operands]
     lanes = max(value.lanes for value in values)
     dtypes = {value.dtype for value in values if value.lanes or not lanes}
     if lanes and len(dtypes) > 1:
@@ -235,7 +247,7 @@ def unify(*operands: Any) -> list[Value]:
     dtype = np.result_type(*dtypes)
     if dtype.kind == "f" and all(each.kind != "f" for each in dtypes):
         dtype = INT64  # NumPy would take int64 with uint64 to float64
-    return [broadcast(o.astype(dtype) if isinstance(o, Value) else constant(o, dtype), lanes) for o in operands]
+    return [broadcast(o.astype(dtype) if isinstance(o, Vector) else constant(o, dtype), lanes) for o in operands]
 
 
 class ArrayRef:
@@ -243,19 +255,19 @@ class ArrayRef:
 
     __slots__ = ("dtype", "pointer", "shape", "size", "writable")
 
-    def __init__(self, pointer: Any, dtype: np.dtype[Any], shape: tuple[Value, ...], size: Value, writable: bool):
+    def __init__(self, pointer: Any, dtype: np.dtype[Any], shape: tuple[Vector, ...], size: Vector, writable: bool):
         self.pointer, self.dtype, self.shape, self.size, self.writable = pointer, dtype, shape, size, writable
 
     @property
     def stored_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8) if self.dtype.kind == "b" else self.dtype
 
-    def pointer_at(self, position: Any, pointee: ir.Type) -> Any:
+    def pointer_at(self, position: Operand, pointee: ir.Type) -> Any:
         emit = builder()
         first = emit.bitcast(self.pointer, ir_type(self.stored_dtype).as_pointer())
         return emit.bitcast(emit.gep(first, [as_value(position).astype(INT64).ir], inbounds=True), pointee.as_pointer())
 
-    def check(self, position: Any, count: Any, *, writing: bool, slack: int = 0) -> None:
+    def check(self, position: Operand, count: Operand, *, writing: bool, slack: int = 0) -> None:
         """Refuse a write to a read-only array and, in checked mode, an access outside the array."""
         if writing and not self.writable:
             raise TypeError("cannot store into a readonly array")
@@ -265,23 +277,32 @@ class ArrayRef:
             with builder().if_then((outside & (count > 0)).ir, likely=False):
                 emitter().raise_error(IndexError, "index is out of bounds")
 
-    def read(self, position: Any, lanes: int) -> Value:
+    def read(self, position: Operand, lanes: int) -> Vector:
         pointer = self.pointer_at(position, ir_type(self.stored_dtype, lanes))
-        return Value(builder().load(pointer, align=1), self.stored_dtype, lanes).astype(self.dtype)
+        return Vector(builder().load(pointer, align=1), self.stored_dtype, lanes).astype(self.dtype)
 
-    def write(self, position: Any, value: Value) -> None:
+    def write(self, position: Operand, value: Vector) -> None:
         stored = self.storable(value)
         builder().store(stored.ir, self.pointer_at(position, stored.ir.type), align=1)
 
-    def storable(self, value: Value) -> Value:
+    def storable(self, value: Vector) -> Vector:
         if value.lanes and value.dtype != self.dtype:
             raise TypeError(f"cannot store a vector of {value.dtype} in an array of {self.dtype}; cast it")
         return value.astype(self.dtype).astype(self.stored_dtype)
 
-    def __getitem__(self, position: Any) -> Value:
+    def __getitem__(self, position: Operand) -> Vector:
         self.check(position, 1, writing=False)
         return self.read(position, 0)
 
-    def __setitem__(self, position: Any, value: Any) -> None:
+    def __setitem__(self, position: Operand, value: Operand) -> None:
         self.check(position, 1, writing=True)
-        self.write(position, value if isinstance(value, Value) else constant(value, self.dtype))
+        self.write(position, value if isinstance(value, Vector) else constant(value, self.dtype))
+
+
+AnyArray: TypeAlias = NDArray[Any] | ArrayRef  # a kernel's array is an `ArrayRef` in an inline function
+
+
+def as_array_ref(array: AnyArray) -> ArrayRef:
+    if not isinstance(array, ArrayRef):
+        raise TypeError(f"expected an array that a kernel passed, not {type(array).__name__}")
+    return array

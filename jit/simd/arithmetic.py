@@ -1,30 +1,30 @@
 """Arithmetic, lane by lane."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
 
 from .. import trace
-from ..trace import Value, Vector, builder, call_function, inline, mangled, unify
+from ..trace import Operand, Vector, builder, call_function, inline, mangled, unify
 from .lanes import from_lanes
 
 
-def intrinsic(name: str, first: Value, *rest: Any) -> Value:
+def intrinsic(name: str, first: Vector, *rest: Any) -> Vector:
     return first.like(call_function(f"llvm.{name}.{mangled(first.dtype, first.lanes)}", first.ir.type, first.ir, *rest))
 
 
-def _by_kind(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[..., Any]:
-    def apply(left: Vector, right: Vector) -> Value:
+def _by_kind(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[[Operand, Operand], Vector]:
+    def apply(left: Operand, right: Operand) -> Vector:
         left, right = unify(left, right)
         return intrinsic({"f": on_floats, "i": on_signed}.get(left.dtype.kind, on_unsigned), left, right.ir)
 
     return inline(apply)
 
 
-def _unary(name: str, *flags: Any) -> Callable[..., Any]:
-    return inline(lambda x: intrinsic(name, x, *flags))
+def _unary(name: str, *flags: Any) -> Callable[[Operand], Vector]:
+    return inline(lambda x: intrinsic(name, trace.as_value(x), *flags))
 
 
 sqrt, floor, ceil, trunc = _unary("sqrt"), _unary("floor"), _unary("ceil"), _unary("trunc")
@@ -46,9 +46,9 @@ saturating_add, saturating_sub = _by_kind("", "sadd.sat", "uadd.sat"), _by_kind(
 
 
 @inline
-def where(mask: Vector, if_true: Vector, if_false: Vector) -> Vector:
-    if not isinstance(mask, Value):
-        return if_true if mask else if_false
+def where(mask: Operand, if_true: Operand, if_false: Operand) -> Vector:
+    if not isinstance(mask, Vector):
+        return cast(Vector, if_true if mask else if_false)  # a number stays one, to take its type later
     if_true, if_false = unify(if_true, if_false)
     lanes = mask.lanes or if_true.lanes
     if_true, if_false = trace.broadcast(if_true, lanes), trace.broadcast(if_false, lanes)
@@ -56,21 +56,21 @@ def where(mask: Vector, if_true: Vector, if_false: Vector) -> Vector:
 
 
 @inline
-def minimum(left: Vector, right: Vector) -> Vector:
+def minimum(left: Operand, right: Operand) -> Vector:
     """`left` if either is NaN."""
     left, right = unify(left, right)
     return where(right < left, right, left)
 
 
 @inline
-def maximum(left: Vector, right: Vector) -> Vector:
+def maximum(left: Operand, right: Operand) -> Vector:
     """`left` if either is NaN."""
     left, right = unify(left, right)
     return where(right > left, right, left)
 
 
 @inline
-def clamp(value: Vector, low: Vector, high: Vector) -> Vector:
+def clamp(value: Operand, low: Operand, high: Operand) -> Vector:
     """NaN stays NaN."""
     return minimum(maximum(value, low), high)
 
@@ -83,7 +83,7 @@ def abs(value: Vector) -> Vector:
 
 
 @inline
-def fma(left: Vector, right: Vector, addend: Vector) -> Vector:
+def fma(left: Operand, right: Operand, addend: Operand) -> Vector:
     """`left * right + addend`, rounded once where the CPU can."""
     left, right, addend = unify(left, right, addend)
     if left.dtype.kind != "f":
@@ -92,13 +92,13 @@ def fma(left: Vector, right: Vector, addend: Vector) -> Vector:
 
 
 @inline
-def rotate_left(value: Vector, bits: Vector) -> Vector:
+def rotate_left(value: Vector, bits: Operand) -> Vector:
     value, bits = unify(value, bits)
     return intrinsic("fshl", value, value.ir, bits.ir)
 
 
 @inline
-def libm(name: str, *args: Vector) -> Vector:
+def libm(name: str, *args: Operand) -> Vector:
     """Call a C maths function, such as "tanh", on each lane. Slow, and rounded as the C library rounds."""
     values = unify(*args)
     first = values[0]

@@ -2,57 +2,86 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from llvmlite import ir
 
 from .. import trace
-from ..trace import INT64, Value, Vector, as_value, builder, inline
+from ..trace import INT64, Operand, Vector, as_value, builder, inline
+
+_Nest = TypeVar("_Nest")
 
 
 @contextlib.contextmanager
-def when(condition: Vector) -> Iterator[None]:
+def when(condition: Operand) -> Iterator[None]:
     """Run the body's stores only if a run-time condition holds. Its values must not be used after it."""
     with builder().if_then(as_value(condition).ir):
         yield
 
 
 @inline
-def require(condition: Vector, message: str) -> None:
+def require(condition: Operand, message: str) -> None:
     """Fail the kernel with a ValueError unless the condition holds."""
     with builder().if_then((~as_value(condition)).ir, likely=False):
         trace.emitter().raise_error(ValueError, message)
 
 
-def _leaves(nest: Any) -> list[Value]:
+def _leaves(nest: Any) -> list[Vector]:
     if isinstance(nest, tuple | list):
         return [leaf for item in nest for leaf in _leaves(item)]
     return [] if nest is None else [as_value(nest)]
 
 
-def _rebuilt(nest: Any, leaves: Iterator[Value]) -> Any:
+def _rebuilt(nest: Any, leaves: Iterator[Vector]) -> Any:
     if isinstance(nest, tuple | list):
         items = [_rebuilt(item, leaves) for item in nest]
         return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
     return None if nest is None else next(leaves)
 
 
-def _phis(nest: Any, *incoming: tuple[list[Value], Any]) -> tuple[Any, list[Value]]:
+def _phis(nest: _Nest, *incoming: tuple[list[Vector], Any]) -> tuple[_Nest, list[Vector]]:
     merged = [leaf.like(builder().phi(leaf.ir.type)) for leaf in incoming[0][0]]
     for leaves, block in incoming:
         _feed(merged, leaves, block)
     return _rebuilt(nest, iter(merged)), merged
 
 
-def _feed(phis: list[Value], leaves: list[Value], block: Any) -> None:
+def _feed(phis: list[Vector], leaves: list[Vector], block: Any) -> None:
     for phi, leaf in zip(phis, leaves, strict=True):
         if (phi.dtype, phi.lanes) != (leaf.dtype, leaf.lanes):
             raise TypeError(f"a carried value changes from {phi.dtype} x {phi.lanes} to {leaf.dtype} x {leaf.lanes}")
         phi.ir.add_incoming(leaf.ir, block)
 
 
+@overload
 def loop(
-    start: Vector, stop: Vector, step: Vector, body: Callable[..., Any], carry: Any = None, at_least_once: bool = False
+    start: Operand, stop: Operand, step: Operand, body: Callable[[Vector], object], *, at_least_once: bool = False
+) -> None: ...
+@overload
+def loop(
+    start: Operand,
+    stop: Operand,
+    step: Operand,
+    body: Callable[[Vector, Vector], Vector],
+    carry: Operand,
+    at_least_once: bool = False,
+) -> Vector: ...
+@overload
+def loop(
+    start: Operand,
+    stop: Operand,
+    step: Operand,
+    body: Callable[[Vector, _Nest], _Nest],
+    carry: _Nest,
+    at_least_once: bool = False,
+) -> _Nest: ...
+def loop(
+    start: Operand,
+    stop: Operand,
+    step: Operand,
+    body: Callable[..., Any],
+    carry: Any = None,
+    at_least_once: bool = False,
 ) -> Any:
     """A run-time `for` over a rising range: `body(i)`, or `carry = body(i, carry)` on nested lists of values.
 
@@ -89,7 +118,11 @@ def _as_written(module: ir.Module) -> Any:
     return node
 
 
-def branch(condition: Vector, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+@overload
+def branch(condition: Operand, if_true: Callable[[], Operand], if_false: Callable[[], Operand]) -> Vector: ...
+@overload
+def branch(condition: Operand, if_true: Callable[[], _Nest], if_false: Callable[[], _Nest]) -> _Nest: ...
+def branch(condition: Operand, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     """A run-time `if` whose arms return alike nests of values, or None."""
     emit, arms = builder(), []
     with emit.if_else(as_value(condition).ir) as blocks:

@@ -5,7 +5,7 @@ from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from .. import cpu
-from ..trace import Value, Vector, as_value, call_function, inline, ir_type
+from ..trace import Operand, Vector, as_value, call_function, inline, ir_type
 from .arithmetic import clamp, maximum, minimum, rint, where
 from .lanes import splat
 
@@ -16,7 +16,7 @@ _HAS_HALF = "f16c" in cpu.ENABLED or cpu.AVX512 or cpu.NEON
 
 
 @inline
-def cast(value: Vector, dtype: DTypeLike) -> Vector:
+def cast(value: Operand, dtype: DTypeLike) -> Vector:
     return as_value(value).astype(dtype)
 
 
@@ -42,9 +42,9 @@ def round_to_int32(value: Vector) -> Vector:
     """Round float32 to the nearest integer, ties to even. Out of range, the result is unspecified."""
     if cpu.AVX512 and value.lanes == 16:
         rest = splat(0, np.int32).ir, ir.IntType(16)(-1), ir.IntType(32)(4)
-        return Value(call_function("llvm.x86.avx512.mask.cvtps2dq.512", rest[0].type, value.ir, *rest), _INT32, 16)
+        return Vector(call_function("llvm.x86.avx512.mask.cvtps2dq.512", rest[0].type, value.ir, *rest), _INT32, 16)
     if cpu.AVX2 and value.lanes == 8:
-        return Value(call_function("llvm.x86.avx.cvt.ps2dq.256", ir_type(_INT32, 8), value.ir), _INT32, 8)
+        return Vector(call_function("llvm.x86.avx.cvt.ps2dq.256", ir_type(_INT32, 8), value.ir), _INT32, 8)
     return rint(value).astype(np.int32)
 
 

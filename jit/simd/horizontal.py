@@ -1,25 +1,24 @@
 """Masks, and operations across lanes."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from ..cpu import LANES
-from ..trace import INT64, Value, Vector, as_value, builder, inline
+from ..trace import INT64, Operand, Scalar, Vector, as_value, builder, inline
 from .arithmetic import clamp, intrinsic, maximum, minimum
 from .lanes import interleave, iota
 
 
 @inline
-def first_lanes(count: Vector, lanes: int = LANES) -> Vector:
+def first_lanes(count: Operand, lanes: int = LANES) -> Vector:
     """A mask of the first `count` lanes; `count` may be below 0 or above `lanes`."""
     count = clamp(as_value(count).astype(INT64), 0, lanes)
     return iota(np.int16 if lanes > 2 * LANES else np.int32, lanes) < count
 
 
-def _across_lanes(combine: Callable[[Vector, Vector], Vector]) -> Callable[..., Any]:
+def _across_lanes(combine: Callable[[Vector, Vector], Vector]) -> Callable[[Vector], Scalar]:
     def apply(value: Vector) -> Vector:
         if value.lanes == 1:
             return value[0]
@@ -37,18 +36,18 @@ reduce_min, reduce_max = _across_lanes(minimum), _across_lanes(maximum)
 
 
 @inline
-def bitmask(mask: Vector) -> Vector:
+def bitmask(mask: Vector) -> Scalar:
     """A mask of up to 64 lanes as the bits of an int64, lane 0 lowest."""
-    return Value(builder().zext(builder().bitcast(mask.ir, ir.IntType(mask.lanes)), ir.IntType(64)), INT64)
+    return Vector(builder().zext(builder().bitcast(mask.ir, ir.IntType(mask.lanes)), ir.IntType(64)), INT64)
 
 
 @inline
-def any(mask: Vector) -> Vector:
+def any(mask: Vector) -> Scalar:
     return bitmask(mask) != 0
 
 
 @inline
-def all(mask: Vector) -> Vector:
+def all(mask: Vector) -> Scalar:
     return bitmask(~mask) == 0
 
 

@@ -1,7 +1,6 @@
 """Making vectors, and moving their lanes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -9,13 +8,13 @@ from numpy.typing import DTypeLike
 
 from .. import trace
 from ..cpu import LANES
-from ..trace import Value, Vector, as_value, builder, inline, ir_type, unify
+from ..trace import Operand, Scalar, Vector, as_value, builder, inline, ir_type, unify
 
 
 @inline
-def splat(value: Any, dtype: DTypeLike | None = None, lanes: int = LANES) -> Vector:
+def splat(value: Operand, dtype: DTypeLike | None = None, lanes: int = LANES) -> Vector:
     if dtype is not None:
-        value = value.astype(dtype) if isinstance(value, Value) else trace.constant(value, dtype)
+        value = value.astype(dtype) if isinstance(value, Vector) else trace.constant(value, dtype)
     return trace.broadcast(as_value(value), lanes)
 
 
@@ -28,21 +27,21 @@ def iota(dtype: DTypeLike = np.int32, lanes: int = LANES) -> Vector:
 
 
 @inline
-def from_lanes(scalars: Sequence[Vector]) -> Vector:
+def from_lanes(scalars: Sequence[Operand]) -> Vector:
     values = unify(*scalars)
     result = ir.Constant(ir_type(values[0].dtype, len(values)), ir.Undefined)
     for lane, value in enumerate(values):
         result = builder().insert_element(result, value.ir, ir.IntType(32)(lane))
-    return Value(result, values[0].dtype, len(values))
+    return Vector(result, values[0].dtype, len(values))
 
 
 @inline
-def lane(value: Vector, index: Vector) -> Vector:
+def lane(value: Vector, index: Operand) -> Scalar:
     return value[index]
 
 
 @inline
-def shuffle(value: Vector, order: Sequence[int], second: Vector = None) -> Vector:
+def shuffle(value: Vector, order: Sequence[int], second: Vector | None = None) -> Vector:
     """Pick lanes by compile-time index; the lanes of `second` follow those of `value`."""
     return trace.permute(value, value if second is None else second, order)
 

@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, cpu, inline, kernel, padded_copy, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, cpu, inline, kernel, padded_copy, simd
 
 Complex: TypeAlias = tuple[Vector, Vector]
 
 
 class Plan(NamedTuple):
-    points: int
+    points: Scalar
     order: Array  # the place of each point before the passes: its index with the bits reversed
     turns: Array  # exp(-pi * i * k / points), as pairs
 
@@ -96,12 +96,12 @@ def store_lanes(vectors: Sequence[Vector], target: Array, first_row: Vector, col
         simd.store_first(target, (first_row + lane) * width + column, values.astype(target.dtype), count)
 
 
-def _get(work: Array, point: Vector) -> Complex:
+def _get(work: Array, point: Scalar) -> Complex:
     lanes = lanes_of(work.dtype)
     return simd.load(work, 2 * point * lanes, lanes), simd.load(work, (2 * point + 1) * lanes, lanes)
 
 
-def _put(work: Array, point: Vector, value: Complex) -> None:
+def _put(work: Array, point: Scalar, value: Complex) -> None:
     for part in range(2):
         simd.store(work, (2 * point + part) * value[0].lanes, value[part])
 
@@ -294,7 +294,7 @@ def method(points: int, dtype: np.dtype) -> Method:
 
 
 @inline
-def _column_block(plan: Plan, work: Array, spectra: Array, job: Vector) -> None:
+def _column_block(plan: Plan, work: Array, spectra: Array, job: Scalar) -> None:
     lanes, width = lanes_of(work.dtype), spectra.shape[1]
     across = (width + 2 * lanes - 1) // (2 * lanes)
     column = job % across * 2 * lanes

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 
 
 @inline
-def _rotate(source: Array, size: Vector, factor: Vector, target: Array, start: Vector) -> None:
+def _rotate(source: Array, size: Scalar, factor: Scalar, target: Array, start: Scalar) -> None:
     stop = start + simd.maximum(size, LANES)
 
     def within_vector(at: Vector) -> None:

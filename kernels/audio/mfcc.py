@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..maths import vector_math
 from .fft import store_lanes, transposed
 
@@ -50,7 +50,7 @@ def design_filterbank(bank: Filterbank, rate: Array) -> None:
 
 
 @inline
-def _cepstra_block(bank: Filterbank, powers: Array, cosines: Array, work: Array, cepstra: Array, first: Vector) -> None:
+def _cepstra_block(bank: Filterbank, powers: Array, cosines: Array, work: Array, cepstra: Array, first: Scalar) -> None:
     (frames, bins), energies = powers.shape, simd.window(work, LANES * LANES, (bank.bands + 2) * LANES)
     starts = [simd.minimum(first + lane, frames - 1) * bins for lane in range(LANES)]
 

@@ -1,10 +1,10 @@
 """The fixed-point stages of tflite-micro's audio front end, apart from its Fourier transform."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Scalar, Vector, inline, kernel, simd
 
 LOG_SEGMENT_BITS = 7
 _LN2 = 45426  # with 16 fractional bits
@@ -27,7 +27,7 @@ def _bit_length(value: Vector) -> Vector:
 
 
 @inline
-def _windowed(samples: Vector, weights: Vector, shift: Vector) -> Vector:
+def _windowed(samples: Vector, weights: Vector, shift: Scalar) -> Vector:
     return simd.saturate((samples.astype(np.int32) * weights.astype(np.int32)) >> shift, np.int16)
 
 
@@ -68,7 +68,7 @@ def auto_scale(samples: Array, out: Array, bits: Array) -> None:
 
 
 @inline
-def _energy(spectrum: Array, at: Vector, start: Vector, stop: Vector) -> Vector:
+def _energy(spectrum: Array, at: Scalar, start: Scalar, stop: Scalar) -> Vector:
     parts = simd.load(spectrum, 2 * at, 2 * LANES).astype(np.int32)
     squares = (parts * parts).view(np.uint32)
     return simd.where(simd.first_lanes(stop - at) & ~simd.first_lanes(start - at), squares[::2] + squares[1::2], 0)
@@ -81,7 +81,7 @@ def energy(spectrum: Array, start: int, stop: int, out: Array) -> None:
 
 
 @inline
-def _band_sum(energies: Array, weights: Array, bands: tuple[Array, Array, Array], band: Vector) -> Vector:
+def _band_sum(energies: Array, weights: Array, bands: Any, band: Scalar) -> Scalar:
     first, first_weight, width = (column[band].astype(np.int64) for column in bands)
     inside = (first >= 0) & (first + width <= energies.size) & (first_weight >= 0)
     simd.require((width <= 0) | inside & (first_weight + width <= weights.size), "a channel is outside the tables")
@@ -154,7 +154,7 @@ def _gain(noise: Vector, table: Array) -> Vector:
 
 
 @inline
-def _normalized(signal: Vector, gain: Vector, shift: Vector) -> Vector:
+def _normalized(signal: Vector, gain: Vector, shift: Scalar) -> Vector:
     ratio = ((signal.astype(np.uint64) * gain.astype(np.uint64)) >> shift).astype(np.uint32)
     return simd.where(ratio < 1 << 13, (ratio * ratio) >> 20, (ratio >> 6) - 64)
 
@@ -167,7 +167,7 @@ def normalize_channels(signal: Array, noise: Array, table: Array, shift: int, ou
 
 
 @inline
-def _scaled_log(value: Vector, correction_bits: Vector, bulge: Array, scale: Vector) -> Vector:
+def _scaled_log(value: Vector, correction_bits: Scalar, bulge: Array, scale: Scalar) -> Vector:
     value = simd.maximum(value << correction_bits, 1)
     whole = _bit_length(value) - 1
     fraction = ((value << (31 - whole)) >> 15).view(np.int32) & 0xFFFF

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 
 Complex: TypeAlias = tuple[Vector, Vector]
 
@@ -75,12 +75,12 @@ def _sum_and_difference(left: Complex, right: Complex) -> list[Complex]:
     return [(left[0] + right[0], left[1] + right[1]), (left[0] - right[0], left[1] - right[1])]
 
 
-def _load(array: Array, at: Vector, row: Vector) -> Complex:
+def _load(array: Array, at: Vector, row: Scalar) -> Complex:
     return simd.load(array, at), simd.load(array, at + row)
 
 
 @inline
-def _pass(radix: int, work: Array, source: Vector, target: Vector, half: Vector, turns: Array, row: Vector) -> None:
+def _pass(radix: int, work: Array, source: Scalar, target: Scalar, half: Scalar, turns: Array, row: Scalar) -> None:
     run = half // radix
 
     def butterflies(at: Vector) -> None:
@@ -98,7 +98,7 @@ def _pass(radix: int, work: Array, source: Vector, target: Vector, half: Vector,
 
 
 @inline
-def _unpack(samples: Array, start: Vector, count: Vector, work: Array, target: Vector, half: Vector) -> None:
+def _unpack(samples: Array, start: Scalar, count: Scalar, work: Array, target: Scalar, half: Scalar) -> None:
     def pairs(at: Vector) -> None:
         both = simd.load_first(samples, start + simd.minimum(2 * at, count), count - 2 * at, 0, 2 * LANES)
         simd.store_first(work, target + at, both[::2], half - at)
@@ -108,7 +108,7 @@ def _unpack(samples: Array, start: Vector, count: Vector, work: Array, target: V
 
 
 @inline
-def _separate(work: Array, source: Vector, half: Vector, plan: Tables, out: Array, start: Vector) -> None:
+def _separate(work: Any, source: Scalar, half: Scalar, plan: Tables, out: Array, start: Scalar) -> None:
     """Turn the transform of the pairs into that of the samples."""
 
     def look_up(positions: Vector) -> Complex:

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Vector, simd
-from ...jit.trace import ArrayRef
+from ...jit import Array, Vector, simd
 
 _STORED_AS = {
     "bool": "uint8",
@@ -30,7 +29,7 @@ def stored_as(kind: str) -> str:
     return _STORED_AS.get(kind, kind)
 
 
-def read(array: ArrayRef, kind: str, at: Vector, lanes: int, arrange: Callable[[Vector], Vector] = lambda v: v) -> Any:
+def read(array: Array, kind: str, at: Vector, lanes: int, arrange: Callable[[Vector], Vector] = lambda v: v) -> Any:
     """Load `lanes` elements. `arrange` moves their lanes before they are widened."""
     if kind.startswith("complex"):
         pairs = simd.load(array, 2 * at, 2 * lanes)
@@ -43,7 +42,7 @@ def read(array: ArrayRef, kind: str, at: Vector, lanes: int, arrange: Callable[[
     return value != 0 if kind == "bool" else value
 
 
-def write(array: ArrayRef, kind: str, at: Vector, value: Any, count: Vector) -> None:
+def write(array: Array, kind: str, at: Vector, value: Any, count: Vector) -> None:
     """Store up to `count` elements."""
     if isinstance(value, Complex):
         at, value, count = 2 * at, simd.interleave(*value), 2 * count

@@ -18,7 +18,7 @@ def _is_float(x: Vector) -> bool:
 
 
 @functools.cache
-def from_libm(name: str, on_float32: Formula | None = None) -> Formula:
+def from_libm(name: str, on_float32: Formula | None = None) -> Callable[..., Vector]:
     """A function of the C library, such as "asinh", with a vector form for float32 if there is one."""
 
     def formula(*values: Vector) -> Vector:
@@ -253,10 +253,10 @@ def searched_bucket(x: Vector, boundaries: trace.ArrayRef) -> Vector:
 
 
 @functools.cache
-def cast_to(kind: str) -> Callable[[Vector], Vector]:
+def cast_to(kind: str) -> Formula:
     """Floats saturate as integers, with NaN as the largest. Complex numbers give their real part."""
 
-    def cast(x: Vector) -> Vector:
+    def cast(x: Vector) -> Vector | Complex:
         if kind.startswith("complex"):
             parts = x if isinstance(x, Complex) else (x, simd.splat(0, np.float32, x.lanes))
             return Complex(*(part.astype(np.float32 if kind == "complex64" else np.float64) for part in parts))

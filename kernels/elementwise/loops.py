@@ -10,8 +10,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ...jit import LANES, Array, Kernel, Part, Vector, cpu, inline, kernel, simd
-from ...jit.trace import ArrayRef, call_function
+from ...jit import LANES, Array, Kernel, Operand, Part, Scalar, Vector, cpu, inline, kernel, simd
+from ...jit.trace import call_function
 from . import elements
 
 Formula: TypeAlias = Callable[..., Any]
@@ -44,7 +44,7 @@ class Grid(NamedTuple):
     picks: Any  # for rows shorter than a vector: the column of each position in a group, then the row of each
 
 
-def _repeated(array: ArrayRef, kind: str, at: Vector, lanes: int) -> Any:
+def _repeated(array: Array, kind: str, at: Vector, lanes: int) -> Any:
     return elements.read(array, kind, at, 1, lambda value: simd.splat(value[0], lanes=lanes))
 
 
@@ -72,16 +72,16 @@ def _picked(value: Vector, picks: Vector) -> Vector:
 class _Walk:
     """Emits the loops of one kernel."""
 
-    def __init__(self, formula: Formula, form: Form, arrays: Sequence[ArrayRef], out: ArrayRef, parameters: Any):
+    def __init__(self, formula: Formula, form: Form, arrays: Sequence[Array], out: Array, parameters: Any):
         self.formula, self.form, self.arrays, self.out, self.parameters = formula, form, arrays, out, parameters
 
-    def held(self, spread: str, starts: Sequence[Vector], step: Vector = 0) -> dict[int, Any]:
+    def held(self, spread: str, starts: Sequence[Scalar], step: Operand = 0) -> dict[int, Any]:
         """Each operand of one spread, as a single value over all lanes."""
         form = self.form
         chosen = [index for index, each in enumerate(form.spreads) if each == spread]
         return {i: _repeated(self.arrays[i], form.kinds[i], starts[i] + step, form.lanes) for i in chosen}
 
-    def run(self, target: Vector, count: Vector, operand: Callable[[int, Vector], Any]) -> None:
+    def run(self, target: Scalar, count: Vector, operand: Callable[[int, Vector], Any]) -> None:
         """Write `count` results from `target` on. `operand(index, at)` gives the values at an offset from there."""
 
         def body(at: Vector) -> None:
@@ -114,7 +114,7 @@ class _Walk:
 
         simd.loop(part.start // grid.units, (part.stop + grid.units - 1) // grid.units, 1, plane)
 
-    def row(self, grid: Grid, target: Vector, starts: list[Vector], scalars: dict[int, Any], row: Vector) -> None:
+    def row(self, grid: Grid, target: Vector, starts: list[Scalar], scalars: dict[int, Any], row: Vector) -> None:
         held, start = scalars | self.held(COLUMN, starts, row), row * grid.width
 
         def operand(index: int, at: Vector) -> Any:
@@ -125,7 +125,7 @@ class _Walk:
         self.run(target + start, simd.minimum(grid.width, grid.size - start), operand)
 
     def short_rows(
-        self, grid: Grid, target: Vector, starts: list[Vector], scalars: dict[int, Any], group: Vector
+        self, grid: Grid, target: Vector, starts: list[Scalar], scalars: dict[int, Any], group: Vector
     ) -> None:
         """`lanes` rows fill whole vectors, and one vector holds all that they need of a row or a column."""
         lanes = self.form.lanes
@@ -150,7 +150,7 @@ def map_kernel(formula: Formula, form: Form) -> Kernel:
     """Its `extent` is a `Grid`, or the output's size if no operand is a row or a column; the range counts vectors."""
 
     @inline
-    def emit(part: Part, arrays: Any, out: ArrayRef, parameters: Any, extent: Any) -> None:
+    def emit(part: Part, arrays: Any, out: Array, parameters: Any, extent: Any) -> None:
         walk = _Walk(formula, form, arrays, out, parameters)
         if isinstance(extent, Grid):
             walk.planes(part, extent)
@@ -190,7 +190,7 @@ def check_kernel(is_bad: Formula, message: str) -> Kernel:
     """Raises a ValueError if `is_bad(value, bound)` holds for any value."""
 
     @inline
-    def emit(values: ArrayRef, bound: Vector) -> None:
+    def emit(values: Array, bound: Vector) -> None:
         def body(at: Vector) -> None:
             bad = is_bad(simd.load(values, at), bound) & simd.first_lanes(values.size - at)
             simd.require(~simd.any(bad), message)

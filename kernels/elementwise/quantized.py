@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Vector, cpu, integer_simd, simd, trace
+from ...jit import LANES, Operand, Vector, cpu, integer_simd, simd, trace
 from ..maths.fixed_point import doubling_high_multiply, rescale, rounding_shift_right
 from .loops import Formula
 
@@ -26,13 +26,13 @@ class Scaling(NamedTuple):
     shift: Any
 
 
-def _packed(words: list[Vector], dtype: np.dtype[Any], offset: Vector) -> Vector:
+def _packed(words: list[Vector], dtype: np.dtype[Any], offset: Operand) -> Vector:
     """Four registers of int32 as one of saturated bytes, with `offset` added. For x86."""
 
     def pack(name: str, narrow: np.dtype[Any], left: Vector, right: Vector) -> Vector:
         name = f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}"
         lanes = 2 * left.lanes
-        return trace.Value(trace.call_function(name, trace.ir_type(narrow, lanes), left.ir, right.ir), narrow, lanes)
+        return Vector(trace.call_function(name, trace.ir_type(narrow, lanes), left.ir, right.ir), narrow, lanes)
 
     halves = [pack("packssdw", np.dtype(np.int16), *words[at : at + 2]) for at in (0, 2)]
     halves = [simd.saturating_add(half, offset) for half in halves]
@@ -41,7 +41,7 @@ def _packed(words: list[Vector], dtype: np.dtype[Any], offset: Vector) -> Vector
     return simd.shuffle(mixed, [4 * chunk + word for word in range(4) for chunk in range(LANES // 4)]).view(dtype)
 
 
-def _nearest(levels: Vector, target: Target, offset: Vector = 0) -> Vector:
+def _nearest(levels: Vector, target: Target, offset: Operand = 0) -> Vector:
     """Round floats, and add `offset`. NaN gives the lowest level."""
     low, high = ((end.astype(np.int32) - offset).astype(np.float32) for end in (target.low, target.high))
     if cpu.AVX2 and levels.lanes == 4 * LANES and target.low.dtype.itemsize == 1:
@@ -138,7 +138,7 @@ def exact_squared_difference(x: Vector, y: Vector, alignment: Any, scaling: Scal
 
 @functools.cache
 def exact_comparison(compare: Formula) -> Formula:
-    def compare_levels(x: Vector, y: Vector, alignment: Any) -> Vector:
+    def compare_levels(x: Vector, y: Vector, alignment: Any) -> Any:
         return compare(*_aligned(x, y, *alignment))
 
     return compare_levels

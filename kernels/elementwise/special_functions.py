@@ -1,7 +1,7 @@
 """Formulas that TensorFlow has and the builtins lack. float32 is vector code; float64 calls the C library."""
 
-import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,12 +19,8 @@ _SELU_SCALE, _SELU_FLOOR = 1.0507009873554805, 1.7580993408473768
 _LARGE = 2.0**14  # its square swallows a 1
 
 
-def _with_libm(on_float32: Formula) -> Formula:
+def _with_libm(on_float32: Formula) -> Callable[..., Vector]:
     return from_libm(on_float32.__name__, on_float32)
-
-
-def _series(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    return functools.reduce(lambda total, coefficient: simd.fma(total, x, coefficient), reversed(coefficients))
 
 
 @_with_libm
@@ -99,7 +95,7 @@ def erfc(x: Vector) -> Vector:
     size = simd.minimum(simd.abs(x), 10.2)
     short = (size.view(np.int32) & -4096).view(np.float32)  # its square is exact
     t = 2.0 / (2.0 + size)
-    tail = t * _series(t - 0.5, _ERFC) * exp((short - size) * (short + size)) * exp(-short * short)
+    tail = t * vector_math.polynomial(t - 0.5, _ERFC) * exp((short - size) * (short + size)) * exp(-short * short)
     return simd.where(x < 0.0, 2.0 - tail, tail)
 
 
@@ -110,7 +106,7 @@ def digamma(x: Vector) -> Vector:
     positive = simd.where(x > 0.0, x, 1.0 - x)
     far = positive + _DIGAMMA_SHIFT
     inverse_square = 1.0 / (far * far)
-    result = log(far) - 0.5 / far - inverse_square * _series(inverse_square, _DIGAMMA)
+    result = log(far) - 0.5 / far - inverse_square * vector_math.polynomial(inverse_square, _DIGAMMA)
     for step in reversed(range(_DIGAMMA_SHIFT)):
         result -= 1.0 / (positive + step)
     offset = x - simd.rint(x)

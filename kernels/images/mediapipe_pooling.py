@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -17,13 +17,13 @@ class Axis(NamedTuple):
 
 @inline
 def _pool_pixel(
-    images: Array, image: Vector, corner: tuple[Vector, Vector], axes: tuple[Axis, Axis], channel: Vector
+    images: Array, image: Vector, corner: tuple[Scalar, Scalar], axes: tuple[Axis, Axis], channel: Scalar
 ) -> tuple[Vector, Vector]:
     _, height, width, depth = images.shape
     (top, left), (rows, columns) = corner, axes
 
-    def along_row(y: Vector, found: tuple[Vector, Vector]) -> Vector:
-        def compare(x: Vector, found: tuple[Vector, Vector]) -> Vector:
+    def along_row(y: Vector, found: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
+        def compare(x: Vector, found: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
             values = simd.load(images, ((image * height + y) * width + x) * depth + channel)
             tap, is_higher = (y - top) * columns.filter + x - left, values > found[0]
             return simd.where(is_higher, values, found[0]), simd.where(is_higher, tap.astype(np.int32), found[1])
@@ -53,7 +53,7 @@ def pool_with_argmax(
 
 
 @inline
-def _unpool_row(values: Array, taps: Array, row: Vector, axes: tuple[Axis, Axis], out: Array, top: Vector) -> None:
+def _unpool_row(values: Array, taps: Array, row: Scalar, axes: tuple[Axis, Axis], out: Array, top: Scalar) -> None:
     rows, columns = axes
     width, depth, out_width = *values.shape[2:], out.shape[2]
 

@@ -1,11 +1,12 @@
 """Plane transforms of landmarks and images. Each is the first two rows of a 4 by 4 matrix, one for each batch item."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Operand, Part, Scalar, Vector, inline, kernel, simd
 
 
 class Crop(NamedTuple):
@@ -19,8 +20,8 @@ class Crop(NamedTuple):
 
 
 @inline
-def _turned_bounds(landmarks: Array, start: Vector, subset: Array, cos: Vector, sin: Vector) -> Vector:
-    def widen(at: Vector, bounds: Vector) -> Vector:
+def _turned_bounds(landmarks: Array, start: Vector, subset: Array, cos: Scalar, sin: Scalar) -> tuple[Scalar, ...]:
+    def widen(at: Vector, bounds: list[tuple[Vector, Vector]]) -> list[tuple[Vector, Vector]]:
         positions = 3 * simd.load_first(subset, at, subset.size - at, subset[0]) + start
         x, y = simd.gather(landmarks, positions), simd.gather(landmarks, positions + 1)
         turned = x * cos - y * sin, x * sin + y * cos
@@ -32,7 +33,7 @@ def _turned_bounds(landmarks: Array, start: Vector, subset: Array, cos: Vector, 
 
 
 @inline
-def _store_matrix(out: Array, item: Vector, *first_rows: Vector) -> None:
+def _store_matrix(out: Array, item: Scalar, *first_rows: Operand) -> None:
     simd.store(out, 16 * item, simd.from_lanes(first_rows).astype(np.float32))
     simd.store(out, 16 * item + 8, simd.constant(np.eye(4)[2:].ravel(), np.float32))
 
@@ -68,7 +69,7 @@ def _rows(matrices: Array, item: Vector) -> list[list[Vector]]:
 
 
 @inline
-def _move_points(points: Array, dimensions: int, matrices: Array, item: Vector, out: Array) -> None:
+def _move_points(points: Array, dimensions: int, matrices: Array, item: Scalar, out: Array) -> None:
     rows, end = _rows(matrices, item), (item + 1) * points.shape[1] * dimensions
 
     def move(at: Vector) -> None:
@@ -89,7 +90,7 @@ def move_points(points: Array, matrices: Array, out: Array) -> None:
 
 
 @inline
-def _sample_row(images: Array, matrices: Array, row: Vector, out: Array) -> None:
+def _sample_row(images: Array, matrices: Array, row: Scalar, out: Array) -> None:
     _, height, width, depth = images.shape
     item, y = row // out.shape[1], (row % out.shape[1]).astype(np.float32)
     # The matrix maps the centres of pixels, which are half a step from their indices.
@@ -99,7 +100,7 @@ def _sample_row(images: Array, matrices: Array, row: Vector, out: Array) -> None
         across, down = (a * x.astype(np.float32) + from_y + shift for a, from_y, shift in rows)
         start = (row * out.shape[2] + x) * depth
 
-        def fill(value: Vector) -> None:
+        def fill(value: Callable[[Vector], Vector]) -> None:
             simd.loop(0, depth, LANES, lambda at: simd.store_first(out, start + at, value(at), depth - at))
 
         def interpolate() -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 
 WEIGHT_BITS = 10  # of integer weights
 
@@ -35,10 +35,10 @@ def _rounded(values: Vector, dtype: np.dtype[Any]) -> Vector:
 
 
 @inline
-def _stretch(source: Any, row: Vector, lines: Any, start: Vector, along: Taps, depth: Vector) -> None:
+def _stretch(source: Any, row: Scalar, lines: Any, start: Vector, along: Taps, depth: Scalar) -> None:
     """Resize one input row along its width. A store may run on into the next pixel, or the line's spare room."""
 
-    def stretch_pixel(x: Vector, stop: Vector, lanes: int) -> None:
+    def stretch_pixel(x: Vector, stop: Scalar, lanes: int) -> None:
         sides = [(row * along.size + taps[x]) * depth for taps in (along.first, along.second)]
         weight = simd.splat(along.weights[x], lanes=lanes)
 
@@ -57,7 +57,7 @@ def _stretch(source: Any, row: Vector, lines: Any, start: Vector, along: Taps, d
 
 @inline
 def _blend_lines(lines: Any, top: Vector, bottom: Vector, weight: Vector, target: Any) -> None:
-    def result(at: Vector) -> Vector:
+    def result(at: Scalar) -> Vector:
         return _rounded(_blend(simd.load(lines, top + at), simd.load(lines, bottom + at), weight), target.dtype)
 
     # Stores that straddle cache lines are slow, so the first one only leads up to a boundary.
@@ -85,7 +85,7 @@ def bilinear(part: Part, source: Array, target: Array, lines: Array, down: Taps,
 
 
 @inline
-def _weigh_corners(source: Any, target: Any, row: Vector, x: Vector, down: Taps, along: Taps, depth: Vector) -> None:
+def _weigh_corners(source: Any, target: Any, row: Scalar, x: Scalar, down: Taps, along: Taps, depth: Scalar) -> None:
     def sides(taps: Taps, at: Vector) -> list[tuple[Vector, Vector]]:
         return [(taps.first[at], 1.0 - taps.weights[at]), (taps.second[at], taps.weights[at])]
 
@@ -116,7 +116,7 @@ def nearest(chunk: int) -> Kernel:
     """On bytes, `chunk` at a time. `rows` and `columns` are byte offsets into one image of `image` bytes."""
 
     @inline
-    def copy(source: Any, start: Vector, target: Any, at: Vector, count: Vector, end: Vector, lanes: int) -> None:
+    def copy(source: Any, start: Scalar, target: Any, at: Scalar, count: Scalar, end: Scalar, lanes: int) -> None:
         def copy_chunk(done: Vector) -> None:
             simd.store_first(target, at + done, simd.load(source, start + done, lanes), end - at - done)
 

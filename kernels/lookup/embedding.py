@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..movement.gather import checked_index, flat_index
 from ..movement.runs import Rows, fill_rows, move_rows
 
@@ -12,7 +12,7 @@ SUM, MEAN, SQRTN = range(3)
 
 
 @inline
-def _store_floats(target: Array, at: Vector, values: Vector, count: Vector) -> None:
+def _store_floats(target: Array, at: Scalar, values: Vector, count: Scalar) -> None:
     simd.store_first(target, at, values if target.dtype == np.float32 else simd.to_float16(values), count)
 
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from ...jit import Vector, inline, simd
+from ...jit import Operand, Scalar, Vector, inline, simd
 
 
 @inline
-def doubling_high_multiply(left: Vector, right: Vector) -> Vector:
+def doubling_high_multiply(left: Vector, right: Operand) -> Vector:
     """`left * right / 2^31`, halves rounded up. It wraps if both are the least int32, which no multiplier is."""
     product = simd.cast(left, np.int64) * simd.cast(right, np.int64)
     return ((product + (1 << 30)) >> 31).astype(np.int32)
 
 
 @inline
-def rounding_shift_right(value: Vector, bits: Vector) -> Vector:
+def rounding_shift_right(value: Vector, bits: Operand) -> Vector:
     """`value / 2^bits`, halves rounded away from zero."""
     bits = simd.cast(bits, np.int32)
     mask = (1 << bits) - 1
@@ -22,7 +22,7 @@ def rounding_shift_right(value: Vector, bits: Vector) -> Vector:
 
 
 @inline
-def rescale(value: Vector, multiplier: Vector, shift: Vector) -> Vector:
+def rescale(value: Vector, multiplier: Scalar, shift: Scalar) -> Vector:
     """`value * multiplier * 2^(shift - 31)`, rounded twice. `shift` is from -31 to 30."""
     shift = simd.cast(shift, np.int32)
     high = doubling_high_multiply(value << simd.maximum(shift, 0), multiplier)
@@ -30,7 +30,7 @@ def rescale(value: Vector, multiplier: Vector, shift: Vector) -> Vector:
 
 
 @inline
-def rescale_wide(value: Vector, multiplier: Vector, shift: Vector) -> Vector:
+def rescale_wide(value: Vector, multiplier: Scalar, shift: Scalar) -> Vector:
     """`rescale` for the int64 sums of 16-bit activations, which keeps 16 bits of the multiplier. `shift` is below 8."""
     multiplier, bits = simd.cast(multiplier, np.int64), 15 - simd.cast(shift, np.int64)
     reduced = simd.minimum((multiplier + (1 << 15)) >> 16, 0x7FFF)

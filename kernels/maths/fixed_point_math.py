@@ -5,19 +5,19 @@
 
 import numpy as np
 
-from ...jit import Vector, simd
+from ...jit import Operand, Scalar, Vector, simd
 from .fixed_point import doubling_high_multiply, rounding_shift_right
 
 _ROOT_HALF, _FOURTH_ROOT_HALF, _LOG_2 = 1518500250, 1805811301, 1488522236  # Q0
 
 
-def _times(left: Vector, *factors: Vector) -> Vector:
+def _times(left: Vector, *factors: Operand) -> Vector:
     for factor in factors:
         left = doubling_high_multiply(left, factor)
     return left
 
 
-def _shifted_up(value: Vector, bits: Vector) -> Vector:
+def _shifted_up(value: Vector, bits: Scalar) -> Vector:
     return simd.saturate(value.astype(np.int64) << simd.cast(bits, np.int64), np.int32)
 
 

@@ -34,8 +34,8 @@ _SQRT_HALF_BITS = 0x3F3504F3
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    result: Vector = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
+    result = simd.fma(coefficients[-1], x, coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
         result = simd.fma(result, x, coefficient)
     return result
 
@@ -115,7 +115,7 @@ def sigmoid(x: Vector) -> Vector:
     return simd.where(x < 0.0, small, 1.0) / (small + 1.0)
 
 
-def _log_of_normal(x: Vector, lifted: Vector = None) -> Vector:
+def _log_of_normal(x: Vector, lifted: Vector | None = None) -> Vector:
     """`lifted` is a power of two that `x` was scaled up by."""
     bits = x.view(np.int32)
     exponent = (bits - _SQRT_HALF_BITS) >> 23

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Array, Part, Vector, inline, kernel, simd
+from ...jit import Array, Part, Scalar, Vector, inline, kernel, simd
 from .runs import move_runs
 
 OUT_OF_RANGE = "an index is out of range"
@@ -20,7 +20,7 @@ class Gathering(NamedTuple):
 
 
 @inline
-def checked_index(indices: Array, at: Vector, size: Vector) -> Vector:
+def checked_index(indices: Array, at: Scalar, size: Scalar) -> Scalar:
     index = indices[at].astype(np.int64)
     simd.require(index.astype(np.uint64) < size.astype(np.uint64), OUT_OF_RANGE)
     return index
@@ -29,12 +29,12 @@ def checked_index(indices: Array, at: Vector, size: Vector) -> Vector:
 @inline
 def _gather_runs(
     source: Array,
-    table: Vector,
+    table: Scalar,
     indices: Array,
-    first: Vector,
+    first: Scalar,
     target: Array,
-    row: Vector,
-    count: Vector,
+    row: Scalar,
+    count: Scalar,
     job: Gathering,
 ) -> None:
     def places(at: Vector) -> Any:
@@ -60,17 +60,17 @@ def gather(part: Part, source: Array, indices: Array, target: Array, job: Gather
 
 
 @inline
-def flat_index(indices: Array, row: Vector, sizes: Array) -> Vector:
+def flat_index(indices: Array, row: Scalar, sizes: Array) -> Vector:
     """The flat position that one row of coordinates names, in an array whose leading axes have these sizes."""
 
-    def add_axis(axis: Vector, flat: Vector) -> Vector:
+    def add_axis(axis: Vector, flat: Vector) -> Scalar:
         return flat * sizes[axis] + checked_index(indices, row * sizes.size + axis, sizes[axis])
 
     return simd.loop(0, sizes.size, 1, add_axis, 0)
 
 
 @inline
-def _gather_nd_runs(part: Part, source: Array, indices: Array, sizes: Array, target: Array, width: Vector) -> None:
+def _gather_nd_runs(part: Part, source: Array, indices: Array, sizes: Array, target: Array, width: Scalar) -> None:
     def places(at: Vector) -> Any:
         return flat_index(indices, part.start + at, sizes) * width, (part.start + at) * width
 
@@ -117,7 +117,7 @@ class Sequences(NamedTuple):
 
 
 @inline
-def _reverse_line(source: Array, lengths: Array, target: Array, line: Vector, job: Sequences) -> None:
+def _reverse_line(source: Array, lengths: Array, target: Array, line: Scalar, job: Sequences) -> None:
     row = line // job.middle % job.rows
     step = simd.where(job.time_is_columns, job.width, job.middle * job.columns * job.width)
 

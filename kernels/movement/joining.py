@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from .copy import CHUNK
 from .runs import Rows, move_rows
 from .tiles import deinterleaved, interleaved
@@ -32,7 +32,7 @@ def move_pieces(part: Part, pieces: tuple[Piece, ...], used: int, height: int, b
 
 
 @inline
-def _interleave_at(sources: tuple[Array, ...], target: Array, index: Vector) -> None:
+def _interleave_at(sources: tuple[Array, ...], target: Array, index: Scalar) -> None:
     parts = [simd.retyped(source, np.uint8) for source in sources]
     at = simd.minimum(index * CHUNK, parts[0].size - CHUNK)
     value = interleaved([simd.load(part, at, CHUNK) for part in parts], target.dtype.itemsize)
@@ -47,7 +47,7 @@ def interleave(part: Part, sources: tuple[Array, ...], target: Array) -> None:
 
 
 @inline
-def _deinterleave_at(source: Array, targets: tuple[Array, ...], index: Vector) -> None:
+def _deinterleave_at(source: Array, targets: tuple[Array, ...], index: Scalar) -> None:
     parts = [simd.retyped(target, np.uint8) for target in targets]
     at = simd.minimum(index * CHUNK, parts[0].size - CHUNK)
     value = simd.load(simd.retyped(source, np.uint8), at * len(parts), CHUNK * len(parts))
@@ -62,7 +62,7 @@ def deinterleave(part: Part, source: Array, targets: tuple[Array, ...]) -> None:
 
 
 @inline
-def _rescaled(values: Vector, scale: Vector, bias: Vector, zero_point: Vector) -> Vector:
+def _rescaled(values: Vector, scale: Scalar, bias: Scalar, zero_point: Scalar) -> Vector:
     steps = simd.round_away(values.astype(np.float32) * scale + bias)
     return simd.clamp(steps + zero_point, 0, 255).astype(np.int32).astype(np.uint8)
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .gather import flat_index
 from .runs import Rows, move_rows
 
@@ -23,7 +23,7 @@ def roll(part: Part, source: Array, target: Array, shifts: Array, entries: Array
 @functools.cache
 def scatter_with(combine: Callable[[Vector, Vector], Vector]) -> Kernel:
     @inline
-    def combine_run(updates: Array, start: Vector, target: Array, at: Vector, width: Vector) -> None:
+    def combine_run(updates: Array, start: Scalar, target: Array, at: Vector, width: Scalar) -> None:
         def step(offset: Vector) -> None:
             combined = combine(simd.load(target, at + offset), simd.load(updates, start + offset))
             simd.store_first(target, at + offset, combined, width - offset)

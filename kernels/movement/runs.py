@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Array, Vector, inline, simd
+from ...jit import Array, Scalar, Vector, inline, simd
 from .copy import CHUNK
 
 PATTERN = 16  # bytes in the widest element
@@ -21,7 +21,7 @@ class Rows(NamedTuple):
 
 
 def _cover_runs(
-    target: Array, width: Vector, count: Vector, locate: Callable[[Vector], Any], element: Vector = 1
+    target: Array, width: Vector, count: Vector, locate: Callable[[Vector], Any], element: Scalar = 1
 ) -> None:
     """Write `count` runs. `locate(i)` gives a run's place in the target, and its `read(offset, lanes)`.
 
@@ -40,7 +40,7 @@ def _cover_runs(
     def long_run(index: Vector) -> None:
         at, read = locate(index)
 
-        def put(offset: Vector, vectors: int) -> None:
+        def put(offset: Scalar, vectors: int) -> None:
             values = [read(offset + each * CHUNK, CHUNK) for each in range(vectors)]
             for each, value in enumerate(values):
                 simd.store(target, at + offset + each * CHUNK, value)
@@ -60,7 +60,7 @@ def _cover_runs(
     simd.branch(width > 2 * CHUNK, lambda: simd.loop(0, count, 1, long_run), lambda: narrow(CHUNK))
 
 
-def move_runs(source: Array, target: Array, width: Vector, count: Vector, places: Callable[[Vector], Any]) -> None:
+def move_runs(source: Array, target: Array, width: Scalar, count: Scalar, places: Callable[[Vector], Any]) -> None:
     """For an inline function: `places(i)` gives where run `i` starts in the source and in the target."""
 
     def locate(index: Vector) -> Any:
@@ -71,7 +71,7 @@ def move_runs(source: Array, target: Array, width: Vector, count: Vector, places
 
 
 @inline
-def move_rows(source: Array, source_at: Vector, target: Array, target_at: Vector, rows: Rows) -> None:
+def move_rows(source: Array, source_at: Scalar, target: Array, target_at: Scalar, rows: Rows) -> None:
     def places(row: Vector) -> Any:
         return source_at + row * rows.source_step, target_at + row * rows.target_step
 
@@ -91,6 +91,6 @@ def repeated(value: Array) -> Vector:
 
 
 @inline
-def fill_rows(target: Array, at: Vector, width: Vector, height: Vector, step: Vector, value: Array) -> None:
+def fill_rows(target: Array, at: Scalar, width: Scalar, height: Scalar, step: Scalar, value: Array) -> None:
     pattern = repeated(value)
     _cover_runs(target, width, height, lambda row: (at + row * step, lambda _, lanes: pattern[:lanes]), value.size)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from .gather import flat_index
 from .runs import Rows, move_rows, move_runs
 from .strided_copy import BLOCK
 
 
 @inline
-def _scatter_runs(source: Array, indices: Array, sizes: Array, target: Array, count: Vector, width: Vector) -> None:
+def _scatter_runs(source: Array, indices: Array, sizes: Array, target: Array, count: Scalar, width: Scalar) -> None:
     step = simd.where(source.size == width, 0, width)
     move_runs(source, target, width, count, lambda row: (row * step, flat_index(indices, row, sizes) * width))
 
@@ -23,7 +23,7 @@ def scatter(source: Array, indices: Array, sizes: Array, target: Array, count: i
 
 
 @inline
-def _add_run(updates: Array, start: Vector, target: Array, at: Vector, width: Vector) -> None:
+def _add_run(updates: Array, start: Scalar, target: Array, at: Vector, width: Scalar) -> None:
     def combined(old: Vector, new: Vector) -> Any:
         return old | new if old.dtype.kind == "b" else old + new
 

@@ -15,7 +15,7 @@ Tile: TypeAlias = Callable[[Array, Vector, Array, Vector, Rows], None]
 _SEGMENT = 16  # x86 shuffles are cheapest when bytes stay in their 16-byte segment
 
 
-def _picked(value: Vector, unit: int, order: Iterable[int], second: Vector = None) -> Vector:
+def _picked(value: Vector, unit: int, order: Iterable[int], second: Vector | None = None) -> Vector:
     return simd.shuffle(value, [element * unit + byte for element in order for byte in range(unit)], second)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Operand, Part, Vector, inline, kernel, simd
 from .arithmetic import Arithmetic, accumulate, as_operand
 from .epilogue import Epilogue, starting_sums, store_tile
 
@@ -65,7 +65,8 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
         groups = (image.window_height + strip.rows_together - 1) // strip.rows_together
         groups = 1 if strip.has_one_group else groups
         columns = [left + column * image.column_dilation for column in strip.columns]
-        first_group, last_group = 0, groups
+        first_group: Operand = 0
+        last_group = groups
         if group == 1:  # rows of zeros can be skipped
             first_group = simd.maximum((image.row_dilation - 1 - top) // image.row_dilation, 0)
             last_group = simd.minimum((image.height - top + image.row_dilation - 1) // image.row_dilation, groups)
@@ -82,7 +83,7 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
                     lines.append(simd.window(simd.either(inside, line, padding), channel, row_size - channel))
             return lines
 
-        def read(lines: list[Any], column: Vector, at_edge: bool) -> Vector:
+        def read(lines: list[Any], column: Vector, at_edge: bool) -> list[Vector]:
             at = (simd.clamp(column, 0, image.width - 1) if at_edge else column) * image.channels
             parts = [simd.load(line, at, lanes) for line in lines]
             if group == 2:

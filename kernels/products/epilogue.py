@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import LANES, Vector, cpu, simd
-from ...jit.trace import Value, call_function, ir_type
+from ...jit.trace import call_function, ir_type
 from ..maths import fixed_point
 from .arithmetic import BYTE_OFFSET
 
@@ -65,7 +65,7 @@ def _floats(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column: V
     return epilogue.activation(sums) if epilogue.activation else sums
 
 
-def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column: Vector) -> Vector:
+def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column: Vector) -> Any:
     """The output in int32, not yet clamped."""
     if terms.row_excess is not None:
         sums -= terms.row_excess[row]
@@ -87,7 +87,7 @@ def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column:
 def _pack(name: str, left: Vector, right: Vector, dtype: Any) -> Vector:
     dtype = np.dtype(dtype)
     name = f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}"
-    return Value(call_function(name, ir_type(dtype, 2 * left.lanes), left.ir, right.ir), dtype, 2 * left.lanes)
+    return Vector(call_function(name, ir_type(dtype, 2 * left.lanes), left.ir, right.ir), dtype, 2 * left.lanes)
 
 
 def _narrow(vectors: Sequence[Vector], terms: Any, dtype: np.dtype[Any]) -> Vector:

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .arithmetic import Arithmetic, accumulate, as_operand, as_weights
 from .epilogue import Epilogue, starting_sums, store_tile
 
@@ -183,5 +183,5 @@ def product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Kernel:
 
 
 @inline
-def _read_panel(panels: Any, at: Vector) -> Any:
+def _read_panel(panels: Any, at: Scalar) -> Any:
     return tuple(panels[at + word] for word in range(PANEL_WORDS))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .arithmetic import FLOAT32
 from .epilogue import Epilogue, Terms, store_tile
 from .matrix import Rows, Tile, tile_product
@@ -48,12 +48,12 @@ def _corner(shape: Any, patch: Vector) -> tuple[Vector, Vector, Vector]:
 
 
 @inline
-def _transform_input(x: Any, shape: Any, patch: Vector, scratch: Any, target: Vector) -> None:
+def _transform_input(x: Any, shape: Any, patch: Scalar, scratch: Any, target: Scalar) -> None:
     image, top, left = _corner(shape, patch)
     rows, columns = ([first + step for step in range(4)] for first in (top - shape.pad_top, left - shape.pad_left))
 
     def transform(at_edge: bool) -> None:
-        def inside(place: Vector, size: Vector) -> tuple[Vector, Vector]:
+        def inside(place: Vector, size: Vector) -> tuple[Vector, Scalar]:
             return (simd.clamp(place, 0, size - 1), (place >= 0) & (place < size)) if at_edge else (place, True)
 
         def read(row: Vector, column: Vector, channel: Vector) -> Vector:
@@ -89,7 +89,7 @@ def winograd(tile: Tile, epilogue: Epilogue) -> Kernel:
         compute_tile(scratch, weights, scratch, rows, taps, shape.channels, Terms(plain[1]), panel, first)
 
     @inline
-    def transform_output(scratch: Any, source: Vector, shape: Any, patch: Vector, terms: Any, out: Any) -> None:
+    def transform_output(scratch: Any, source: Scalar, shape: Any, patch: Scalar, terms: Any, out: Any) -> None:
         image, top, left = _corner(shape, patch)
         has_below, has_right = top + 1 < shape.out_height, left + 1 < shape.out_width
         first = (image * shape.out_height + top) * shape.out_width + left

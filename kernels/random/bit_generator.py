@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, View, ceil_div, inline, kernel, simd
 from . import philox, threefry
 from .runner import Runner
 
@@ -12,7 +12,7 @@ from .runner import Runner
 @functools.cache
 def _filler(is_threefry: bool) -> Kernel:
     @inline
-    def fill_vector(state: Array, first: Vector, out: Array) -> None:
+    def fill_vector(state: Array, first: Scalar, out: Array) -> None:
         counters = simd.iota(np.uint64) + first + state[1]
         if is_threefry:
             words = simd.interleave(*threefry.word_pairs(state[0], counters))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...jit import Vector, simd
+from ...jit import Scalar, Vector, simd
 
 MARGIN = 2.0**-20  # relative; several times the error of `elementary`
 
@@ -28,7 +28,7 @@ class Libm:
         return simd.libm("sin", angle), simd.libm("cos", angle)
 
 
-def is_close(value: Vector, limit: Vector, slack: Vector = 1.0) -> Vector:
+def is_close(value: Vector, limit: Scalar, slack: Vector | float = 1.0) -> Vector:
     return simd.abs(value - limit) < simd.abs(value) * (slack * MARGIN)
 
 

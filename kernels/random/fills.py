@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, cpu, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, View, ceil_div, cpu, inline, kernel, simd
 from ..portable import portable
 from . import philox, variates
 from .floats import FORMATS, Format
@@ -22,7 +22,7 @@ def per_block(dtype: np.dtype[Any]) -> int:
     return 2 if dtype.itemsize == 8 else 4
 
 
-def fill_blocks(position: philox.Position, start: Vector, stop: Vector, width: int, convert: Convert, out: Any) -> None:
+def fill_blocks(position: philox.Position, start: Scalar, stop: Scalar, width: int, convert: Convert, out: Any) -> None:
     """Write the values of the blocks from `start` to `stop`, as far as `out` goes."""
     end = simd.minimum(stop * per_block(out.dtype), out.size)
 

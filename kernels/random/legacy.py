@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Vector, View, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Scalar, Vector, View, inline, kernel, simd
 from . import elementary, minstd
 from .floats import FLOAT32, FLOAT64
 from .minstd import RANGE
@@ -20,7 +20,7 @@ Propose: TypeAlias = Callable[[Vector], tuple[list[Vector], Vector]]
 
 class _Progress(NamedTuple):
     word: Vector
-    done: Vector
+    done: Scalar
 
 
 def _step(progress: _Progress, words_each: int, propose: Propose, out: Any) -> _Progress:
@@ -77,13 +77,13 @@ def _filler(sample: Callable[[_Progress, Array], _Progress]) -> Kernel:
 
 
 @inline
-def _bucket_size(span: Vector) -> Vector:
+def _bucket_size(span: Scalar) -> Vector:
     """How many words give each value from 0 to `span`."""
     return simd.maximum((RANGE - 1) // (span.astype(np.int64) + 1), 1)
 
 
 @inline
-def _small_integers(progress: _Progress, low: Vector, span: Vector, out: Array) -> _Progress:
+def _small_integers(progress: _Progress, low: Vector, span: Scalar, out: Array) -> _Progress:
     def propose(words: Vector) -> tuple[list[Vector], Vector]:
         halfway = words.astype(np.int32).astype(np.float64) + 0.5  # so that rounding cannot cross into another bucket
         buckets = (halfway * (1.0 / _bucket_size(span).astype(np.float64))).astype(np.int32)
@@ -141,7 +141,7 @@ def _choose_in_row(row: Array, uniforms: Array, sums: Array, out: Array) -> None
     def weigh(at: Vector) -> None:
         simd.store(sums, at, elementary.exp((finite_logits(row, at, form) - largest).astype(np.float64)))
 
-    def add(at: Vector, total: Vector) -> Vector:
+    def add(at: Vector, total: Vector) -> Scalar:
         sums[at] = total = total + sums[at].astype(row.dtype)  # each step rounds, so they go one by one
         return total
 

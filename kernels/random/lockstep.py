@@ -6,16 +6,17 @@ TensorFlow numbers the stretches law by law, although the output holds the laws 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, View, ceil_div, inline, kernel, simd
 from . import batches, philox, variates
 from .floats import FLOAT64, FORMATS, Format
 from .runner import Runner, Stream
 
 STRETCH = 256  # blocks
+_Nest = TypeVar("_Nest")
 
 
 class Types(NamedTuple):
@@ -54,7 +55,7 @@ def uniform_pair(position: philox.Position, offsets: Vector) -> list[Vector]:
     return [variates.unit_interval(each, FLOAT64) for each in reversed(bits)]
 
 
-def only_if(mask: Vector, compute: Callable[[], Any], otherwise: Any) -> Any:
+def only_if(mask: Vector, compute: Callable[[], _Nest], otherwise: _Nest) -> _Nest:
     """Skip work that no lane needs."""
     return simd.branch(simd.any(mask), compute, lambda: otherwise)
 
@@ -71,13 +72,13 @@ def _stored(values: Vector, dtype: str) -> Vector:
 @functools.cache
 def _sampler(method: Method, types: Types) -> Kernel:
     @inline
-    def places_from(first: Vector, laws: Vector) -> _Places:
+    def places_from(first: Scalar, laws: Scalar) -> _Places:
         at = simd.iota(np.int64) + first % laws
         rows = (at.astype(np.float64) / laws).astype(np.int64)  # exact at any size that fits in memory
         return _Places(at - rows * laws, rows + first // laws)
 
     @inline
-    def moved(places: _Places, by_laws: Vector, by_samples: Vector, laws: Vector) -> _Places:
+    def moved(places: _Places, by_laws: Scalar, by_samples: Scalar, laws: Scalar) -> _Places:
         law = places.law + by_laws
         wraps = law >= laws
         return _Places(simd.where(wraps, law - laws, law), places.sample + by_samples + wraps.astype(np.int64))
@@ -88,13 +89,13 @@ def _sampler(method: Method, types: Types) -> Kernel:
         return method.law(types, *(_widened(each, FORMATS.get(types.parameters)) for each in gathered))
 
     @inline
-    def begin(law: Any, places: _Places, samples: Vector) -> Any:
+    def begin(law: Any, places: _Places, samples: Scalar) -> Any:
         return method.begin(law, (places.law * samples + places.sample).astype(np.uint64))
 
     step = inline(method.step)
 
     @inline
-    def store(law: Any, position: philox.Position, state: Any, out: Array, at: Vector) -> None:
+    def store(law: Any, position: philox.Position, state: Any, out: Array, at: Scalar) -> None:
         simd.store_first(out, at, _stored(method.finish(types, law, position, state), types.out), out.size - at)
 
     @kernel

@@ -5,7 +5,7 @@ Its words are x - 1. An engine is a uint64 array that holds the last word; any n
 
 import numpy as np
 
-from ...jit import Array, Vector, inline, simd
+from ...jit import Array, Scalar, Vector, inline, simd
 
 _MODULUS = 2**31 - 1
 _MULTIPLIER = 16807
@@ -13,7 +13,7 @@ RANGE = _MODULUS - 1  # words are below it
 
 
 @inline
-def last_word(engine: Array) -> Vector:
+def last_word(engine: Array) -> Scalar:
     return (engine[0] % RANGE).astype(np.int64)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, round_up, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, View, ceil_div, inline, kernel, round_up, simd
 from ..portable import portable
 from . import elementary, fills
 from .floats import FORMATS, Format
@@ -59,7 +59,7 @@ def _over_chunks(row: Array, form: Format, body: Callable[[Vector, Vector, Any],
     return simd.loop(0, row.size, _CHUNK, chunk, carry)
 
 
-def largest_logit(row: Array, form: Format) -> Vector:
+def largest_logit(row: Array, form: Format) -> Scalar:
     if form.working == np.float64:  # a chunk of these could overrun an array by more than is allowed
         lowest = simd.splat(-math.inf, form.working)
         return simd.reduce_max(
@@ -81,7 +81,7 @@ def _accumulate(row: Array, largest: Vector, sums: Array, form: Format) -> None:
     simd.loop(0, row.size, LANES, add_vector, simd.splat(0, np.float64, _REGISTER))
 
 
-def search(sums: Array, classes: Vector, uniforms: Array, out: Array, is_before: Callable[..., Vector]) -> None:
+def search(sums: Array, classes: Scalar, uniforms: Array, out: Array, is_before: Callable[..., Vector]) -> None:
     """For each uniform, the first class for which `is_before(sum, target)` fails, by bisection of a vector at once."""
     total, halvings = sums[classes - 1], 64 - simd.leading_zeros(classes - 1)
 
@@ -110,7 +110,7 @@ def _search_roughly(row: Array, largest: Vector, scratch: Array, uniforms: Array
     weights = simd.retyped(simd.window(scratch, 0, scratch.size // 2), np.float32)
     before = simd.window(scratch, scratch.size // 2, chunks)  # the sum of all earlier chunks
 
-    def add_chunk(at: Vector, logits: Vector, total: Vector) -> Vector:
+    def add_chunk(at: Vector, logits: Vector, total: Vector) -> Scalar:
         chunk = elementary.exp(logits - largest)
         simd.store(weights, at, chunk)
         before[at // _CHUNK] = total
@@ -119,7 +119,7 @@ def _search_roughly(row: Array, largest: Vector, scratch: Array, uniforms: Array
     total = _over_chunks(row, form, add_chunk, simd.constant(0, np.float64))
     margin = (total * _MARGIN).astype(np.float32)
 
-    def search_one(sample: Vector, sure: Vector) -> Vector:
+    def search_one(sample: Vector, sure: Vector) -> Scalar:
         target = uniforms[sample] * total
 
         def count_passed(at: Vector, passed: Vector) -> Vector:
@@ -135,7 +135,7 @@ def _search_roughly(row: Array, largest: Vector, scratch: Array, uniforms: Array
     return simd.loop(0, out.size, 1, search_one, True)
 
 
-def _choose_in_row(row: Array, uniforms: Array, sums: Array, out: Array, strict: Vector, form: Format) -> None:
+def _choose_in_row(row: Array, uniforms: Array, sums: Array, out: Array, strict: Scalar, form: Format) -> None:
     largest = largest_logit(row, form)
 
     def exactly() -> None:

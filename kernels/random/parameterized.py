@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Vector, View, inline, kernel, round_up, simd
+from ...jit import LANES, Array, Kernel, Operand, Scalar, Vector, View, inline, kernel, round_up, simd
 from ..portable import portable
 from . import close_calls, elementary, fills, philox, variates
 from .close_calls import Libm, is_close
@@ -42,7 +42,7 @@ class _Law(NamedTuple):
     maxval: Vector
     low: Vector  # in deviations from the mean, like `high`
     high: Vector
-    proposal: Vector
+    proposal: Scalar
     rate: Vector  # of the exponential
 
 
@@ -59,7 +59,7 @@ def _law_of(parameters: Parameters, batch: Vector, form: Format) -> _Law:
     bounds = simd.where(mirrored, maxval, minval), simd.where(mirrored, minval, maxval)
     low, high = (rounded(rounded(bound - mean) / scale) for bound in bounds)
 
-    def for_narrow_bounds() -> tuple[Vector, Vector]:
+    def for_narrow_bounds() -> tuple[Operand, Vector]:
         root = rounded(simd.sqrt(rounded(rounded(low * low) + 4.0)))
         root = simd.where(root < math.inf, root, low)  # in a far tail, the square overflows
         power = rounded(rounded(rounded(low * rounded(low - root)) / 4.0) + 0.5)
@@ -115,11 +115,11 @@ def _sampler(form: Format) -> Kernel:
     per_block = form.per_block
 
     @inline
-    def law_of(parameters: Parameters, batch: Vector) -> _Law:
+    def law_of(parameters: Parameters, batch: Scalar) -> _Law:
         return _law_of(parameters, batch, form)
 
     @inline
-    def fill_bits(stream: Stream, start: Vector, bits: Array) -> None:
+    def fill_bits(stream: Stream, start: Scalar, bits: Array) -> None:
         position = philox.position_of(stream).moved((start // per_block).astype(np.uint64))
         first, convert = simd.constant(0, np.int64), functools.partial(variates.float_bits, form=form)
         fills.fill_blocks(position, first, bits.size // per_block, LANES, convert, bits)
@@ -133,7 +133,7 @@ def _sampler(form: Format) -> Kernel:
         simd.loop(0, bits.size, _RUN, transform)
 
     @inline
-    def step(law: _Law, bits: Array, normals: Array, at: Vector, out: Array, done: Vector, end: Vector) -> Any:
+    def step(law: _Law, bits: Array, normals: Array, at: Scalar, out: Array, done: Scalar, end: Scalar) -> Any:
         """Store the accepted candidates. Return their number, and how much of the window they used."""
         z, accepted = simd.branch(
             law.proposal == _NORMAL,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import Array, Vector, inline, kernel, simd
+from ...jit import Array, Scalar, Vector, inline, kernel, simd
 from .runner import Stream
 
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
@@ -52,14 +52,14 @@ def _encrypt(key: Vector, words: list[Vector]) -> Blocks:
 
 
 @inline
-def blocks_at(position: Position, offsets: Vector) -> Blocks:
+def blocks_at(position: Position, offsets: Scalar) -> Blocks:
     """The blocks that lie a vector of uint64 `offsets` past a position."""
     key, low, high = position.moved(offsets)
     return _encrypt(key, [low, low >> 32, high, high >> 32])
 
 
 def for_each_run(
-    position: Position, start: Vector, stop: Vector, width: int, body: Callable[[Vector, Blocks], None]
+    position: Position, start: Scalar, stop: Scalar, width: int, body: Callable[[Vector, Blocks], None]
 ) -> None:
     """Call `body(first, blocks)` on runs of `width` blocks that cover the offsets from `start` to `stop`.
 

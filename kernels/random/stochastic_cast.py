@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, View, ceil_div, inline, kernel, simd
 from ..portable import portable
 from . import elementary, philox, variates
 from .floats import FLOAT32, FLOAT64, FORMATS, Format
@@ -31,11 +31,11 @@ def _rounded(values: Vector, draws: Vector, position: philox.Position, used: Vec
 @functools.cache
 def _kernels(form: Format, dtype: np.dtype[Any]) -> tuple[Kernel, Kernel]:
     @inline
-    def draws_in_vector(x: Array, at: Vector) -> Vector:
+    def draws_in_vector(x: Array, at: Scalar) -> Scalar:
         return simd.count_ones(simd.bitmask(_draws(form.widen(simd.load(x, at)), dtype)))
 
     @inline
-    def cast_vector(stream: Stream, used: Vector, x: Array, at: Vector, out: Array) -> None:
+    def cast_vector(stream: Stream, used: Scalar, x: Array, at: Scalar, out: Array) -> None:
         # TensorFlow's kernel swaps the key and the counter.
         position = philox.Position(stream.counter[0], simd.constant(0, np.uint64), stream.key[0])
         values = form.widen(simd.load(x, at))

@@ -82,7 +82,7 @@ def _run_pairs(runner: Runner, sampler: Callable[[int], Kernel], out: View, *arg
 
 
 def _words(stream: Stream, first: Vector) -> tuple[Vector, Vector]:
-    return threefry.word_pairs(stream.key[0], simd.iota(np.uint64) + first + stream.counter[0])  # type: ignore[no-any-return]
+    return threefry.word_pairs(stream.key[0], simd.iota(np.uint64) + first + stream.counter[0])
 
 
 @functools.cache

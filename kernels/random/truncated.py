@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, View, ceil_div, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, View, ceil_div, inline, kernel, simd
 from ..portable import portable
 from . import close_calls, philox, variates
 from .floats import FORMATS, Format
@@ -45,7 +45,7 @@ def _sampler(form: Format) -> Kernel:
         return _Groups(simd.splat(size, np.int32), (simd.splat(0, form.working),) * size)
 
     @inline
-    def draw(groups: _Groups, position: philox.Position, first: Vector, attempt: Vector) -> _Groups:
+    def draw(groups: _Groups, position: philox.Position, first: Scalar, attempt: Scalar) -> _Groups:
         blocks = philox.blocks_at(position, (simd.iota(np.uint64) + first) * (STRETCH * size) + attempt)
         even, odd = variates.bit_pairs(blocks, form)
         if size == 2:
@@ -55,7 +55,7 @@ def _sampler(form: Format) -> Kernel:
         return _Groups(*simd.branch(unfinished, lambda: _offer(groups, even[1::2], odd[1::2]), lambda: groups))
 
     @inline
-    def store(groups: _Groups, out: Array, at: Vector) -> None:
+    def store(groups: _Groups, out: Array, at: Scalar) -> None:
         simd.store_first(out, at, form.narrow(simd.interleave(*groups.kept)), out.size - at)
 
     @kernel

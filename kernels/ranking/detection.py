@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..reductions.folds import lanes_for, least
 from ..reductions.rows import Layout, Rows
 from ..reductions.segments import fill
@@ -43,7 +43,7 @@ def _real(table: Table, values: Vector) -> Vector:
 
 
 @inline
-def _best_of_block(scores: Table, best: Any, layout: Layout, index: Vector) -> None:
+def _best_of_block(scores: Table, best: Any, layout: Layout, index: Scalar) -> None:
     first, dtype = index * layout.block, best.dtype
     height, start = simd.minimum(layout.rows - first, layout.block), first * scores.stride + scores.first
     block = Rows(first, height, layout.length, scores.data, start, scores.stride, lanes_for(dtype))
@@ -67,7 +67,7 @@ def scores_by_label(part: Part, scores: Table, by_label: Array, boxes: int, labe
 
 
 @inline
-def _queue_scores(memory: Any, queue: Queue, scores: Table, threshold: Vector) -> None:
+def _queue_scores(memory: Any, queue: Queue, scores: Table, threshold: Scalar) -> None:
     def priorities(at: Vector) -> Vector:
         real = _real(scores, simd.load(scores.data, at))
         return priorities_where(real >= threshold, real)
@@ -76,7 +76,7 @@ def _queue_scores(memory: Any, queue: Queue, scores: Table, threshold: Vector) -
 
 
 @inline
-def _decoded(encodings: Table, anchors: Table, index: Vector, rules: Rules) -> Vector:
+def _decoded(encodings: Table, anchors: Table, index: Scalar, rules: Rules) -> Vector:
     encoding, anchor = (
         _real(table, simd.load(table.data, index * table.stride, 4)).astype(np.float64)
         for table in (encodings, anchors)
@@ -89,7 +89,7 @@ def _decoded(encodings: Table, anchors: Table, index: Vector, rules: Rules) -> V
 
 
 @inline
-def _is_welcome(kept: Any, count: Vector, box: Vector, label: Vector, rules: Rules) -> Vector:
+def _is_welcome(kept: Any, count: Scalar, box: Vector, label: Scalar, rules: Rules) -> Scalar:
     def step(carry: Any, is_real: Vector, overlaps: Vector, labels: Vector) -> Any:
         is_rival = is_real & (labels == label)
         return carry[0] | (is_rival & (overlaps > rules.most_overlap)), carry[1] + is_rival.astype(np.int32)

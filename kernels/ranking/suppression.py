@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Scalar, Vector, inline, kernel, simd
 from ..reductions.folds import ordered
 from ..reductions.segments import fill
 from .top_k import Queue, best_entry, fill_queue, remove_entry, set_entry
@@ -21,19 +21,19 @@ def priorities_where(is_candidate: Vector, scores: Vector) -> Vector:
 
 
 @inline
-def score_at(memory: Any, position: Vector) -> Vector:
+def score_at(memory: Any, position: Vector) -> Scalar:
     """The score that a priority stands for."""
     priority = memory[position]
     return (priority ^ ((priority >> 31) & simd.constant(0x7FFFFFFF, np.int32))).astype(np.int32).view(np.float32)
 
 
 @inline
-def keep(kept: Any, count: Vector, box: Vector, label: Vector) -> None:
+def keep(kept: Any, count: Scalar, box: Vector, label: Scalar) -> None:
     for plane, value in enumerate([box[0], box[1], box[2], box[3], label]):
         kept[plane * kept.shape[1] + count] = value
 
 
-def fold_overlaps(kept: Any, first: Vector, stop: Vector, box: Vector, step: Callable[..., Any], carry: Any) -> Any:
+def fold_overlaps(kept: Any, first: Scalar, stop: Vector, box: Vector, step: Callable[..., Any], carry: Any) -> Any:
     """`carry = step(carry, is_real, intersection_over_union, labels)` for each vector of a range of kept boxes."""
     area = (box[2] - box[0]) * (box[3] - box[1])
 
@@ -60,7 +60,7 @@ def _upright(boxes: Any, position: Vector) -> Vector:
 
 
 @inline
-def _crowding(kept: Any, first: Vector, stop: Vector, box: Vector, limit: Vector) -> tuple[Vector, Vector]:
+def _crowding(kept: Any, first: Scalar, stop: Scalar, box: Vector, limit: Vector) -> tuple[Vector, Vector]:
     """Whether an overlap reaches the limit, and the sum of their squares."""
 
     def step(carry: Any, is_real: Vector, overlaps: Vector, _: Vector) -> Any:

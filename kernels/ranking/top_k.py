@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, ceil_div, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, ceil_div, inline, kernel, simd
 from ..reductions.folds import key_positions, least, ordered, rank_keys
 from ..reductions.rows import Layout, across, open_block
 
@@ -35,12 +35,12 @@ def _gone(memory: Any) -> Vector:
     return simd.splat(least(memory.dtype), memory.dtype)
 
 
-def _peak(memory: Any, start: Vector, stop: Vector, read: Callable[[Vector], Vector]) -> Vector:
+def _peak(memory: Any, start: Scalar, stop: Scalar, read: Callable[[Vector], Vector]) -> Vector:
     tops = simd.loop(start, stop, LANES, lambda at, top: simd.maximum(top, read(at)), _gone(memory))
     return across(simd.maximum, tops)
 
 
-def _first_equal(memory: Any, start: Vector, stop: Vector, value: Vector) -> Vector:
+def _first_equal(memory: Any, start: Scalar, stop: Scalar, value: Vector) -> Vector:
     def search(at: Vector, found: Vector) -> Vector:
         bits = simd.bitmask(simd.load(memory, at) == value)
         return simd.minimum(found, simd.where(bits != 0, at + simd.trailing_zeros(bits), found))
@@ -82,7 +82,7 @@ def fill_queue(memory: Any, queue: Queue, priorities: Callable[[Vector], Vector]
 
 
 @inline
-def best_entry(memory: Any, queue: Queue) -> tuple[Vector, Vector, Vector]:
+def best_entry(memory: Any, queue: Queue) -> tuple[Scalar, Scalar, Scalar]:
     """Whether any entry is left, and the group and position of the first with the highest priority."""
     best = _peak(memory, queue.peaks, queue.size, lambda at: simd.load(memory, at))
     group = _first_equal(memory, queue.peaks, queue.size, best) - queue.peaks
@@ -112,13 +112,13 @@ def rank(source: Any, memory: Any, queue: Queue, positions: Any) -> None:
     def priorities(at: Vector, lanes: int = LANES) -> Vector:
         return ordered(simd.load(source, at, lanes)).astype(memory.dtype)
 
-    def take(place: Vector, taken: Vector) -> Vector:
+    def take(place: Vector, taken: Vector) -> Scalar:
         is_left, group, position = best_entry(memory, queue)
         remove_entry(memory, queue, group, position)
         positions[place] = position
         return taken + is_left.astype(np.int64)
 
-    def take_least(at: Vector, place: Vector) -> Vector:
+    def take_least(at: Vector, place: Vector) -> Scalar:
         is_taken = (priorities(at, 0) == least(memory.dtype)) & (place < positions.size)
         with simd.when(is_taken):
             positions[place] = at
@@ -148,7 +148,7 @@ def top_few(columns: int) -> Kernel:
     key_type = np.dtype(np.int64)
 
     @inline
-    def rank_block(source: Any, values: Any, positions: Any, layout: Layout, index: Vector, k: Vector) -> None:
+    def rank_block(source: Any, values: Any, positions: Any, layout: Layout, index: Scalar, k: Scalar) -> None:
         block, nothing = open_block(source, layout, index, columns), simd.constant(least(key_type), key_type)
 
         def key_below(x: Vector, at: Vector, limit: Vector) -> Vector:

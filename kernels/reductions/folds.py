@@ -60,7 +60,8 @@ def _truth(values: Vector, positions: Vector, dtype: np.dtype[Any]) -> Vector:
 class Fold(NamedTuple):
     combine: Combine  # takes the total first
     identity: Callable[[np.dtype[Any]], float]
-    term: Callable[[Vector, Vector, np.dtype[Any]], Vector] = _converted  # from values, positions and the total's type
+    # From values, their positions (None where no fold ranks them) and the total's type.
+    term: Callable[[Vector, Any, np.dtype[Any]], Vector] = _converted
 
 
 FOLDS = {
@@ -88,8 +89,8 @@ class Quotient(NamedTuple):
 class Average(NamedTuple):
     """A pool's clamped mean. Integers round away from zero, through floats of the type of `reciprocal`."""
 
-    terms: int
-    reciprocal: np.floating[Any]
+    terms: int | Vector
+    reciprocal: np.floating[Any] | Vector
     low: np.generic
     high: np.generic
 

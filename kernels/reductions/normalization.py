@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..maths import vector_math
 from ..maths.fixed_point import rescale
 from ..maths.fixed_point_math import inverse_root
@@ -42,7 +42,7 @@ class Response(NamedTuple):
 
 
 @inline
-def _damp_row(source: Any, target: Any, start: Vector, squares: Any, how: Response) -> None:
+def _damp_row(source: Any, target: Any, start: Scalar, squares: Any, how: Response) -> None:
     def square(at: Vector) -> None:
         values = simd.load_first(source, start + at, how.depth - at)
         simd.store(squares, how.radius + at, values * values)

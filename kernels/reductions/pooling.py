@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .folds import FOLDS, Average, averaged, lanes_for
 
 
@@ -32,7 +32,7 @@ def pool(name: str, total_type: np.dtype[Any], unrolled: int) -> Kernel:
     fold, lanes = FOLDS[name], lanes_for(total_type)
 
     @inline
-    def pool_row(source: Any, target: Any, row: Vector, down: Axis, along: Axis, depth: Vector, how: Average) -> None:
+    def pool_row(source: Any, target: Any, row: Scalar, down: Axis, along: Axis, depth: Scalar, how: Average) -> None:
         top, height = _overlap(down, row % down.outputs)
         pitch = along.size * depth
         start, end = (row // down.outputs * down.size + top) * pitch, (row + 1) * along.outputs * depth
@@ -51,7 +51,7 @@ def pool(name: str, total_type: np.dtype[Any], unrolled: int) -> Kernel:
 
             return simd.loop(at, at + height * pitch, pitch, include_line, identity)
 
-        def pool_pixel(x: Vector, left: Vector, width: Vector, window: Any) -> None:
+        def pool_pixel(x: Vector, left: Vector, width: Scalar, window: Any) -> None:
             reciprocal = 1.0 / simd.cast(height * width, how.reciprocal.dtype)
             average = how._replace(terms=height * width, reciprocal=reciprocal)
 
@@ -65,7 +65,7 @@ def pool(name: str, total_type: np.dtype[Any], unrolled: int) -> Kernel:
 
             simd.loop(0, depth, lanes, pool_channels, at_least_once=True)
 
-        def pool_any(first: Vector, stop: Vector) -> None:
+        def pool_any(first: Scalar, stop: Scalar) -> None:
             simd.loop(first, stop, 1, lambda x: pool_pixel(x, *_overlap(along, x), any_window))
 
         def pool_whole(x: Vector) -> None:

@@ -1,9 +1,10 @@
 """Folds over a window that slides along one axis."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .folds import FOLDS
 
 
@@ -22,7 +23,8 @@ def slide(name: str, is_scattered: bool) -> Kernel:
     fold = FOLDS[name]
 
     @inline
-    def fold_windows(source: Any, target: Any, how: Slide, run: Vector, at: Vector, initial: Any) -> None:
+    def fold_windows(source: Any, target: Any, how: Slide, run: Scalar, at: Scalar, initial: Any) -> None:
+        read: Callable[[Array, Vector], Vector]
         if is_scattered:
             read, starts, count = simd.gather, simd.load_first(how.starts, at, target.size - at), target.size - at
         else:

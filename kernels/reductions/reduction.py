@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from ..maths.fixed_point import rescale_wide
 from .folds import FOLDS, Finish, Requantized, finished, lanes_for
 from .rows import Layout, open_block
@@ -19,7 +19,7 @@ def fold_rows(name: str, total_type: np.dtype[Any], columns: int) -> Kernel:
     fold = FOLDS[name]
 
     @inline
-    def fold_block(source: Any, target: Any, layout: Layout, index: Vector, finish: Finish) -> None:
+    def fold_block(source: Any, target: Any, layout: Layout, index: Scalar, finish: Finish) -> None:
         block = open_block(source, layout, index, columns, lanes_for(total_type))
         identity = simd.constant(fold.identity(total_type), total_type)
         totals = block.fold(fold.combine, identity, lambda values, at: fold.term(values, at, total_type))
@@ -41,7 +41,7 @@ def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
 
     @inline
     def fold_tile(
-        source: Any, target: Any, outer: Vector, column: Vector, length: Vector, inner: Vector, finish: Finish
+        source: Any, target: Any, outer: Scalar, column: Scalar, length: Scalar, inner: Scalar, finish: Finish
     ) -> None:
         start = outer * length * inner + column
 
@@ -81,10 +81,10 @@ def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
 
 
 @inline
-def _multiply_tile(source: Any, target: Any, at: Vector, starts: Any, steps: Any, how: Requantized) -> None:
+def _multiply_tile(source: Any, target: Any, at: Scalar, starts: Any, steps: Any, how: Requantized) -> None:
     origins = simd.load_first(starts, at, starts.size - at)
 
-    def factors(index: Vector) -> Vector:
+    def factors(index: Scalar) -> Vector:
         return simd.gather(source, origins + steps[index]).astype(np.int64) + how.offset
 
     def scaled(product: Vector) -> Vector:

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from ...jit import LANES, Array, Kernel, Part, Vector, ceil_div, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, ceil_div, inline, kernel, simd
 
 Combine: TypeAlias = Callable[[Vector, Vector], Vector]
 # Called with values, their int32 positions in the row, and the row's lane of each further argument.
@@ -102,10 +102,10 @@ class Columns(NamedTuple):
 class Rows(NamedTuple):
     first: Vector
     height: Vector
-    length: Vector
+    length: Scalar
     source: Any
-    start: Vector
-    stride: Vector
+    start: Scalar
+    stride: Scalar
     lanes: int
 
     def _reader(self, row: Vector, term: Term, per_row: tuple[Vector, ...]) -> Callable[[Vector], Vector]:
@@ -113,7 +113,7 @@ class Rows(NamedTuple):
         positions = simd.iota(lanes=self.lanes)
         return lambda at: term(simd.load(self.source, start + at, self.lanes), positions + at, *arguments)
 
-    def _last(self) -> Vector:
+    def _last(self) -> Scalar:
         """Where a row's last vector starts."""
         return (self.length - 1) & -self.lanes
 
@@ -193,7 +193,7 @@ def row_kernel(transform: Callable[[Block, Any, Any, Any], None], columns: int) 
     """A kernel that calls `transform(block, target, scratch, how)`. The work range counts blocks."""
 
     @inline
-    def transform_block(source: Any, target: Any, scratch: Any, layout: Layout, index: Vector, how: Any) -> None:
+    def transform_block(source: Any, target: Any, scratch: Any, layout: Layout, index: Scalar, how: Any) -> None:
         transform(open_block(source, layout, index, columns), target, scratch, how)
 
     @kernel

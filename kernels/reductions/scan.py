@@ -6,7 +6,7 @@ Each is taken strictly in order, so floats round as LiteRT's and TensorFlow's do
 import functools
 from typing import Any
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .folds import FOLDS
 
 SHARES = 64  # the work range, whatever the axis turns out to be
@@ -18,7 +18,7 @@ _VECTORS = 2
 def scan(name: str, exclusive: bool, reverse: bool) -> Kernel:
     fold, width = FOLDS[name], _VECTORS * LANES
 
-    def run_chains(source: Any, write: Any, starts: list[Vector], length: Vector, stride: Vector, lanes: int) -> None:
+    def run_chains(source: Any, write: Any, starts: list[Vector], length: Vector, stride: Scalar, lanes: int) -> None:
         def step(index: Vector, totals: list[Vector]) -> list[Vector]:
             offset = (length - 1 - index if reverse else index) * stride
             after = [fold.combine(total, simd.load(source, at + offset, lanes)) for at, total in zip(starts, totals)]

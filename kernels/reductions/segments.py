@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .folds import FOLDS
 
 
 @inline
-def fill(target: Any, start: Vector, stop: Vector, value: Vector) -> None:
+def fill(target: Any, start: Scalar, stop: Scalar, value: Scalar) -> None:
     vector = simd.splat(value, target.dtype)
     simd.loop(start, stop, LANES, lambda at: simd.store_first(target, at, vector, stop - at))
 
@@ -21,7 +21,7 @@ def fold_segments(name: str, is_narrow: bool) -> Kernel:
     combine = FOLDS[name].combine
 
     @inline
-    def fold_row(source: Any, start: Vector, target: Any, place: Vector, width: Vector) -> None:
+    def fold_row(source: Any, start: Scalar, target: Any, place: Vector, width: Scalar) -> None:
         def folded(at: Vector, lanes: int) -> Vector:
             return combine(simd.load(target, place + at, lanes), simd.load(source, start + at, lanes))
 

@@ -9,6 +9,7 @@ from ...jit import Vector, simd
 from ..maths import vector_math
 from ..maths.fixed_point import doubling_high_multiply, rescale, rounding_shift_right
 from ..maths.fixed_point_math import log_of_sum, normalized, reciprocal_of_one_plus
+from ..maths.vector_math import polynomial
 from .folds import least
 from .rows import Block, add
 
@@ -55,9 +56,7 @@ def _weight(values: Vector, peak: Vector, how: Scaling) -> Vector:
     """`exp((values - peak) * beta)`. It is cheaper than the general `exp`, as it lets denormal weights be 0."""
     octaves = simd.clamp((_real(values) - peak) * (how.beta * np.float32(1 / math.log(2))), -127.0, 128.0)
     shifted = octaves + _ROUNDER
-    rest, power = octaves - (shifted - _ROUNDER), _POWER_OF_TWO[0]
-    for coefficient in _POWER_OF_TWO[1:]:
-        power = simd.fma(power, rest, coefficient)
+    power = polynomial(octaves - (shifted - _ROUNDER), _POWER_OF_TWO[::-1])
     return (shifted.view(np.int32) << 23).view(np.float32) * power
 
 
