@@ -13,6 +13,7 @@ from whole_models import ready
 
 from litejit.compiler import arena
 from litejit.interpreter.graph import Graph
+from litejit.jit import round_up
 
 ALIGNMENT = 64
 VIEWS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST")
@@ -20,7 +21,7 @@ IN_PLACE = ("ADD", "SUB", "MUL", "DIV", "SOFTMAX", "DYNAMIC_UPDATE_SLICE")
 
 
 def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return round_up(size, ALIGNMENT)
 
 
 def litert_arena(graph: Graph) -> int:

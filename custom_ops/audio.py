@@ -6,7 +6,7 @@ import numpy as np
 
 from ..builtin_ops.fft import transform_frames
 from ..builtin_ops.movement.layout import Layout, move
-from ..jit import LANES, padded_copy, padded_zeros, round_up
+from ..jit import LANES, ceil_div, padded_copy, padded_zeros, round_up
 from ..kernels.audio import fft, mfcc
 from ..opkit import Node, define
 from . import attributes
@@ -68,7 +68,7 @@ def _mfcc(node: Node) -> None:
     node.run(mfcc.design_filterbank, bank, rate.flat)
     node.run_parallel(
         mfcc.mfcc,
-        -(-channels * frames // LANES),
+        ceil_div(channels * frames, LANES),
         bank,
         powers.flat.reshape((channels * frames, bins)),
         padded_copy(np.cos(angles) * math.sqrt(2 / bank.bands), np.float32),

@@ -129,14 +129,14 @@ class ModelBuilder:
         """Makes this subgraph callable as `key`, with names for its input and output tensors."""
         self._signatures.append(Signature(key, self.index, dict(inputs), dict(outputs)))
 
+    def _as_subgraph(self) -> Subgraph:
+        return Subgraph(
+            self._name, tuple(self._tensors), tuple(self._operators), tuple(self._inputs), tuple(self._outputs)
+        )
+
     def build(self) -> bytes:
         """The whole model as a `.tflite` file."""
-        subgraphs = tuple(
-            Subgraph(
-                each._name, tuple(each._tensors), tuple(each._operators), tuple(each._inputs), tuple(each._outputs)
-            )
-            for each in self._builders
-        )
+        subgraphs = tuple(map(ModelBuilder._as_subgraph, self._builders))
         return write(Model(subgraphs, tuple(self._signatures), description="Built with litejit."))
 
     def _source(self, value: Input) -> int:

@@ -10,7 +10,7 @@ from ..jit import Array, cpu
 from .engine import Engine
 from .files.writing import PathLike
 from .inputs.source import GivenInputs, Inputs
-from .model_file.model import ModelSource, Subject
+from .model_file.model import ModelFile, ModelSource
 from .peer.client import Peer, PeerFailure, PeerMissing
 from .peer.worker import invoke, time_invokes
 
@@ -58,13 +58,13 @@ def bench(
 
     `peer` is "ai-edge-litert", "tflite-runtime", True for whichever is installed, or False for none.
     """
-    subject = Subject(model, signature)
-    source = Inputs(subject, inputs, seed)
+    model_file = ModelFile(model, signature)
+    source = Inputs(model_file, inputs, seed)
     arrays, notes = source.draw(), source.notes
     ours: list[int] = []
     theirs: list[int] = []
     with contextlib.ExitStack() as stack, source.blamed():
-        interpreter = stack.enter_context(Engine(custom_ops, num_threads, seed).open(subject.content))
+        interpreter = stack.enter_context(Engine(custom_ops, num_threads, seed).open(model_file.content))
         invoke(interpreter, arrays)
         rival = _start(peer, peer_python, notes) if peer else None
         if rival:
@@ -73,13 +73,13 @@ def bench(
             ours += time_invokes(interpreter, seconds / _ROUNDS, _MOST_INVOKES)
             try:
                 if rival and not turn:
-                    _warm_up(rival, subject.content, arrays, num_threads)
+                    _warm_up(rival, model_file.content, arrays, num_threads)
                 theirs += rival.time(seconds / _ROUNDS, _MOST_INVOKES) if rival else []
             except PeerFailure as failure:
                 notes.append(f"{rival and rival.name} cannot run this model: {failure}")
                 rival = None
     own, other = _latency("litejit", ours), _latency(rival.name, theirs) if rival else None
-    return Benchmark(subject.name, cpu.NAME, num_threads, own, other, other.p50 / own.p50 if other else None, notes)
+    return Benchmark(model_file.name, cpu.NAME, num_threads, own, other, other.p50 / own.p50 if other else None, notes)
 
 
 def _start(peer: str | bool, python: PathLike | None, notes: list[str]) -> Peer | None:

@@ -9,7 +9,7 @@ from ..jit.compiled import ALWAYS_CHECKED
 from ..jit.steps import Call
 from .engine import Engine
 from .inputs.source import GivenInputs, Inputs
-from .model_file.model import ModelSource, Subject
+from .model_file.model import ModelFile, ModelSource
 from .peer.worker import invoke
 
 
@@ -35,19 +35,19 @@ def compile(
 
     It invokes each once, since nodes whose shapes depend on data are compiled only then.
     """
-    start, first = time.perf_counter(), Subject(model, signature)
+    start, first = time.perf_counter(), ModelFile(model, signature)
     others = [] if signature else [each.key for each in first.model.signatures if each.subgraph]
     keys: set[str] = set()
     notes = _run_once(first, inputs, Engine(custom_ops, num_threads), keys)
     for key in others:
-        notes += _run_once(Subject(model, key), None, Engine(custom_ops, num_threads), keys)
+        notes += _run_once(ModelFile(model, key), None, Engine(custom_ops, num_threads), keys)
     # An interpreter shrugs at a cache that it cannot write, but here the cache is the whole point.
     if not all(map(cache.load, keys)):
         raise OSError(f"the kernels were not stored in {cache.directory()}; set LITEJIT_CACHE_DIR to a writable folder")
     return Compilation(first.name, len(keys), time.perf_counter() - start, str(cache.directory()), cpu.NAME, notes)
 
 
-def _run_once(subject: Subject, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:
+def _run_once(subject: ModelFile, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:
     """Adds the cache keys of the kernels that it ran."""
     source = Inputs(subject, inputs, None)
     with engine.open(subject.content) as interpreter, source.blamed():

@@ -13,7 +13,7 @@ from ..interpreter.unresolved import unresolved_error
 from ..opkit import Definition, Node, Op
 from ..opkit.node import Settings
 from .model_file.graphs import Randomness, node_label, randomness
-from .model_file.model import ModelSource, Subject
+from .model_file.model import ModelFile, ModelSource
 from .model_file.tensors import TensorInfo, describe
 
 
@@ -105,7 +105,7 @@ def inspect(
     """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle."""
     if device not in ("cpu", "cuda"):
         raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
-    subject, resolver = Subject(model, signature), _LenientResolver(custom_ops)
+    subject, resolver = ModelFile(model, signature), _LenientResolver(custom_ops)
     graphs = subject.model.subgraphs
     uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
     buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}

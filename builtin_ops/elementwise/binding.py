@@ -90,7 +90,7 @@ def _arranged(work: Map) -> tuple[tuple[str, ...], list[View], Grid | int, int]:
     repeated = [at for at, spread in enumerate(spreads) if spread == ROW]
     if COLUMN not in spreads and all(work.operands[at].is_constant and sizes[at] == width for at in repeated):
         period = math.lcm(width, lanes)
-        period *= -(-_TILED_VECTORS * lanes // period)
+        period *= ceil_div(_TILED_VECTORS * lanes, period)
         if period > width and all(period * views[at].dtype.itemsize <= _MOST_TILED_BYTES for at in repeated):
             for at in repeated:
                 views[at] = View.of(np.tile(views[at].flat.array(), period // width))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...jit import LANES, Array, View, ceil_div
+from ...jit import LANES, Array, View, ceil_div, round_up
 from ...kernels.products.arithmetic import FLOAT32
 from ...kernels.products.packing import constant
 from ...kernels.products.tiles import Slab, layout, padded_layout, slab
@@ -67,7 +67,7 @@ def bind_winograd(node: Node, layer: Layer, numerics: Numerics) -> None:
     # The further away the weights are, the more patches should share one pass over them.
     tiles = ceil_div(total, tile.rows)
     most = (1, 3, 6)[sum(weights.nbytes > size for size in _CACHED_WEIGHT_BYTES)]
-    blocks = -(-tiles // most // node.threads) * node.threads
+    blocks = round_up(ceil_div(tiles, most), node.threads)
     per_block = ceil_div(tiles, blocks) * tile.rows
     input_row, product_row = _vectors(layer.channels) * LANES, layer.columns + -layer.columns % tile.columns
     stride = per_block * (input_row + product_row) + LANES  # the odd vector spreads the positions over the cache's sets

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from ...jit import LANES, Array, Shape, View, ceil_div
 from ...kernels.portable import portable
-from ...kernels.reductions.folds import FOLDS, Finish, Position, Quotient, Requantized, lanes_for, position_bits
+from ...kernels.reductions.folds import FOLDS, Epilogue, Position, Quotient, Requantized, lanes_for, position_bits
 from ...kernels.reductions.reduction import fold_columns, fold_rows, quantized_product
 from ...kernels.reductions.rows import lay_out
 from ...opkit import Node, Output, Tensor, define
@@ -40,7 +40,7 @@ def foldable(tensor: Tensor) -> View:
 
 @portable
 def bind_pass(
-    node: Node, fold: str, source: View, target: View, length: int, inner: int, total: np.dtype[Any], finish: Finish
+    node: Node, fold: str, source: View, target: View, length: int, inner: int, total: np.dtype[Any], finish: Epilogue
 ) -> None:
     outer, source = source.size // (length * inner), source.readonly
     cycles = source.size * total.itemsize / 48
@@ -74,7 +74,7 @@ def _passes(shape: Shape, axes: Collection[int], lanes: int) -> list[tuple[int, 
 
 
 def bind_fold(
-    node: Node, fold: str, x: Tensor, output: Output, axes: Collection[int], total_type: DTypeLike, finish: Finish
+    node: Node, fold: str, x: Tensor, output: Output, axes: Collection[int], total_type: DTypeLike, finish: Epilogue
 ) -> None:
     """Fold an input that is not empty over resolved axes, into an output that has its size."""
     source, total = foldable(x), np.dtype(total_type)

@@ -8,7 +8,7 @@ from numba import cuda
 from numpy import float32, int32, int64
 
 from ...jit import View, ceil_div
-from ..reductions.folds import FOLDS, Finish, Position, Quotient
+from ..reductions.folds import FOLDS, Epilogue, Position, Quotient
 from .launch import Launch, scratch
 from .primitives import Function, device, kernel, like, product
 
@@ -69,7 +69,7 @@ def _folder(fold: str, total: np.dtype[Any], ranked: np.dtype[Any] | None, finis
 
 
 def fold_pass(
-    fold: str, source: View, target: View, length: int, inner: int, total: np.dtype[Any], finish: Finish
+    fold: str, source: View, target: View, length: int, inner: int, total: np.dtype[Any], finish: Epilogue
 ) -> list[Launch] | None:
     """None if only the CPU has the fold or its finish."""
     if fold not in _COMBINES or not isinstance(finish, Quotient | Position | None):

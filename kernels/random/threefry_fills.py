@@ -77,7 +77,7 @@ def _place_pairs(part: Part, layout: _Layout, group: int, pairs: Callable[..., S
 def _run_pairs(runner: Runner, sampler: Callable[[int], Kernel], out: View, *args: Any) -> None:
     outer, length, inner = layout = _layout_of(out.shape)
     halves, group = ceil_div(length, 2), inner if inner in (1, 2, 4) else 0
-    count = outer * -(-halves * group // LANES) if group else outer * halves * ceil_div(inner, LANES)
+    count = outer * ceil_div(halves * group, LANES) if group else outer * halves * ceil_div(inner, LANES)
     runner.run_parallel(sampler(group), count, *args, layout, out.flat, cycles=60 * count)
 
 

@@ -108,7 +108,7 @@ class Position(NamedTuple):
     origin: int = 0
 
 
-Finish: TypeAlias = Quotient | Average | Requantized | Position | None
+Epilogue: TypeAlias = Quotient | Average | Requantized | Position | None
 
 
 def averaged(total: Vector, average: Average) -> Vector:
@@ -133,13 +133,13 @@ def _requantized(total: Vector, how: Requantized) -> Vector:
     return simd.where(fits, result, real.astype(np.int32))
 
 
-def finished(total: Vector, finish: Finish, dtype: np.dtype[Any]) -> Vector:
-    if isinstance(finish, Requantized):
-        return simd.saturate(simd.saturating_add(_requantized(total, finish), finish.zero_point), dtype)
-    if isinstance(finish, Quotient):
-        total = total / finish.divisor if total.dtype.kind == "f" else total // finish.divisor
-    elif isinstance(finish, Average):
-        total = simd.clamp(averaged(total, finish), finish.low, finish.high)
-    elif isinstance(finish, Position):
-        total = key_positions(total) + finish.origin
+def apply_epilogue(total: Vector, epilogue: Epilogue, dtype: np.dtype[Any]) -> Vector:
+    if isinstance(epilogue, Requantized):
+        return simd.saturate(simd.saturating_add(_requantized(total, epilogue), epilogue.zero_point), dtype)
+    if isinstance(epilogue, Quotient):
+        total = total / epilogue.divisor if total.dtype.kind == "f" else total // epilogue.divisor
+    elif isinstance(epilogue, Average):
+        total = simd.clamp(averaged(total, epilogue), epilogue.low, epilogue.high)
+    elif isinstance(epilogue, Position):
+        total = key_positions(total) + epilogue.origin
     return total.astype(dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from ..maths.fixed_point import rescale_wide
-from .folds import FOLDS, Finish, Requantized, finished, lanes_for
+from .folds import FOLDS, Epilogue, Requantized, apply_epilogue, lanes_for
 from .rows import Layout, open_block
 
 _BYTES_IN_INT16 = 128  # the sum of this many cannot overflow
@@ -19,16 +19,16 @@ def fold_rows(name: str, total_type: np.dtype[Any], columns: int) -> Kernel:
     fold = FOLDS[name]
 
     @inline
-    def fold_block(source: Any, target: Any, layout: Layout, index: Scalar, finish: Finish) -> None:
+    def fold_block(source: Any, target: Any, layout: Layout, index: Scalar, epilogue: Epilogue) -> None:
         block = open_block(source, layout, index, columns, lanes_for(total_type))
         identity = simd.constant(fold.identity(total_type), total_type)
         totals = block.fold(fold.combine, identity, lambda values, at: fold.term(values, at, total_type))
-        simd.store_first(target, block.first, finished(totals, finish, target.dtype), block.height)
+        simd.store_first(target, block.first, apply_epilogue(totals, epilogue, target.dtype), block.height)
 
     @kernel
-    def reduce_rows(part: Part, source: Array, target: Array, layout: Layout, finish: Finish) -> None:
+    def reduce_rows(part: Part, source: Array, target: Array, layout: Layout, epilogue: Epilogue) -> None:
         for index in range(part.start, part.stop):
-            fold_block(source, target, layout, index, finish)
+            fold_block(source, target, layout, index, epilogue)
 
     return reduce_rows
 
@@ -41,7 +41,7 @@ def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
 
     @inline
     def fold_tile(
-        source: Any, target: Any, outer: Scalar, column: Scalar, length: Scalar, inner: Scalar, finish: Finish
+        source: Any, target: Any, outer: Scalar, column: Scalar, length: Scalar, inner: Scalar, epilogue: Epilogue
     ) -> None:
         start = outer * length * inner + column
 
@@ -64,15 +64,15 @@ def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
         else:
             totals = simd.loop(0, length, 1, step, totals)
         for at, total in zip(range(0, width, lanes), totals):
-            result = finished(total, finish, target.dtype)
+            result = apply_epilogue(total, epilogue, target.dtype)
             simd.store_first(target, outer * inner + column + at, result, inner - column - at)
 
     @kernel
-    def reduce_columns(part: Part, source: Array, target: Array, length: int, inner: int, finish: Finish) -> None:
+    def reduce_columns(part: Part, source: Array, target: Array, length: int, inner: int, epilogue: Epilogue) -> None:
         tiles = (inner + width - 1) // width
         outer, column = part.start // tiles, part.start % tiles * width
         for _ in range(part.start, part.stop):
-            fold_tile(source, target, outer, column, length, inner, finish)
+            fold_tile(source, target, outer, column, length, inner, epilogue)
             column += width
             if column >= inner:
                 outer, column = outer + 1, 0

@@ -10,7 +10,7 @@ from PIL import Image
 import litejit as api
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.tools.inputs.source import Inputs
-from litejit.tools.model_file.model import Subject
+from litejit.tools.model_file.model import ModelFile
 
 TABLE = [[1.5, -2, 3], [4, 0.25, 6e-3]]
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
@@ -93,7 +93,7 @@ def test_bad_inputs_are_named(inputs, cause):
 
 
 def test_random_inputs_follow_the_seed_and_are_stated():
-    first, again, other = (Inputs(Subject(echo((8,))), None, seed) for seed in (None, None, 1))
+    first, again, other = (Inputs(ModelFile(echo((8,))), None, seed) for seed in (None, None, 1))
     assert first.draw()[0].tolist() == again.draw()[0].tolist() != other.draw()[0].tolist()
     assert other.notes == ["x: random values from seed 1"]
     division = written("model.tflite", one_op("DIV", [np.int32(1), Spec((64,), np.int32)], Spec((64,), np.int32)))

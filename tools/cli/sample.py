@@ -51,16 +51,16 @@ def sample(
     Example: litejit sample model.tflite photo.jpg -n 10000 --seed 1
     """
     from ...interpreter.state.snapshot import State
-    from ..model_file.model import Subject, position_of
+    from ..model_file.model import ModelFile, position_of
     from ..model_file.tensors import real_values
     from ..running.saving import check_format
     from ..sampling.charts import histograms
     from ..sampling.sample import sample
 
-    subject = Subject(model, signature)
-    kept = dict(zip(subject.output_names, subject.outputs))
+    model_file = ModelFile(model, signature)
+    kept = dict(zip(model_file.output_names, model_file.outputs))
     if output is not None:
-        name = subject.output_names[position_of(output, "output", subject.output_names, subject.outputs)]
+        name = model_file.output_names[position_of(output, "output", model_file.output_names, model_file.outputs)]
         kept = {name: kept[name]}
     if out and not stack:
         raise ValueError("--out saves the samples, which --no-stack does not keep; --json prints the statistics")

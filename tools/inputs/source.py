@@ -13,7 +13,7 @@ from ...jit import Array
 from ..files.arrays import as_array, read_json, read_numpy
 from ..files.table import read_table
 from ..model_file.metadata import input_hints
-from ..model_file.model import Subject, position_of
+from ..model_file.model import ModelFile, position_of
 from .fitting import Media, fit_array, fit_picture, fit_sound
 
 # Arrays or paths: a list by position, a mapping by name or position, or one on its own.
@@ -36,8 +36,8 @@ class Named(NamedTuple):
 class Inputs:
     """Each `draw()` gives one invoke's arrays. `notes` says where they came from and what was done to them."""
 
-    def __init__(self, subject: Subject, given: GivenInputs, seed: int | None, media: Media | None = None) -> None:
-        self._subject, self._media = subject, media or Media()
+    def __init__(self, model_file: ModelFile, given: GivenInputs, seed: int | None, media: Media | None = None) -> None:
+        self._model_file, self._media = model_file, media or Media()
         self._rng = np.random.default_rng(seed or 0)
         self._given: dict[int, Array] = {}
         self.notes: list[str] = []
@@ -45,12 +45,12 @@ class Inputs:
         # Named ones go first, and the others fill the places that are left.
         for entry in sorted(entries, key=lambda entry: not isinstance(entry, Named)):
             self._add(*(entry if isinstance(entry, Named) else (None, entry)))
-        self.random_names = [name for at, name in enumerate(subject.input_names) if at not in self._given]
+        self.random_names = [name for at, name in enumerate(model_file.input_names) if at not in self._given]
         if self.random_names:
             self.notes.append(f"{', '.join(self.random_names)}: random values from seed {seed or 0}")
 
     def draw(self) -> list[Array]:
-        tensors = self._subject.inputs
+        tensors = self._model_file.inputs
         return [self._given[at] if at in self._given else _random(each, self._rng) for at, each in enumerate(tensors)]
 
     @contextmanager
@@ -70,7 +70,7 @@ class Inputs:
             loaded = _load(Path(source), notes) if is_file else as_array(source)
             if isinstance(loaded, dict) and f"{_RECORDED}0" in loaded:
                 loaded = {name.removeprefix(_RECORDED): loaded[name] for name in loaded if name.startswith(_RECORDED)}
-            if isinstance(loaded, dict) and len(loaded) == 1 and (key is not None or len(self._subject.inputs) == 1):
+            if isinstance(loaded, dict) and len(loaded) == 1 and (key is not None or len(self._model_file.inputs) == 1):
                 (loaded,) = loaded.values()
             if isinstance(loaded, dict) and (key is not None or not loaded):
                 raise ValueError(f"it holds {len(loaded)} arrays, where one is needed")
@@ -78,30 +78,30 @@ class Inputs:
                 at = self._position(name)
                 self._given[at] = self._fit(value, at, notes)
                 origin = [f"from {os.fspath(source)}"] if is_file else []
-                self.notes += [f"{self._subject.input_names[at]}: {note}" for note in origin + notes]
+                self.notes += [f"{self._model_file.input_names[at]}: {note}" for note in origin + notes]
                 notes = []
         except ValueError as error:
             what = os.fspath(source) if is_file else "an input" if key is None else f"input {key!r}"
             raise ValueError(f"{what}: {error}") from None
 
     def _position(self, key: str | int | None) -> int:
-        names = self._subject.input_names
+        names = self._model_file.input_names
         if key is None:
             free = next((at for at in range(len(names)) if at not in self._given), None)
             if free is None:
                 raise ValueError(f"it is one too many, as the model's inputs are {names}")
             return free
-        at = position_of(key, "input", names, self._subject.inputs)
+        at = position_of(key, "input", names, self._model_file.inputs)
         if at in self._given:
             raise ValueError(f"input {names[at]!r} is given twice")
         return at
 
     def _fit(self, value: Array | Path, at: int, notes: list[str]) -> Array:
-        tensor = self._subject.inputs[at]
+        tensor = self._model_file.inputs[at]
         if isinstance(value, np.ndarray):
             return fit_array(value, tensor, notes)
         fit = fit_sound if value.suffix.lower() in _SOUNDS else fit_picture
-        return fit(value, tensor, input_hints(self._subject.metadata, at), self._media, notes)
+        return fit(value, tensor, input_hints(self._model_file.metadata, at), self._media, notes)
 
 
 def _entries(given: GivenInputs) -> list[Any]:

@@ -11,7 +11,7 @@ from ... import schema
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes
 
 
-class Subject:
+class ModelFile:
     """With a `signature`, that signature's subgraph stands in for the main one."""
 
     def __init__(self, source: ModelSource, signature: str | None = None) -> None:

@@ -17,9 +17,10 @@ from ...jit.steps import Call, Host, Step
 from ...opkit import Node
 from ..engine import Engine
 from ..inputs.source import GivenInputs, Inputs
-from ..model_file.model import ModelSource, Subject
+from ..model_file.model import ModelFile, ModelSource
 from ..peer.worker import feed, time_invokes
-from .report import Arena, ArenaBlock, NodeTime, OpTime, Profile, Span
+from .profile import Profile
+from .report import Arena, ArenaBlock, NodeTime, OpTime, Span
 
 _MOST_INVOKES = 1000
 _MOST_SPANS = 100_000  # a long loop is traced this far, and timed to its end
@@ -36,7 +37,7 @@ def profile(
     signature: str | None = None,
 ) -> Profile:
     """Time a model by node and by op, invoking it for about `seconds`."""
-    subject, engine = Subject(model, signature), Engine(custom_ops, num_threads, seed)
+    subject, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed)
     source = Inputs(subject, inputs, seed)
     arrays = source.draw()
     start = time.perf_counter()

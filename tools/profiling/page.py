@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Sequence
 
 from ..units import byte_size, counted, duration, printable
-from .report import Arena, Profile
+from .report import Arena, Measurements, Span
 
 _COLOURS = ("#4269d0", "#efb118", "#ff725c", "#6cc5b0", "#3ca951", "#ff8ab7", "#a463f2", "#97bbf5", "#9c6b4e")
 _OTHER = "#9498a0"
@@ -31,7 +31,7 @@ line { stroke: CanvasText; stroke-dasharray: 5 4; vector-effect: non-scaling-str
 """
 
 
-def page(profile: Profile) -> str:
+def page(profile: Measurements, spans: list[Span]) -> str:
     colours = {op.op: colour for op, colour in zip(profile.ops, _COLOURS)}
     figures = {
         "One invoke": duration(profile.invoke_seconds),
@@ -54,7 +54,7 @@ def page(profile: Profile) -> str:
         "<dl>",
         *(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items()),
         "</dl><h2>Timeline</h2><p>The steps of one invoke, coloured by op. Point at one for its node.</p>",
-        _timeline(profile, colours),
+        _timeline(spans, colours),
         "<h2>Time by op</h2>",
         _table(profile, ("Op", "Nodes"), by_op, colours),
         *(_arena_map(arena) for arena in profile.arenas if arena.blocks),
@@ -71,7 +71,10 @@ def _text(text: str) -> str:
 
 
 def _table(
-    profile: Profile, headings: Sequence[str], rows: Sequence[tuple[str, float, Sequence[str]]], colours: dict[str, str]
+    profile: Measurements,
+    headings: Sequence[str],
+    rows: Sequence[tuple[str, float, Sequence[str]]],
+    colours: dict[str, str],
 ) -> str:
     longest = max((seconds for _, seconds, _ in rows), default=0) or 1
     head = "".join(f"<th>{heading}</th>" for heading in headings)
@@ -97,11 +100,11 @@ def _rectangle(x: float, y: float, width: float, height: float, colour: str, tip
     return f'<rect {place} fill="{colour}"><title>{_text(tip)}</title></rect>\n'
 
 
-def _timeline(profile: Profile, colours: dict[str, str]) -> str:
+def _timeline(spans: list[Span], colours: dict[str, str]) -> str:
     """Steps lie end to end, without the gaps in which they were being recorded."""
-    total = sum(span.end - span.start for span in profile._spans) or 1
+    total = sum(span.end - span.start for span in spans) or 1
     at, shapes = 0.0, []
-    for node, kernel, start, end in profile._spans:
+    for node, kernel, start, end in spans:
         width = (end - start) / total
         if width > 1e-4:
             tip = f"node {node.label} ({node.op}), {kernel}: {duration((end - start) / 1e9)}"

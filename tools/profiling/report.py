@@ -1,6 +1,6 @@
 """What a profile holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -60,7 +60,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Profile:
+class Measurements:
     model: str
     threads: int
     invokes: int
@@ -73,20 +73,7 @@ class Profile:
     ops: list[OpTime]
     arenas: list[Arena]
     notes: list[str]
-    _spans: list[Span] = field(repr=False)
 
     def share(self, seconds: float) -> float:
         """Of the time of all nodes."""
         return seconds / (sum(op.seconds for op in self.ops) or 1)
-
-    def trace(self) -> str:
-        """One invoke as Trace Event JSON, which Perfetto opens."""
-        from .trace import trace_json
-
-        return trace_json(self)
-
-    def html(self) -> str:
-        """One self-contained page with the timings and a map of the arena."""
-        from .page import page
-
-        return page(self)

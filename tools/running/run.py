@@ -13,7 +13,7 @@ from ..files.writing import PathLike
 from ..inputs.fitting import Media
 from ..inputs.source import GivenInputs, Inputs
 from ..model_file.metadata import Labels, label_lines, output_labels
-from ..model_file.model import ModelSource, Subject, position_of
+from ..model_file.model import ModelFile, ModelSource, position_of
 from ..model_file.tensors import is_float, real_values, scale_of
 from ..peer.worker import invoke
 from .saving import check_format, save
@@ -82,20 +82,20 @@ def run(
     `output` keeps one output only. `out` saves the outputs as .npz, .npy, JSON or a picture. `pixels` is the range
     that a picture is scaled to, and `rate` the sample rate that sound is brought to.
     """
-    subject = Subject(model, signature)
-    kept = list(range(len(subject.outputs)))
+    model_file = ModelFile(model, signature)
+    kept = list(range(len(model_file.outputs)))
     if output is not None:
-        kept = [position_of(output, "output", subject.output_names, subject.outputs)]
+        kept = [position_of(output, "output", model_file.output_names, model_file.outputs)]
     if out:
         check_format(Path(out), len(kept))
     given_labels = label_lines(Path(labels).read_bytes()) if labels else None
-    source = Inputs(subject, inputs, seed, Media(pixels, rate))
-    with Engine(custom_ops, num_threads, seed, time_limit=time_limit).open(subject.content) as it, source.blamed():
+    source = Inputs(model_file, inputs, seed, Media(pixels, rate))
+    with Engine(custom_ops, num_threads, seed, time_limit=time_limit).open(model_file.content) as it, source.blamed():
         arrays = invoke(it, source.draw())
-    results = [(subject.output_names[at], subject.outputs[at], arrays[at]) for at in kept]
+    results = [(model_file.output_names[at], model_file.outputs[at], arrays[at]) for at in kept]
     notes, summaries = source.notes, []
     for at, (name, tensor, array) in zip(kept, results):
-        known = _embedded_labels(subject, at, notes)
+        known = _embedded_labels(model_file, at, notes)
         if given_labels:
             known = _matched(given_labels, tensor, array, known)
         summaries.append(_summary(name, tensor, array, known, top))
@@ -103,12 +103,12 @@ def run(
         notes.append(f"no output has {len(given_labels)} classes, one for each line of {labels}")
     if out:
         notes.append(save(Path(out), results))
-    return Run(subject.name, summaries, notes, {name: array for name, _, array in results})
+    return Run(model_file.name, summaries, notes, {name: array for name, _, array in results})
 
 
-def _embedded_labels(subject: Subject, position: int, notes: list[str]) -> Labels | None:
+def _embedded_labels(model_file: ModelFile, position: int, notes: list[str]) -> Labels | None:
     try:
-        return output_labels(subject.metadata, subject.content, position)
+        return output_labels(model_file.metadata, model_file.content, position)
     except ValueError as error:
         notes.append(str(error))
         return None

@@ -48,14 +48,14 @@ def _picture(path: Path, results: list[Result]) -> tuple[bytes, str]:
 
     for name, tensor, array in results:
         values = real_values(tensor, array)
-        if (frames := _frames(values)) is not None:
-            pixels, how = _pixels(np.concatenate(list(frames), axis=1))
+        if (frames := as_frames(values)) is not None:
+            pixels, how = as_pixels(np.concatenate(list(frames), axis=1))
             return picture_bytes(pixels, path), f": {name}, {how}" + ", the batch side by side" * (len(frames) > 1)
     shapes = ", ".join(f"{name} is {list(array.shape)}" for name, _, array in results)
     raise ValueError(f"cannot write {path}: no output has the shape of a picture ({shapes})")
 
 
-def _frames(values: Array) -> Array | None:
+def as_frames(values: Array) -> Array | None:
     """As batch, height, width and channels."""
     if values.dtype.kind not in "biuf" or not values.size:
         return None
@@ -75,7 +75,7 @@ def _frames(values: Array) -> Array | None:
     return frames if min(frames.shape[1:3]) > 1 else None
 
 
-def _pixels(values: Array) -> tuple[Array, str]:
+def as_pixels(values: Array) -> tuple[Array, str]:
     if values.shape[-1] not in (1, 3, 4):
         return _coloured(values.argmax(-1)), "a colour for the best class at each place"
     if values.dtype in (np.int32, np.int64) and values.shape[-1] == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...jit import Array
 from ..model_file.tensors import real_values
-from ..running.saving import Result, _frames, _pixels
+from ..running.saving import Result, as_frames, as_pixels
 from .sample import OutputStatistics
 
 _BARS = 12
@@ -73,10 +73,10 @@ def picture_grid(path: Path, results: list[Result]) -> tuple[bytes, str]:
     from ..files.pictures import picture_bytes
 
     for name, tensor, stack in results:
-        if (first := _frames(real_values(tensor, stack[0, ...]))) is None:
+        if (first := as_frames(real_values(tensor, stack[0, ...]))) is None:
             continue
         shown = min(len(stack), max(_MOST_PICTURES // len(first), 1))
-        pixels, how = _pixels(np.stack([np.asarray(_frames(each)) for each in real_values(tensor, stack[:shown])]))
+        pixels, how = as_pixels(np.stack([np.asarray(as_frames(each)) for each in real_values(tensor, stack[:shown])]))
         grid = _tiled(np.concatenate(list(pixels)), len(first) if len(first) > 1 else math.ceil(math.sqrt(shown)))
         zoom = max(_LEAST_WIDTH // max(grid.shape[:2]), 1)
         content = picture_bytes(grid.repeat(zoom, 0).repeat(zoom, 1), path)

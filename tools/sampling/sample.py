@@ -16,7 +16,7 @@ from ...interpreter.state.snapshot import State
 from ...jit import Array
 from ..inputs.fitting import Media
 from ..inputs.source import GivenInputs, Inputs
-from ..model_file.model import ModelSource, Subject
+from ..model_file.model import ModelFile, ModelSource
 from .job import Job, Piece, Recipe
 from .moments import Moments
 from .progress import ProgressLine
@@ -87,7 +87,7 @@ def sample(
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
     if client is not None and num_threads != 1:
         raise ValueError("give `num_threads` or `client`, not both; a cluster's workers have their own threads")
-    subject = Subject(model, signature)
+    subject = ModelFile(model, signature)
     source = Inputs(subject, inputs, seed, Media(pixels, rate))
     # For a signature, the subject holds a model that is cut down to it, which a state would not fit.
     content = subject.content if signature is None else model if isinstance(model, bytes) else Path(model).read_bytes()

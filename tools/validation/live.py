@@ -8,7 +8,7 @@ from ...opkit import OpError
 from ..engine import Engine
 from ..files.writing import PathLike
 from ..model_file.graphs import called_subgraphs, node_label, randomness
-from ..model_file.model import Subject
+from ..model_file.model import ModelFile
 from ..peer.client import Peer, PeerFailure
 from ..units import counted
 from .division import Division, foreign_nodes, unseeded_nodes
@@ -24,7 +24,7 @@ class LiveValidation:
     """`subgraph` says which one of the user's model the subject is, if it is the body of a loop."""
 
     def __init__(
-        self, subject: Subject, engine: Engine, peer: Peer, tolerance: Tolerance, notes: list[str], subgraph: int = 0
+        self, subject: ModelFile, engine: Engine, peer: Peer, tolerance: Tolerance, notes: list[str], subgraph: int = 0
     ) -> None:
         self._subject, self._graph, self._notes, self._subgraph = subject, subject.graph, notes, subgraph
         self._model, self._content = subject.model, subject.content
@@ -104,7 +104,7 @@ class LiveValidation:
         """A loop that the peer cannot run is often most of the model, so its body is validated on its own."""
         node, graphs, sides = self._graph.operators[number], self._model.subgraphs, self._sides
         index = node.options["body_subgraph_index"]
-        body = Subject(schema.write(schema.Model((graphs[index], *graphs[1:]))))
+        body = ModelFile(schema.write(schema.Model((graphs[index], *graphs[1:]))))
         inputs = [[each[at] if at in each else self._graph.tensors[at].array() for at in node.inputs] for each in ours]
         inner = LiveValidation(body, sides.engine, sides.peer, sides.tolerance, self._notes, index)
         try:

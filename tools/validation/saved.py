@@ -18,7 +18,7 @@ from ..files.arrays import read_numpy
 from ..files.writing import PathLike, npz_bytes, write_whole
 from ..inputs.source import GivenInputs, Inputs
 from ..model_file.graphs import randomness, with_callees
-from ..model_file.model import Subject, position_of
+from ..model_file.model import ModelFile, position_of
 from ..model_file.tensors import is_float
 from ..peer.worker import invoke
 from .measures import WIDENED, Measure, Tolerance
@@ -37,7 +37,7 @@ def record(path: PathLike, inputs: Invokes, outputs: Invokes, spreads: Sequence[
 
 
 def against_saved(
-    subject: Subject, path: PathLike, given: GivenInputs, engine: Engine, tolerance: Tolerance, seed: int | None
+    subject: ModelFile, path: PathLike, given: GivenInputs, engine: Engine, tolerance: Tolerance, seed: int | None
 ) -> Validation:
     try:
         stored = read_numpy(Path(path))
@@ -78,7 +78,7 @@ def against_saved(
 
 
 def _recording(
-    subject: Subject, arrays: dict[str, Array], given: GivenInputs
+    subject: ModelFile, arrays: dict[str, Array], given: GivenInputs
 ) -> tuple[Invokes, dict[int, list[Array]]]:
     if given is not None and (not isinstance(given, list) or given):
         raise ValueError("it holds its own inputs, so no others can be given")
@@ -102,7 +102,7 @@ def _restored(array: Array, dtype: np.dtype[np.generic]) -> Array:
     return array
 
 
-def _unseeded_tensors(subject: Subject) -> set[int]:
+def _unseeded_tensors(subject: ModelFile) -> set[int]:
     found: set[int] = set()
     for node in subject.graph.operators:
         family = with_callees(subject.model, node)

@@ -5,7 +5,7 @@ from typing import Any
 from ..engine import Engine
 from ..files.writing import PathLike
 from ..inputs.source import GivenInputs, Inputs
-from ..model_file.model import ModelSource, Subject
+from ..model_file.model import ModelFile, ModelSource
 from ..peer.client import Peer
 from .live import LiveValidation
 from .measures import Tolerance
@@ -46,7 +46,7 @@ def validate(
         raise ValueError("steps, atol and rtol must be numbers from 0 up")
     if against and (peer or peer_python or save or every_node):
         raise ValueError("--against uses no peer, so it cannot go with --peer, --peer-python, --save or --every-node")
-    subject = Subject(model, signature)
+    subject = ModelFile(model, signature)
     tolerance = Tolerance(0 if exact and steps is None else steps, atol, rtol)
     if against:
         engine = Engine(custom_ops, num_threads, seed, exact, timeout)
