@@ -5,7 +5,10 @@ The public API is what `litejit`, `litejit.interpreter`, `litejit.compat`, `lite
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from .moved import MovedModules
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter as Interpreter
@@ -57,6 +60,8 @@ _HOMES = {
     "validate": "litejit.tools.validation.validate",
 }
 __all__ = list(_HOMES)
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:
