@@ -6,7 +6,7 @@ import sys
 import pytest
 
 if importlib.util.find_spec("numba_cuda") is None:
-    collect_ignore_glob = ["test_*.py"]
+    pytest.skip("the CUDA tests need numba-cuda; .ci/cuda installs it and runs them", allow_module_level=True)
 
 
 @pytest.fixture(scope="session", autouse=True)
