@@ -73,7 +73,7 @@ def seconds_at_peak(interpreter: Any, peaks: dict[bool, float]) -> float:
     """The time that the model's convolutions and matrix products alone would take at the peak rate."""
     from litejit.builtin_ops.products.ops import Product
 
-    layers = [node._op.layer for node in interpreter._graph.nodes if isinstance(node._op, Product)]
+    layers = [node.op.layer for node in interpreter._graph.nodes if isinstance(node._op, Product)]
     return sum(layer.output.size * layer.depth / peaks[layer.weights.dtype.kind == "f"] for layer in layers)
 
 

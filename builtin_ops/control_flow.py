@@ -1,19 +1,19 @@
 """IF, WHILE, CALL_ONCE and STABLEHLO_COMPOSITE.
 
-With fixed shapes, a subgraph's steps join the caller's plan, between jumps. Otherwise Python drives it.
+With fixed shapes, a subgraph becomes a region of the caller's IR. Otherwise Python drives it.
 """
 
-import contextlib
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..jit import Array, View, padded_copy
-from ..jit.steps import Label
-from ..opkit import Node, Op, Options, Output, Tensor, define
-from ..opkit.node import Subgraph
+from .. import ir
+from ..jit import Array, Shape, View, padded_copy
+from ..opkit import Node, Op, Options, Tensor, Trait, define, describe, value_of
+from ..opkit.node import Subgraph, alias, site_of
+from ..opkit.op import SharingOp
 
 
 def _check_results(node: Node, callee: Subgraph) -> None:
@@ -22,16 +22,22 @@ def _check_results(node: Node, callee: Subgraph) -> None:
         raise ValueError(f"its subgraph returns ({', '.join(given)}) and its outputs are ({', '.join(needed)})")
 
 
-def _check_condition(condition: Tensor | Array) -> None:
+def _check_condition(condition: ir.Value | Tensor | Array) -> None:
     if condition.dtype != np.bool_ or condition.size != 1:
         raise ValueError(f"the condition must be one bool, not {condition.dtype} {list(condition.shape)}")
 
 
+def _callee(node: Node, option: str) -> Subgraph:
+    return site_of(node).callees[option]
+
+
 def _drive_from_python(node: Node) -> None:
-    node._unbind()
     for output in node.outputs:
-        output._slot.clear()
         output.set_dynamic()
+
+
+def _shapes(values: Sequence[ir.Value]) -> list[Shape]:
+    return [value.shape for value in values]
 
 
 def _assign(node: Node, results: Sequence[Tensor | Array]) -> None:
@@ -44,21 +50,16 @@ class If(Op):
         node.require(1, optional=len(node.inputs), outputs=None)
         self.condition, *self.arguments = node.require(None, outputs=None)
         _check_condition(self.condition)
-        self.branches = node._callee("then_subgraph_index"), node._callee("else_subgraph_index")
+        self.branches = _callee(node, "then_subgraph_index"), _callee(node, "else_subgraph_index")
         for branch in self.branches:
             _check_results(node, branch)
-        then, otherwise = (branch.inline(self.arguments) for branch in self.branches)
-        if not (then and otherwise) or [t.shape for t in then.outputs] != [t.shape for t in otherwise.outputs]:
+        arguments = [value_of(tensor) for tensor in self.arguments]
+        then, otherwise = (branch.inline(arguments) for branch in self.branches)
+        if not (then and otherwise) or _shapes(then.results) != _shapes(otherwise.results):
             return _drive_from_python(node)
-        second, end = Label(node), Label(node)
-        node._jump(second, unless=self.condition)
-        for inlined, following in ((then, second), (otherwise, end)):
-            node._add(*inlined.steps)
-            for result, output in zip(inlined.outputs, node.outputs):
-                output.resize(result.shape)
-                node.copy(result, output)
-            node._jump(end)
-            node._add(following)
+        for result, output in zip(then.results, node.outputs):
+            output.resize(result.shape)
+        describe(node, ir.If(value_of(self.condition), then, otherwise, tuple(map(value_of, node.outputs))))
 
     def eval(self, node: Node) -> None:
         _assign(node, self.branches[0 if self.condition.data.item() else 1].call(self.arguments))
@@ -67,7 +68,7 @@ class If(Op):
 class While(Op):
     def prepare(self, node: Node) -> None:
         self.inputs = inputs = node.require(None, outputs=len(node.inputs))
-        self.test, self.body = node._callee("cond_subgraph_index"), node._callee("body_subgraph_index")
+        self.test, self.body = _callee(node, "cond_subgraph_index"), _callee(node, "body_subgraph_index")
         _check_results(node, self.body)
         if len(self.test.spec.outputs) != 1:
             raise ValueError(f"its condition returns {len(self.test.spec.outputs)} values and must return one")
@@ -76,54 +77,24 @@ class While(Op):
         # What the body hands on untouched stays where it is, so weights are still constants inside the loop.
         passed = zip(self.body.spec.inputs, self.body.spec.outputs)
         self.carried = [at for at, (taken, given) in enumerate(passed) if taken != given]
-        if not self._inline(node):
-            _drive_from_python(node)
-
-    def _inline(self, node: Node) -> bool:
-        state = list(self.inputs)
-        for at, (source, output) in enumerate(zip(self.inputs, node.outputs)):
-            if at in self.carried:
-                output.resize(source.shape)
-                node.copy(source, output)
-                state[at] = output
-            else:
-                node.alias(source, output)
+        initial = [value_of(tensor) for tensor in inputs]
+        state = initial.copy()
+        for at in self.carried:
+            node.outputs[at].resize(initial[at].shape)
+            state[at] = value_of(node.outputs[at])
         test, body = self.test.inline(state), self.body.inline(state)
-        if not (test and body) or [tensor.shape for tensor in body.outputs] != [tensor.shape for tensor in state]:
-            return False
-        _check_condition(test.outputs[0])
-        top, end = Label(node), Label(node)
-        node._add(top, *test.steps)
-        node._jump(end, unless=test.outputs[0])
-        node._add(*body.steps)
-        self._carry(node, [(body.outputs[at], node.outputs[at]) for at in self.carried])
-        node._jump(top)
-        node._add(end)
-        return True
-
-    def _carry(self, node: Node, moves: list[tuple[Tensor, Output]]) -> None:
-        """Copy the body's results into the state. A result may itself be old state, as when two values swap."""
-        numeric = [(result.flat, output) for result, output in moves if not output.dtype.hasobject]
-        state = {output.flat.block for _, output in numeric}
-        saved: list[View] = []
-        for result, _ in numeric:
-            saved.append(node.scratch(result.shape, result.dtype) if result.block in state else result)
-            if saved[-1] is not result:
-                node.copy(result, saved[-1])
-        for result, (_, output) in zip(saved, numeric):
-            node.copy(result, output)
-        if objects := [(result, output) for result, output in moves if output.dtype.hasobject]:
-
-            def carry_objects() -> None:
-                for values, (_, output) in zip([result.data.copy() for result, _ in objects], objects):
-                    output.data[...] = values
-
-            node.run_python(carry_objects)
+        if not (test and body) or _shapes(body.results) != _shapes(state):
+            return _drive_from_python(node)
+        _check_condition(test.results[0])
+        for at in sorted({*range(len(inputs))}.difference(self.carried)):
+            node.alias(inputs[at], node.outputs[at])
+        first, results, outputs = (tuple(each[at] for at in self.carried) for each in (initial, body.results, state))
+        describe(node, ir.While(first, test, body._replace(results=results), outputs))
 
     def eval(self, node: Node) -> None:
         # A carried value that starts as a constant must not look like one, or each pass would be prepared anew.
         state: list[Tensor | Array] = [x.data if at in self.carried else x for at, x in enumerate(self.inputs)]
-        deadline = node._settings.deadline
+        deadline = site_of(node).settings.deadline
         while True:
             condition = self.test.call(state)[0]
             _check_condition(condition)
@@ -136,41 +107,24 @@ class While(Op):
                 state[at] = results[at].copy()
 
 
-@contextlib.contextmanager
-def _initializing(node: Node) -> Iterator[None]:
-    """Tells the nodes that are prepared meanwhile that what they assign are initial values."""
-    node.shared["initializing"] = node.shared.get("initializing", 0) + 1
-    try:
-        yield
-    finally:
-        node.shared["initializing"] -= 1
-
-
-class CallOnce(Op):
+class CallOnce(SharingOp):
     def init(self, options: Options) -> None:
         self.key = CallOnce, options["init_subgraph_index"]
 
-    def _share(self, shared: dict[Hashable, Any]) -> None:
+    def share(self, shared: dict[Hashable, Any]) -> None:
         """Each signature has a node of its own for the one subgraph."""
         self.pending = shared.setdefault(self.key, padded_copy([True]))
 
     def prepare(self, node: Node) -> None:
         node.require(0, outputs=0)
-        self.callee = node._callee("init_subgraph_index")
+        self.callee = _callee(node, "init_subgraph_index")
         _check_results(node, self.callee)
-        with _initializing(node):
-            inlined = self.callee.inline([])
-        if inlined:
-            end = Label(node)
-            node._jump(end, unless=View.of(self.pending))
-            node._add(*inlined.steps)
-            node.copy(View.of(np.zeros(1, np.bool_)), View.of(self.pending))
-            node._add(end)
+        if body := self.callee.inline([]):
+            describe(node, ir.Once(value_of(View.of(self.pending)), body))
 
     def eval(self, node: Node) -> None:
         if self.pending[0]:
-            with _initializing(node):
-                self.callee.call([])
+            self.callee.call([])
             self.pending[0] = False
 
     def get_state(self) -> Mapping[str, Array]:
@@ -183,22 +137,22 @@ class CallOnce(Op):
 class Composite(Op):
     def prepare(self, node: Node) -> None:
         self.arguments = node.require(None, outputs=None)
-        self.callee = node._callee("decomposition_subgraph_index")
+        self.callee = _callee(node, "decomposition_subgraph_index")
         _check_results(node, self.callee)
-        inlined = self.callee.inline(self.arguments)
-        if inlined is None:
+        region = self.callee.inline([value_of(tensor) for tensor in self.arguments])
+        if region is None:
             return _drive_from_python(node)
-        node._add(*inlined.steps)
-        for result, output in zip(inlined.outputs, node.outputs):
-            node.alias(result, output)
+        describe(node, *region.instructions)
+        for result, output in zip(region.results, node.outputs):
+            alias(node, result, output)
 
     def eval(self, node: Node) -> None:
         _assign(node, self.callee.call(self.arguments))
 
 
 OPS = [
-    define("IF", If, 1, "any"),
-    define("WHILE", While, 1, "any"),
-    define("CALL_ONCE", CallOnce, 1),
-    define("STABLEHLO_COMPOSITE", Composite, 1, "any"),
+    define("IF", If, 1, "any", traits=Trait.NONE),
+    define("WHILE", While, 1, "any", traits=Trait.NONE),
+    define("CALL_ONCE", CallOnce, 1, traits=Trait.STATEFUL),
+    define("STABLEHLO_COMPOSITE", Composite, 1, "any", traits=Trait.NONE),
 ]

@@ -24,8 +24,8 @@ litejit.builtin_ops.movement.reordering BROADCAST_TO REVERSE_SEQUENCE REVERSE_V2
 litejit.builtin_ops.movement.searching UNIQUE WHERE
 litejit.builtin_ops.movement.shapes BITCAST BROADCAST_ARGS DENSIFY EXPAND_DIMS RANK RESHAPE SHAPE SQUEEZE
 litejit.builtin_ops.movement.slicing DYNAMIC_UPDATE_SLICE SLICE STRIDED_SLICE
-litejit.builtin_ops.products.ops BATCH_MATMUL CONV_2D CONV_3D CONV_3D_TRANSPOSE DEPTHWISE_CONV_2D
-litejit.builtin_ops.products.ops FULLY_CONNECTED TRANSPOSE_CONV
+litejit.builtin_ops.products BATCH_MATMUL CONV_2D CONV_3D CONV_3D_TRANSPOSE DEPTHWISE_CONV_2D FULLY_CONNECTED
+litejit.builtin_ops.products TRANSPOSE_CONV
 litejit.builtin_ops.random.bits STABLEHLO_RNG_BIT_GENERATOR
 litejit.builtin_ops.random.ops MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM
 litejit.builtin_ops.ranking NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TOPK_V2

@@ -1,12 +1,13 @@
-"""What quantized ops work out in Prepare: fixed-point multipliers, and the ranges of fused activations."""
+"""What quantized ops work out in Prepare: the ranges of fused activations, and the scales of blocks."""
 
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from ..ir import Blocks
 from ..jit import Array
 from ..opkit import Tensor
+from ..opkit.tensor import sibling
 
 _ACTIVATION_RANGES = {
     "NONE": (-math.inf, math.inf),
@@ -14,30 +15,6 @@ _ACTIVATION_RANGES = {
     "RELU6": (0.0, 6.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
-
-
-def round_half_away(values: ArrayLike) -> Array:
-    """C's `round`."""
-    whole = np.trunc(values)
-    return np.asarray(whole + np.trunc(2 * (np.asarray(values) - whole)))
-
-
-def fixed_point_multipliers(reals: ArrayLike) -> tuple[Array, Array]:
-    """Each real as `multiplier * 2^(shift - 31)`, in int32 arrays, for `kernels.fixed_point.rescale`."""
-    reals = np.asarray(reals, np.float64)
-    if not (np.abs(reals) < 2.0**30 - 1).all():
-        raise ValueError(f"the quantization scales give a multiplier of {np.abs(reals).max()}, which is out of range")
-    fractions, shifts = np.frexp(reals)
-    multipliers = round_half_away(fractions * 2.0**31)
-    carried = multipliers == 2.0**31
-    multipliers, shifts = np.where(carried, 2.0**30, multipliers), shifts + carried
-    vanished = shifts < -31
-    return np.where(vanished, 0, multipliers).astype(np.int32), np.where(vanished, 0, shifts).astype(np.int32)
-
-
-def fixed_point_multiplier(real: float) -> tuple[np.int32, np.int32]:
-    multipliers, shifts = fixed_point_multipliers([real])
-    return multipliers[0], shifts[0]
 
 
 def activation_range(activation: str) -> tuple[float, float]:
@@ -55,3 +32,21 @@ def quantized_activation_range(activation: str, output: Tensor) -> tuple[int, in
 
     low, high = activation_range(activation)
     return level(low), level(high)
+
+
+def blocks_of(x: Tensor) -> Blocks | None:
+    """The scales and zero points of a tensor that is quantized by blocks, which do not cross its first axis."""
+    if x.quantization is None or (block := x.quantization.block) is None:
+        return None
+    size = block.block_size
+    if size < 1 or not x.ndim or math.prod(x.shape[x.ndim > 1 :]) % size:
+        raise ValueError(f"the rows of {x!r} do not split into blocks of {size}")
+
+    def one_for_each_block(index: int) -> Array:
+        found = sibling(x, index)
+        if found is None or not found.is_constant or found.size * size != x.size or found.dtype.kind in "Obc":
+            raise ValueError(f"{x!r} needs a constant with a scale, or a zero point, for each block of {size}")
+        return found.value
+
+    zero_points = None if block.zero_points_tensor < 0 else one_for_each_block(block.zero_points_tensor)
+    return Blocks(size, one_for_each_block(block.scales_tensor), zero_points)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..jit import LANES, Array
 from ..kernels.images import resize as kernels
+from ..kernels.maths.multipliers import round_half_away
 from ..opkit import Node, Output, Tensor, define
-from .quantization import round_half_away
 
 _ONE = 1 << kernels.WEIGHT_BITS
 

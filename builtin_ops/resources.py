@@ -12,7 +12,10 @@ from ..jit import Array, Shape, View, ceil_div, padded_copy, padded_zeros
 from ..jit.steps import Label
 from ..kernels.movement.strided_copy import BLOCK
 from ..kernels.movement.variables import move_variable
-from ..opkit import Node, Op, Options, Output, Tensor, define
+from ..opkit import Node, Op, Options, Output, Tensor, Trait, define
+from ..opkit.node import binder_of, site_of
+from ..opkit.op import SharingOp
+from ..opkit.tensor import slot_of
 from .movement.operands import ANY, source_bytes, target_bytes
 
 
@@ -55,7 +58,7 @@ class Variable:
         self.holder[0] = buffer.number
 
 
-def _variable(handle: Tensor) -> Variable:
+def variable_of(handle: Tensor) -> Variable:
     variable = handle.value.item() if handle.size == 1 and handle.type == "RESOURCE" else None
     if not isinstance(variable, Variable):
         raise ValueError(f"{handle!r} is not the handle of a variable")
@@ -68,11 +71,11 @@ def _bind_move(node: Node, source: Tensor | View, target: Output | View, variabl
     node.run_parallel(move_variable, max(1, ceil_div(raw.size, BLOCK)), *args, cycles=raw.size / 16)
 
 
-class VarHandle(Op):
+class VarHandle(SharingOp):
     def init(self, options: Options) -> None:
         self.key = Variable, options["container"] or "", options["shared_name"] or ""
 
-    def _share(self, shared: dict[Hashable, Any]) -> None:
+    def share(self, shared: dict[Hashable, Any]) -> None:
         self.variable: Variable = shared.setdefault(self.key, Variable())
 
     def prepare(self, node: Node) -> None:
@@ -96,8 +99,8 @@ class VarHandle(Op):
 
 class ReadVariable(Op):
     def prepare(self, node: Node) -> None:
-        self.variable = variable = _variable(node.require(1)[0])
-        output, declared = node.output, node.output._slot.spec
+        self.variable = variable = variable_of(node.require(1)[0])
+        output, declared = node.output, slot_of(node.output).spec
         # A later node may assign another shape only if the file leaves it open, and [] may mean unknown.
         is_ranked = declared.shape or (declared.has_rank and variable.assigned_shapes)
         is_open = -1 in (declared.shape_signature or ()) or not is_ranked
@@ -113,20 +116,20 @@ class ReadVariable(Op):
 class AssignVariable(Op):
     def prepare(self, node: Node) -> None:
         handle, value = node.require(2, outputs=0)
-        variable = _variable(handle)
+        variable = variable_of(handle)
         variable.assigned_shapes.add(value.shape)
         if value.dtype.hasobject:
             return node.run_python(lambda: variable.write(value.data))
         self.buffer = variable.buffer(value.shape, value.dtype)
         end = Label(node)
-        if node.shared.get("initializing"):
-            node._jump(end, unless=View.of(variable.takes_initial_value))
+        if site_of(node).initializes:
+            binder_of(node).jump(end, unless=View.of(variable.takes_initial_value))
         _bind_move(node, value, View.of(self.buffer.array), variable, self.buffer)
-        node._add(end)
+        binder_of(node).steps.append(end)
 
 
 OPS = [
-    define("VAR_HANDLE", VarHandle, 1),
-    define("READ_VARIABLE", ReadVariable, 1, ANY),
-    define("ASSIGN_VARIABLE", AssignVariable, 1, ANY),
+    define("VAR_HANDLE", VarHandle, 1, traits=Trait.STATEFUL),
+    define("READ_VARIABLE", ReadVariable, 1, ANY, traits=Trait.STATEFUL),
+    define("ASSIGN_VARIABLE", AssignVariable, 1, ANY, traits=Trait.STATEFUL),
 ]

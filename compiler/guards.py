@@ -1,27 +1,25 @@
 """Checked mode's steps, which catch what a bounds check cannot: an overrun inside the arena, or a read of rubbish."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..jit import Array, View
+from ..jit import View
 from ..jit.memory import ALIGNMENT, Block
 from ..jit.steps import Call, Host, Step
 from ..kernels.guards import GUARD, POISON, check_guards, fill_spans
+from .layout import ArenaLayout
 
 GUARD_BYTES = ALIGNMENT  # on each side of a block
 
 
-class GuardCall(Call):
-    __slots__ = ()
-
-
-def guarded(steps: Sequence[Step], arena: Array, starts: Mapping[Block, int], in_place: set[Block]) -> list[Step]:
+def guarded(steps: Sequence[Step], arena: Block, layout: ArenaLayout) -> list[Step]:
     """Poison each block before its first step, and have each step leave the bytes around its blocks alone.
 
     Guards are set anew for every step, since blocks take turns at the same memory and a branch may skip any step.
     """
-    memory, written = View.of(arena), set(in_place)
+    memory = View(arena, 0, (arena.nbytes,), np.dtype(np.uint8))
+    starts, written = layout.starts, set(layout.in_place)
     result: list[Step] = []
     for step in steps:
         blocks = [block for block in dict.fromkeys(view.block for view in step.views) if block in starts]
@@ -30,12 +28,12 @@ def guarded(steps: Sequence[Step], arena: Array, starts: Mapping[Block, int], in
             result.append(step)
             continue
         if fresh := [span for block, span in spans.items() if block not in written]:
-            result.append(GuardCall(step.owner, fill_spans, (memory, np.array(fresh), POISON)))
+            result.append(Call(step.owner, fill_spans, (memory, np.array(fresh), POISON)))
         written.update(spans)
         guards = View.of(np.array([(at, at + GUARD_BYTES) for a, b in spans.values() for at in (a - GUARD_BYTES, b)]))
         result += [
-            GuardCall(step.owner, fill_spans, (memory, guards, GUARD)),
+            Call(step.owner, fill_spans, (memory, guards, GUARD)),
             step,
-            GuardCall(step.owner, check_guards, (memory, guards)),
+            Call(step.owner, check_guards, (memory, guards)),
         ]
     return result

@@ -2,15 +2,11 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
-import numpy as np
-
-from ..jit.compiled import ALWAYS_CHECKED
-from ..jit.memory import Block, address_of, padded_zeros
+from ..jit import Array
+from ..jit.memory import Block
 from ..jit.steps import Jump, Label, Step
-from ..kernels.guards import POISON
-from ..opkit.node import Settings
+from ..opkit.settings import Settings
 from .arena import Request, plan
-from .guards import GUARD_BYTES, guarded
 
 
 def _lifetimes(steps: Sequence[Step], kept: Iterable[Block], preserve: bool) -> dict[Block, list[int]]:
@@ -45,27 +41,28 @@ def _dying_input(block: Block, lifetimes: dict[Block, list[int]], steps: Sequenc
     return None
 
 
-class Layout:
-    """One arena. Blocks in `kept` outlive the steps. `steps` are those to run: in checked mode, with guards."""
+class ArenaLayout:
+    """Each block's offset in one arena. Blocks in `kept` outlive the steps, and all have `guard` bytes on each side."""
 
-    def __init__(self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings, owner: Hashable) -> None:
-        self._lifetimes = lifetimes = _lifetimes(steps, kept, settings.preserve)
+    def __init__(
+        self, steps: Sequence[Step], kept: Iterable[Block], settings: Settings, owner: Hashable, guard: int = 0
+    ) -> None:
+        self.lifetimes = lifetimes = _lifetimes(steps, kept, settings.preserve)
         self.requests: list[Request] = []
-        self._request_of: dict[Block, int] = {}
-        guard = GUARD_BYTES if (settings.checked or ALWAYS_CHECKED) and not settings.plan_only else 0
-        in_place: set[Block] = set()
+        self.request_of: dict[Block, int] = {}
+        self.in_place: set[Block] = set()
         overwritten: set[Block] = set()
         for block, (first, last) in lifetimes.items():
             other = _dying_input(block, lifetimes, steps)
             if other and other not in overwritten:  # several outputs of one step may ask for the same input
                 overwritten.add(other)
-                index = self._request_of[block] = self._request_of[other]
+                index = self.request_of[block] = self.request_of[other]
                 self.requests[index] = self.requests[index]._replace(last=last)
-                in_place.add(block)
+                self.in_place.add(block)
             else:
-                self._request_of[block] = len(self.requests)
+                self.request_of[block] = len(self.requests)
                 self.requests.append(Request(block.nbytes and block.nbytes + 2 * guard, first, last))
-        self.offsets, self.size = plan(self.requests)
+        offsets, self.size = plan(self.requests)
         if self.size > (limit := settings.limits.arena_bytes):
             raise RuntimeError(
                 f"the model needs an arena of {self.size} bytes, over the limit `arena_bytes` of {limit}"
@@ -74,27 +71,21 @@ class Layout:
             settings.ledger.hold(owner, self.size, settings.limits)
         except ValueError as error:
             raise RuntimeError(str(error)) from None
-        arena = padded_zeros(self.size, np.uint8)
-        address = address_of(arena)
-        starts = {block: self.offsets[at] + guard * (block.nbytes > 0) for block, at in self._request_of.items()}
-        for block, start in starts.items():
-            block.place(arena[start : start + block.nbytes], address + start)
-        self.steps = steps
-        if guard:
-            arena[:] = POISON
-            self.steps = guarded(steps, arena, starts, in_place)
+        self.starts = {block: offsets[at] + guard * (block.nbytes > 0) for block, at in self.request_of.items()}
 
-    def __contains__(self, block: Block) -> bool:
-        return block in self._lifetimes
+    def place(self, arena: Array) -> None:
+        """Point the blocks into an arena, for Python steps, later stages and the user."""
+        for block, start in self.starts.items():
+            block.bytes = arena[start : start + block.nbytes]
 
     def is_reused(self, block: Block) -> bool:
         """Whether a later step writes over the block."""
-        if block not in self._lifetimes:
+        if block not in self.lifetimes:
             return False
-        last = self._lifetimes[block][1]
+        start, last = self.starts[block], self.lifetimes[block][1]
         return any(
             other is not block
             and first >= last
-            and max(other.address, block.address) < min(other.address + other.nbytes, block.address + block.nbytes)
-            for other, (first, _) in self._lifetimes.items()
+            and max(self.starts[other], start) < min(self.starts[other] + other.nbytes, start + block.nbytes)
+            for other, (first, _) in self.lifetimes.items()
         )

@@ -1,4 +1,4 @@
-"""Steps with their addresses bound, run by the native loop and, where a step is Python, in between."""
+"""A plan linked with an arena, buffers and machine code. The native loop runs it, and returns for each Python step."""
 
 import contextlib
 import ctypes
@@ -6,31 +6,33 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from ..jit import loader, native_loop
-from ..jit.arguments import resolve
-from ..jit.compiled import KernelTypeError
-from ..jit.memory import address_of, padded_copy, padded_zeros
-from ..jit.native_loop import CALL, JUMP, JUMP_UNLESS, RETURN, SPLIT_CALL
-from ..jit.steps import Call, Host, Jump, Label, Step
+from ..jit import Array, KernelTypeError, loader, native_loop, padded_copy, padded_zeros
+from ..jit.arguments import PART, ArrayKind, TupleKind
+from ..jit.memory import address_of
+from ..jit.native_loop import JUMP, JUMP_UNLESS, SPLIT_CALL
 from ..jit.workers import Workers
+from ..opkit.errors import node_error
+from .plan import MOST_WEIGHT, Plan, PlannedStep
 
-_CYCLES_WORTH_SHARING = 12_000  # handing work to a spinning thread and hearing back costs about a tenth of this
-_CYCLES_PER_CHUNK = 40_000
-_MOST_CHUNKS = 8  # for each thread
 _SECONDS_BETWEEN_RETURNS = 0.02  # Python handles Ctrl-C only when the native loop returns
-_MOST_BUDGET = 1 << 22  # or a loop of light steps would earn a budget that a loop of heavy ones takes hours to spend
 _UNLIMITED = 1 << 62
+_LOOP_SIGNATURE = TupleKind(None, (PART, *[ArrayKind("int64", 1, True)] * 3))
 
 
 class StepError(Exception):
     """A step failed; the cause is in `__cause__`."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: PlannedStep) -> None:
         self.step = step
+
+    def for_user(self, phase: str) -> BaseException:
+        cause = self.__cause__ or self
+        if self.step.kernel and isinstance(cause, IndexError):  # a bounds check says nothing of where it is
+            phase += f" of kernel {self.step.kernel.name}"
+        return node_error(repr(self.step.owner), phase, cause)
 
 
 @contextlib.contextmanager
@@ -49,71 +51,57 @@ def _compile_progress(total: int) -> Iterator[Callable[[int, str], None]]:
         show("")
 
 
-def _addresses(calls: list[Call], checked: bool) -> dict[Any, int]:
-    distinct = {(call.kernel, call.signature): call for call in calls}
-    found = {key: call.kernel.cached_address(call.signature, checked) or 0 for key, call in distinct.items()}
-    if missing := [key for key, address in found.items() if not address]:
+def _addresses(plan: Plan, numbers: Sequence[int]) -> list[int]:
+    """Of the kernels of some steps, by step."""
+    calls = {at: (step.kernel, step.signature) for at in numbers if (step := plan.steps[at]).kernel and step.signature}
+    found = [0] * len(plan.steps)
+    for at, (kernel, signature) in calls.items():
+        found[at] = kernel.cached_address(signature, plan.checked) or 0
+    if missing := [at for at in calls if not found[at]]:
         with _compile_progress(len(missing)) as report:
-            for done, key in enumerate(missing):
-                call = distinct[key]
-                report(done, call.kernel.name)
+            for done, at in enumerate(missing):
+                kernel, signature = calls[at]
+                report(done, kernel.name)
                 try:
-                    found[key] = call.kernel.address(call.signature, checked)
+                    found[at] = kernel.address(signature, plan.checked)
                 except KernelTypeError as error:
-                    raise StepError(call) from error
+                    raise StepError(plan.steps[at]) from error
     return found
 
 
-def _weight(call: Call) -> int:
-    """Its rough cost, where the smallest step has 1."""
-    cycles = int(call.cycles) if call.cycles < 1e18 else 0
-    return min(1 + cycles // 32 + sum([view.block.nbytes for view in call.views]) // 256, _MOST_BUDGET)
-
-
 class Program:
-    """Every view of the steps must have its place before this is built."""
-
-    def __init__(self, steps: Sequence[Step], workers: Workers, checked: bool = False) -> None:
-        self.steps: list[Step] = []
-        targets: dict[Label, int] = {}
-        for step in steps:
-            if isinstance(step, Label):
-                targets[step] = len(self.steps)
-            else:
-                self.steps.append(step)
-        self._end = len(self.steps)
-        self._workers = workers
-        self._hosts = [step.function if isinstance(step, Host) else None for step in self.steps]
-        self._loops = any(isinstance(s, Jump) and targets[s.label] <= at for at, s in enumerate(self.steps))
+    def __init__(self, plan: Plan, buffers: Sequence[Array], workers: Workers) -> None:
+        self.plan, self.steps, self._buffers, self._workers = plan, plan.steps, buffers, workers
+        self.arena = padded_zeros(plan.arena_bytes, np.uint8)
+        self._hosts, self._end = [step.function for step in plan.steps], len(plan.steps)
+        rows = plan.table.tolist()
+        self._loops = any(kind in (JUMP, JUMP_UNLESS) and target <= at for at, (kind, target, *_) in enumerate(rows))
+        self._shares_work = any(row[0] == SPLIT_CALL for row in rows)
+        self._is_one_call = bool(self._end) and not (self._loops or any(self._hosts))
         self._budget = 1  # the weight of the steps between returns, where a loop or a deadline calls for them
-        self._shares_work = False
         if not all(self._hosts):
-            self._link(targets, checked)
+            self._link(rows)
 
-    def _link(self, targets: dict[Label, int], checked: bool) -> None:
-        calls = [step for step in self.steps if isinstance(step, Call)]
-        addresses = _addresses(calls, checked)
-        self._blocks = padded_copy([word for call in calls for word in resolve(call.words)], np.int64)
-        block = address_of(self._blocks)
-        rows = []
-        for step in self.steps:
-            if isinstance(step, Call):
-                chunks = self._chunks(step)
-                self._shares_work |= chunks > 0
-                function = addresses[step.kernel, step.signature]
-                rows.append((SPLIT_CALL if chunks else CALL, function, block, step.count or 0, chunks, _weight(step)))
-                block += 8 * len(step.words)
-            elif isinstance(step, Jump):
-                flag = resolve([*step.views, 0])[0]
-                rows.append((JUMP_UNLESS if step.views else JUMP, targets[step.label], flag, 0, 0, 1))
-            else:
-                rows.append((RETURN, 0, 0, 0, 0, 1))
-        table = padded_copy([*rows, (RETURN, 0, 0, 0, 0, 1)], np.int64).reshape(-1)
+    def _link(self, rows: list[list[int]]) -> None:
+        plan, (positions, bases) = self.plan, self.plan.relocations
+        memory = np.array([address_of(each) for each in (self.arena, *plan.weights, *reversed(self._buffers))])
+        self._words = words = padded_copy(plan.words)
+        words[positions] += memory[bases]
+        kernels, first_word = (
+            _addresses(plan, sorted({row[1] for row in rows if row[0] <= SPLIT_CALL})),
+            address_of(words),
+        )
+        for row in rows:
+            if row[0] <= SPLIT_CALL:
+                row[1:3] = kernels[row[1]], first_word + 8 * row[2]
+            elif row[0] == JUMP_UNLESS:
+                row[2] = int(words[row[2]])
         outcome = padded_zeros(2, np.int64)
-        self._loop = Call(None, native_loop.run_steps, (table, self._workers.shared, outcome), count=0)
-        self._loop_block = np.array(resolve(self._loop.words), np.int64)
-        self._loop_address = address_of(self._loop_block)
-        self._enter = loader.Entry(native_loop.run_steps.address(self._loop.signature))
+        self._loop_arrays = padded_copy(rows, np.int64), self._workers.shared, outcome
+        self._loop_words = np.array([(address_of(each), each.size) for each in self._loop_arrays], np.int64)
+        self._loop_address = address_of(self._loop_words)
+        loop = native_loop.run_steps
+        self._enter = loader.Entry(loop.cached_address(_LOOP_SIGNATURE) or loop.address(_LOOP_SIGNATURE))
         self._outcome = outcome.data
         # Arguments that are already C values halve the cost of the usual call.
         enter = ctypes.CFUNCTYPE(None)(ctypes.cast(self._enter, ctypes.c_void_p).value or 0)
@@ -124,16 +112,15 @@ class Program:
             if at == 0 or self._hosts[at - 1]
         }
 
-    def _chunks(self, call: Call) -> int:
-        threads = self._workers.count
-        if threads == 1 or (call.count or 0) < 2 or call.cycles < _CYCLES_WORTH_SHARING:
-            return 0
-        return max(1, min(_MOST_CHUNKS, int(call.cycles / _CYCLES_PER_CHUNK), call.count or 0) // threads)
-
     def run(self, deadline: float | None = None) -> None:
         """Run to the end. Past `deadline` on the monotonic clock, it stops between steps with a TimeoutError."""
         if self._shares_work and not self._workers.running:
             self._workers.start()
+        if self._is_one_call and deadline is None:
+            self._run_from[0]()
+            if self._outcome[1]:
+                raise StepError(self.steps[self._outcome[0]]) from loader.raised_at(self._outcome[1])
+            return
         at, end, hosts = 0, self._end, self._hosts
         while at < end:
             if deadline is not None and time.monotonic() > deadline:
@@ -159,9 +146,10 @@ class Program:
         if time.monotonic() - start > _SECONDS_BETWEEN_RETURNS:
             self._budget = max(1, self._budget // 2)
         elif self._outcome[0] < self._end and not self._hosts[self._outcome[0]]:
-            self._budget = min(2 * self._budget, _MOST_BUDGET)
+            # Without a limit, light steps would earn a budget that a loop of heavy ones takes hours to spend.
+            self._budget = min(2 * self._budget, MOST_WEIGHT)
 
-    def run_timed(self) -> Iterator[tuple[Step, int, int]]:
+    def run_timed(self) -> Iterator[tuple[PlannedStep, int, int]]:
         """Run one step at a time, and yield each with its start and end in nanoseconds."""
         if self._shares_work and not self._workers.running:
             self._workers.start()

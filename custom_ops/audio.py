@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ..builtin_ops.fft import transform_frames
-from ..builtin_ops.movement.layout import Layout, move
+from ..builtin_ops.movement.copies import move
+from ..ir import Layout
 from ..jit import LANES, ceil_div, padded_copy, padded_zeros, round_up
 from ..kernels.audio import fft, mfcc
 from ..opkit import Node, define

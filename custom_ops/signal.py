@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from ..jit import Array, padded_zeros
 from ..kernels.audio import signal, signal_fft
-from ..opkit import Node, Op, Options, Output, Tensor, define
+from ..opkit import Node, Op, Options, Output, Tensor, Trait, define
 from .attributes import flag, integer
 
 _LONGEST = 1 << 20  # of a transform or a filter bank; it bounds the tables and the state
@@ -145,7 +145,7 @@ OPS = [
     define("SignalEnergy", _energy, types="int16"),
     define("SignalFilterBank", _filter_bank, types="uint32"),
     define("SignalFilterBankSquareRoot", _square_root, types="uint64"),
-    define("SignalFilterBankSpectralSubtraction", SpectralSubtraction, types="uint32"),
+    define("SignalFilterBankSpectralSubtraction", SpectralSubtraction, types="uint32", traits=Trait.STATEFUL),
     define("SignalPCAN", _pcan, types="uint32"),
     define("SignalFilterBankLog", _log, types="uint32"),
 ]

@@ -1,19 +1,17 @@
 """MediaPipe's Convolution2DTransposeBias: a transposed convolution that works out its own output shape."""
 
 import struct
-from functools import partial
 
 import numpy as np
 
-from ..builtin_ops.products.layer import Layer
-from ..builtin_ops.products.ops import Product, convolution
+from ..builtin_ops.products import convolution
 from ..opkit import Node, define
 
 _OPTIONS = struct.Struct("<3i")  # padding, stride along the width, stride along the height
 _PADDINGS = {1: "SAME", 2: "VALID"}
 
 
-def _describe(node: Node) -> Layer:
+def _prepare(node: Node) -> None:
     x, weights, bias = node.require(3)
     for tensor in (x, weights):
         tensor.require_dtype(np.float32)
@@ -28,7 +26,7 @@ def _describe(node: Node) -> Layer:
     ]
     out_shape = x.shape[0], *sizes, weights.shape[0]
     geometry = {"strides": strides, "dilations": (1, 1)}
-    return convolution(node, x, weights, bias, arrange=lambda w: w, padding=padding, out_shape=out_shape, **geometry)
+    convolution(node, x, weights, bias, weight_axes=(0, 1, 2, 3), padding=padding, out_shape=out_shape, **geometry)
 
 
-OPS = [define("Convolution2DTransposeBias", partial(Product, _describe), types="float32")]
+OPS = [define("Convolution2DTransposeBias", _prepare, types="float32")]

@@ -16,9 +16,9 @@ _PRESERVE = "Pass experimental_preserve_all_tensors=True to keep every tensor."
 
 
 def slot_at(graph: Graph, index: int, error: type[Exception] = ValueError) -> Slot:
-    if not 0 <= operator.index(index) < len(graph.slots):
-        raise error(f"Invalid tensor index {index}: the graph has {len(graph.slots)} tensors")
-    return graph.slots[index]
+    if not 0 <= operator.index(index) < len(graph.frame.slots):
+        raise error(f"Invalid tensor index {index}: the graph has {len(graph.frame.slots)} tensors")
+    return graph.frame.slots[index]
 
 
 def _label(slot: Slot) -> str:
@@ -29,22 +29,23 @@ def contents(graph: Graph, slot: Slot) -> Array:
     """The tensor's own memory, if that holds its value."""
     if slot.is_constant:
         return slot.spec.stored() if slot.spec.sparsity else slot.array
-    lasts = slot in graph.lasting
+    stages, index = graph.frame.stages, slot.index
+    lasts = slot.spec.is_variable or (graph.is_entry and (index in graph.spec.inputs or index in graph.spec.outputs))
     if lasts and slot.is_placed:
         return slot.array
     if not (graph.is_entry or graph.settings.preserve):
         raise ValueError(f"{_label(slot)} is inside control flow, where memory is reused. {_PRESERVE}")
-    if graph.is_entry and not graph.stages:
+    if graph.is_entry and not stages:
         raise ValueError(f"{_label(slot)} is unallocated: call allocate_tensors() first, and again after a resize")
     if slot.is_placed:
-        if not slot.dtype.hasobject and any(stage.layout.is_reused(slot.view.block) for stage in graph.stages):
+        if not slot.dtype.hasobject and any(stage.compiled.layout.is_reused(slot.view.block) for stage in stages):
             raise ValueError(f"{_label(slot)} is an intermediate whose memory a later node reuses. {_PRESERVE}")
         return slot.array
-    if graph.awaits_invoke(slot):
+    if slot.is_dynamic or (stages and graph.order.writer.get(index, -1) >= stages[-1].end):
         raise ValueError(f"{_label(slot)} is unallocated until invoke(), as its shape depends on data")
     if slot.dtype.hasobject or 0 in slot.shape:
         return slot.array if slot.dtype.hasobject else np.empty(slot.shape, slot.dtype)
-    if lasts or graph.settings.preserve or slot.index not in graph.producer:
+    if lasts or graph.settings.preserve or index not in graph.written:
         raise ValueError(f"{_label(slot)} has no data, as no node has written it")
     raise ValueError(f"{_label(slot)} is an intermediate that is fused away and never stored. {_PRESERVE}")
 
@@ -101,6 +102,6 @@ def resize(graph: Graph, index: int, sizes: Sequence[int] | Array, strict: bool)
             f"Cannot resize {_label(slot)} to {list(shape)}: a strict resize changes only the sizes that are -1 in "
             f"its shape signature, {list(signature)}"
         )
-    if slot.is_constant and slot.index not in graph.producer and shape != slot.shape:
+    if slot.is_constant and slot.index not in graph.written and shape != slot.shape:
         raise RuntimeError(f"Cannot resize {_label(slot)}: it is a constant")
-    graph.resize_input(slot, shape)
+    graph.resize(slot.index, shape)

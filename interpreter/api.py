@@ -1,7 +1,6 @@
 """`Interpreter`: LiteRT's Python API over the runtime."""
 
 import enum
-import functools
 import numbers
 import operator
 import os
@@ -13,20 +12,23 @@ import numpy as np
 from .. import schema
 from ..compiler.program import StepError
 from ..jit import Array
-from ..opkit.node import Settings
+from ..opkit.settings import Settings
 from ..schema import Limits
 from . import access, delegate, details
+from .collector import without_collector
 from .details import Details
-from .graph import Graph, step_error
+from .graph import Graph
 from .load import load
 from .resolver import Resolver, definitions_in
-from .runtime import Runtime, collector_paused
+from .runtime import Runtime, RuntimeOwner
 from .signature import SignatureRunner
 
 if TYPE_CHECKING:
-    from .state.manager import Control
     from .state.seeds import RandomNode
     from .state.snapshot import State
+
+
+_OWN_ATTRIBUTES = ("_graph", "_loans", "_ports", "_runtime")
 
 
 class OpResolverType(enum.Enum):
@@ -55,7 +57,7 @@ def _check_arguments(resolver_type: object, threads: object, device: object, lim
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
 
 
-class Interpreter:
+class Interpreter(RuntimeOwner):
     """Runs a `.tflite` model. It takes LiteRT's arguments, of which those that tune delegates do nothing, and these:
 
     - `custom_ops`: ops made with `@custom_op`, or a module of them. They come before litejit's own.
@@ -102,19 +104,18 @@ class Interpreter:
             reference=experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
             preserve=bool(experimental_preserve_all_tensors),
             checked=bool(debug),
+            compress_zero_points=experimental_compress_quantization_zero_points,
             limits=limits or Limits(),
             time_limit=time_limit,
             shared={"advance_like_tensorflow": bool(advance_like_tensorflow)},
         )
-        self._compress_zero_points = experimental_compress_quantization_zero_points
-        resolver = Resolver(() if custom_ops is None else custom_ops)
-        self._content = load(model_path, model_content)
-        self._name = os.path.basename(os.fsdecode(model_path)) if model_path else "model_content"
-        with collector_paused():
-            self._runtime = Runtime(schema.read(self._content, settings.limits), resolver, settings)
+        resolver, content = Resolver(() if custom_ops is None else custom_ops), load(model_path, model_content)
+        name = os.path.basename(os.fsdecode(model_path)) if model_path else "model_content"
+        self._runtime = without_collector(
+            lambda: Runtime(schema.read(content, settings.limits), resolver, settings, content, name)
+        )
         self._graph = graph = self._runtime.graphs[0]
-        self._stages = graph.stages
-        self._ports = {slot.index: slot for slot in (*graph.inputs, *graph.outputs) if not slot.dtype.hasobject}
+        self._ports = {slot.index for slot in (*graph.inputs, *graph.outputs) if not slot.dtype.hasobject}
         self._loans: dict[int, access.Loan] = {}
         if seed is not None:
             self.reseed(seed)
@@ -127,8 +128,6 @@ class Interpreter:
             if self._runtime.closed:
                 self._ports.clear()
                 self._loans.clear()
-                self._content = np.empty(0, np.uint8)
-                vars(self).pop("_control", None)
 
     def __enter__(self) -> Self:
         self._subgraph(0)
@@ -138,14 +137,19 @@ class Interpreter:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        from .state.serialization import take_apart
+        from .state.serialization import serialize
 
-        return self._runtime.exclusively(take_apart, self)
+        attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
+        return {**self._runtime.exclusively(serialize, self._runtime), "attributes": attributes}
 
     def __setstate__(self, parts: dict[str, Any]) -> None:
-        from .state.serialization import put_together
+        from .state.serialization import arguments_in, restore
 
-        put_together(self, parts)
+        arguments = arguments_in(parts)
+        resolver_type = OpResolverType.BUILTIN_REF if parts["reference"] else OpResolverType.AUTO
+        Interpreter.__init__(self, experimental_op_resolver_type=resolver_type, **arguments)
+        vars(self).update(parts["attributes"])
+        restore(self._runtime, parts)
 
     # Running
 
@@ -162,24 +166,27 @@ class Interpreter:
 
     def invoke(self) -> None:
         """Run the model. Other Python threads run meanwhile."""
-        runtime, stages = self._runtime, self._stages
         if self._loans:
             self._require_no_views()
         # This spells out `exclusively`, since each Python call here costs as much as ten small ops.
+        runtime, calls, token = self._runtime, self._runtime.calls, object()
         try:
-            del runtime.idle
-        except AttributeError:
-            raise runtime.unavailable() from None
-        try:
-            if stages and stages[0].runs_alone:
-                stages[0].program.run()
-            else:
-                runtime.invoke(self._graph)
-        except StepError as failure:
-            error = step_error(failure, "invoke")
+            try:
+                if calls.setdefault(0, token) is not token:
+                    raise runtime.unavailable()
+                if program := self._graph.frame.whole:
+                    program.run()
+                else:
+                    runtime.invoke(self._graph)
+            finally:
+                if calls.get(0) is token:
+                    del calls[0]
+        except BaseException as failure:
+            runtime.release(token)
+            if not isinstance(failure, StepError):
+                raise
+            error = failure.for_user("invoke")
             raise error from error.__cause__
-        finally:
-            runtime.idle = True
 
     def reset_all_variables(self) -> None:
         """Zero the variable tensors, and call every op's `reset`."""
@@ -189,42 +196,37 @@ class Interpreter:
 
     def reseed(self, seed: int, *, sample: int = 0) -> None:
         """Give each random node and seed variable a stream of its own: that of `litejit.sample`'s sample `sample`."""
-        self._runtime.exclusively(lambda: self._control.reseed(seed, sample))
+        self._runtime.exclusively(lambda: self._runtime.state.reseed(seed, sample))
 
     def get_state(self) -> "State":
         """A copy of the random streams, variables, tables and custom ops' state."""
-        return self._runtime.exclusively(lambda: self._control.get_state())
+        return self._runtime.exclusively(lambda: self._runtime.state.get_state())
 
     def set_state(self, state: "State") -> None:
         """Go back to a state of this model, before or after allocation. If that fails, nothing changes."""
-        self._runtime.exclusively(lambda: self._control.set_state(state))
+        self._runtime.exclusively(lambda: self._runtime.state.set_state(state))
 
     def get_random_nodes(self) -> list["RandomNode"]:
         """The nodes that draw random numbers, what decides those, and whether each is seeded."""
-        return self._runtime.exclusively(lambda: self._control.seeds.describe())
-
-    @functools.cached_property
-    def _control(self) -> "Control":
-        from .state.manager import Control
-
-        return Control(self._runtime, self._content, self._name)
+        return self._runtime.exclusively(lambda: self._runtime.state.seeds.describe())
 
     # Data. Inputs and outputs that have their memory take a short cut.
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value into a tensor. It must have the tensor's type and shape."""
-        slot = self._ports.get(operator.index(tensor_index))
-        if slot and (array := slot._array) is not None and hasattr(self._runtime, "idle"):  # noqa: SIM102
-            if type(value) is np.ndarray and value.dtype is array.dtype and value.shape == slot.shape:
+        if operator.index(tensor_index) in self._ports and not self._runtime.calls:
+            array = self._graph.frame.slots[tensor_index].memory
+            if type(value) is type(array) is np.ndarray and value.dtype is array.dtype and value.shape == array.shape:
                 array[...] = value
                 return
         self._runtime.exclusively(lambda: access.write(self._graph, access.slot_at(self._graph, tensor_index), value))
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar for rank 0."""
-        slot = None if subgraph_index else self._ports.get(operator.index(tensor_index))
-        if slot and slot.shape and (array := slot._array) is not None and hasattr(self._runtime, "idle"):
-            return array.copy()
+        if operator.index(tensor_index) in self._ports and not (subgraph_index or self._runtime.calls):
+            array = self._graph.frame.slots[tensor_index].memory
+            if array is not None and array.ndim:
+                return array.copy()
         graph = self._subgraph(subgraph_index)
         return self._runtime.exclusively(access.read, graph, access.slot_at(graph, tensor_index))
 
@@ -233,8 +235,13 @@ class Interpreter:
 
         def view() -> Any:
             index = operator.index(tensor_index)
-            loan, slot = self._loans.get(index), self._ports.get(index)
-            if loan and slot and loan.array is slot._array and hasattr(self._runtime, "idle"):
+            loan = self._loans.get(index)
+            if (
+                loan
+                and loan.array is self._graph.frame.slots[index].memory
+                and index in self._ports
+                and not self._runtime.calls
+            ):
                 return loan.view()
             graph = self._subgraph(0)
             array = self._runtime.exclusively(access.contents, graph, access.slot_at(graph, tensor_index))
@@ -258,7 +265,7 @@ class Interpreter:
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
-        return self._compress_zero_points
+        return self._runtime.settings.compress_zero_points
 
     def num_subgraphs(self) -> int:
         self._subgraph(0)
@@ -271,7 +278,9 @@ class Interpreter:
         return [self._get_tensor_details(slot.index) for slot in self._subgraph(0).outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
-        return [self._get_tensor_details(slot.index, subgraph_index) for slot in self._subgraph(subgraph_index).slots]
+        return [
+            self._get_tensor_details(slot.index, subgraph_index) for slot in self._subgraph(subgraph_index).declared
+        ]
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         signatures = self._get_full_signature_list()
@@ -285,8 +294,7 @@ class Interpreter:
         return SignatureRunner(self, keys[0] if signature_key is None else signature_key)
 
     def _subgraph(self, index: int) -> Graph:
-        if self._runtime.closed:
-            raise self._runtime.unavailable()
+        self._runtime.require_open()
         count = len(self._runtime.model.subgraphs)
         if not 0 <= index < count:
             raise ValueError(f"Invalid subgraph index {index}: the model has {count} subgraphs")
@@ -295,9 +303,7 @@ class Interpreter:
     # Private in LiteRT too, but tools call them.
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
-        graph = self._subgraph(int(subgraph_index))
-        slot = access.slot_at(graph, int(tensor_index))
-        return details.tensor_details(slot, graph.spec, self._compress_zero_points)
+        return details.tensor_details(self._subgraph(int(subgraph_index)), int(tensor_index))
 
     def _get_op_details(self, op_index: int) -> Details:
         return details.op_details(op_index, self._subgraph(0).spec)

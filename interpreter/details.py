@@ -6,7 +6,8 @@ import numpy as np
 
 from .. import schema
 from ..jit import Array
-from ..opkit.slot import Slot
+from .access import slot_at
+from .graph import Graph
 
 Details = dict[str, Any]
 
@@ -19,7 +20,8 @@ def _scalar_type(tensor: schema.Tensor) -> type:
     return np.bytes_ if tensor.type == "STRING" else tensor.dtype.type
 
 
-def tensor_details(slot: Slot, subgraph: schema.Subgraph, compress_zero_points: bool) -> Details:
+def tensor_details(graph: Graph, index: int) -> Details:
+    slot = slot_at(graph, index)
     spec, quantization = slot.spec, slot.spec.quantization
     pair = 0.0, 0
     if quantization is not None and quantization.scales.size == 1:
@@ -31,7 +33,9 @@ def tensor_details(slot: Slot, subgraph: schema.Subgraph, compress_zero_points: 
         "shape_signature": _ints(spec.shape_signature or slot.shape),
         "dtype": _scalar_type(spec),
         "quantization": pair,
-        "quantization_parameters": _quantization_parameters(quantization, subgraph, compress_zero_points),
+        "quantization_parameters": _quantization_parameters(
+            quantization, graph.spec, graph.settings.compress_zero_points
+        ),
         "sparsity_parameters": _sparsity_parameters(spec.sparsity) if spec.sparsity else {},
     }
 

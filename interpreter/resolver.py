@@ -56,7 +56,7 @@ def definitions_in(ops: Any) -> list[Definition]:
 
 class Resolver:
     def __init__(self, custom_ops: Any = ()) -> None:
-        self._users = definitions_in(custom_ops)
+        self.users = definitions_in(custom_ops)
         self.plugin_failures: list[str] = []
 
     @functools.cached_property
@@ -78,7 +78,7 @@ class Resolver:
         """The ops of the node's name, in groups of equal rank, best first."""
         names = (node.name, node.name.removeprefix("Flex")) if node.is_custom else (node.name,)
         for name in names:
-            yield [definition for definition in self._users if definition.name == name]
+            yield [definition for definition in self.users if definition.name == name]
         shipped = _shipped_op("litejit.custom_ops" if node.is_custom else "litejit.builtin_ops", names[-1])
         yield [shipped] if shipped else []
         for name in names:
@@ -101,10 +101,6 @@ class Resolver:
         if not node.is_custom and node.name in shipped_ops("litejit.builtin_ops"):
             raise ValueError(f"the model needs version {node.version} of {node.name}, which this litejit does not have")
         return None
-
-    def is_ours(self, node: schema.Operator) -> bool:
-        """Whether a builtin is served by our own op, and not by a user's."""
-        return self.find(node) is _shipped_op("litejit.builtin_ops", node.name)
 
     def known_versions(self, node: schema.Operator) -> list[int]:
         return sorted({version for group in self._namesakes(node) for op in group for version in op.versions or ()})

@@ -1,21 +1,29 @@
 """A model's graphs and ops, from Init to Free."""
 
 import contextlib
-import gc
+import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from graphlib import TopologicalSorter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
 
 from .. import schema
-from ..compiler.passes.list_writes import list_writes
-from ..jit.workers import Workers
-from ..opkit import Node, Op, OpError
+from ..compiler.passes.pipeline import skipped_by_user
+from ..jit import Array
+from ..opkit import OpError
 from ..opkit.errors import node_error
-from ..opkit.node import Settings
+from ..opkit.settings import Settings
+from .collector import without_collector
+from .frame import Frame
 from .graph import Graph, reset_variable
+from .operation import Operation
 from .resolver import Resolver
 from .unresolved import unresolved_error
+
+if TYPE_CHECKING:
+    from .state.manager import StateManager
 
 T = TypeVar("T")
 
@@ -43,43 +51,19 @@ def _check_copies(model: schema.Model, limit: int) -> None:
         raise ValueError(f"with a copy of a subgraph for each call, the model is over the limit `nodes` of {limit}")
 
 
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Loading makes many objects that last, and Python's passes over them would grow faster than the model."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Runtime:
-    # A call takes the runtime with `del runtime.idle`, which only one thread can do. Unlike acquiring a lock, that
-    # leaves no moment at which Ctrl-C could skip the `finally` that gives it back.
-    __slots__ = (
-        "__weakref__",
-        "_resolver",
-        "_unresolved",
-        "closed",
-        "graphs",
-        "idle",
-        "model",
-        "nodes",
-        "settings",
-        "workers",
-    )
-
-    def __init__(self, model: schema.Model, resolver: Resolver, settings: Settings) -> None:
-        self.model, self.settings, self._resolver = model, settings, resolver
+    def __init__(
+        self, model: schema.Model, resolver: Resolver, settings: Settings, content: Array | None = None, name: str = ""
+    ) -> None:
+        """`content` and `name` are the file's, by which a saved state knows its model."""
+        self.model, self.settings, self.resolver, self.name = model, settings, resolver, name
+        self.content = np.empty(0, np.uint8) if content is None else content
         _check_copies(model, settings.limits.nodes)
-        self.workers = Workers(settings.threads)
-        settings.threads = self.workers.count
-        self.nodes: list[Node] = []  # all whose Init has run, in that order
-        self._unresolved: set[Node] = set()
+        settings.skipped_passes = skipped_by_user()
+        self.nodes: list[Operation] = []  # all whose Init has run, in that order
         self.graphs: list[Graph] = []  # one for each subgraph, then copies for subgraphs with several callers
-        self.idle, self.closed = True, False
+        self.calls: dict[int, object] = {}  # holds the token of the one call that is under way
+        self.closed = False
         buffers = {id(each.data): each.data for graph in model.subgraphs for each in graph.tensors}
         settings.ledger.allow_for(sum(len(data) for data in buffers.values() if data is not None))
         try:
@@ -92,28 +76,14 @@ class Runtime:
             raise
 
     def __del__(self) -> None:
-        if hasattr(self, "idle"):
+        if hasattr(self, "closed"):
             self.close()
 
     def _add_graph(self, index: int) -> Graph:
-        spec = self.model.subgraphs[index]
-        graph = Graph(index, spec, self.settings, self.workers)
+        graph = Graph(index, self.model.subgraphs[index], self.settings)
         self.graphs.append(graph)
-        replaced = {} if self.settings.preserve else list_writes(spec, self._resolver.is_ours)
-        for number, original in enumerate(spec.operators):
-            operator, op = replaced.get(number) or (original, None)
-            definition = None if op else self._resolver.find(operator)
-            node = Node(number, index, operator, graph.slots, op or Op(), self.settings)
-            if op:
-                graph.keep_until(operator.inputs, number)
-            elif definition is None:
-                self._unresolved.add(node)
-            try:
-                node._op = definition.create() if definition else node._op
-                node._op.init(operator.options)
-                node._op._share(self.settings.shared)
-            except Exception as error:
-                raise node_error(repr(node), "init", error)  # noqa: B904 (it sets the cause)
+        for number, operator in enumerate(graph.spec.operators):
+            node = Operation(number, index, operator, graph.scope, self.resolver.find(operator))
             graph.nodes.append(node)
             self.nodes.append(node)
         return graph
@@ -122,23 +92,40 @@ class Runtime:
         """Give each call a graph of its own, as its shapes and memory belong to that call."""
         taken = {0, *(signature.subgraph for signature in self.model.signatures)}
         for index in taken:
-            self.graphs[index].make_entry()
+            self.graphs[index].is_entry = True
         for node in self.nodes:  # it grows as copies are made
-            for option, index in _callees(node._spec).items():
-                node._callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
+            for option, index in _callees(node.spec).items():
+                node.callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
                 taken.add(index)
+        for node in self.nodes:
+            if initializer := node.callees.get("init_subgraph_index"):
+                for inner in (inner for graph in cast(Graph, initializer).family() for inner in graph.nodes):
+                    inner.initializes = True
+
+    @functools.cached_property
+    def state(self) -> "StateManager":
+        from .state.manager import StateManager  # most programs never need it
+
+        return StateManager(self.graphs, self.content, self.name)
 
     def exclusively(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function while no other call can begin."""
+        calls, token = self.calls, object()
+        # An interrupt may strike in the first release, so a second stands behind it. A lock has no such remedy.
         try:
-            del self.idle
-        except AttributeError:
-            raise self.unavailable() from None
-        try:
-            return function(*args)
-        finally:
-            if not self.closed:
-                self.idle = True
+            try:
+                if calls.setdefault(0, token) is not token or self.closed:
+                    raise self.unavailable()
+                return function(*args)
+            finally:
+                self.release(token)
+        except BaseException:
+            self.release(token)
+            raise
+
+    def release(self, token: object) -> None:
+        if self.calls.get(0) is token:
+            del self.calls[0]
 
     def unavailable(self) -> RuntimeError:
         if self.closed:
@@ -149,33 +136,35 @@ class Runtime:
         )
 
     def allocate(self, graph: Graph) -> None:
-        if graph.stages:
+        if graph.frame.stages:
             return
-        if missing := [node for member in graph.family() for node in member.nodes if node in self._unresolved]:
-            raise unresolved_error(missing, self._resolver)
-        with collector_paused():
-            graph.allocate()
-        graph.allocated_shapes = graph.given_shapes()
+        if missing := [node.node for member in graph.family() for node in member.nodes if not node.definition]:
+            raise unresolved_error(missing, self.resolver)
         for slot in graph.variables:
-            if slot not in graph.restored:
+            if slot.is_placed and slot not in graph.frame.restored:
                 reset_variable(slot)
-        graph.restored.clear()
+        without_collector(graph.allocate)
 
     def invoke(self, graph: Graph) -> None:
-        if not graph.stages:
+        if not graph.frame.stages:
+            self.require_open()
             raise RuntimeError("the model is not ready: call allocate_tensors() before invoke(), and after a resize")
         if self.settings.time_limit is not None:
             self.settings.deadline = time.monotonic() + self.settings.time_limit
         graph.invoke()
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise self.unavailable()
 
     def reset(self) -> None:
         if not all(slot.is_placed for slot in self.graphs[0].variables):
             raise RuntimeError("the variables are unallocated: call allocate_tensors() first")
         for slot in (slot for graph in self.graphs for slot in graph.variables if slot.is_placed):
             reset_variable(slot)
-        for node in (node for node in self.nodes if node._was_prepared):
+        for node in (node for node in self.nodes if node.was_prepared):
             try:
-                node._op.reset()
+                node.op.reset()
             except Exception as error:
                 raise node_error(repr(node), "reset", error)  # noqa: B904 (it sets the cause)
 
@@ -189,18 +178,28 @@ class Runtime:
         nodes, self.nodes, failures = self.nodes, [], []
         for node in nodes:
             try:
-                node._op.free()
+                node.op.free()
             except BaseException as error:
                 failures.append(node_error(repr(node), "free", error) if isinstance(error, Exception) else error)
-        self.workers.close()
+        self.settings.workers.close()
         # Tensors, nodes and steps refer to one another, and their memory should not wait for the cycle collector.
         for graph in self.graphs:
-            graph.stages.clear()
-            for slot in graph.slots:
-                slot.clear()
-        for owner in (*nodes, *self.graphs):
-            vars(owner).clear()
+            graph.scope.slots, graph.scope.read_value = [], None
+            vars(graph).clear()
+            graph.frame = Frame([])
+        for node in nodes:
+            vars(node).clear()
+        vars(self).pop("state", None)
         self.settings.shared.clear()
-        self.model = schema.Model(())
+        self.settings.weights.clear()
+        self.model, self.content = schema.Model(()), np.empty(0, np.uint8)
         if failures:
             raise failures[0]
+
+
+class RuntimeOwner:
+    _runtime: Runtime
+
+
+def runtime_of(interpreter: RuntimeOwner) -> Runtime:
+    return interpreter._runtime  # noqa: SLF001

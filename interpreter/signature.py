@@ -1,13 +1,11 @@
 """Calls a model's named entry points."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..jit import Array
 from . import access
-from .details import Details
-
-if TYPE_CHECKING:
-    from .api import Interpreter
+from .details import Details, tensor_details
+from .runtime import RuntimeOwner, runtime_of
 
 
 class SignatureRunner:
@@ -15,10 +13,10 @@ class SignatureRunner:
 
     __module__ = "litejit.interpreter"  # pickles name it
 
-    def __init__(self, interpreter: "Interpreter | None" = None, signature_key: str | None = None) -> None:
+    def __init__(self, interpreter: RuntimeOwner | None = None, signature_key: str | None = None) -> None:
         if interpreter is None:
             raise ValueError("a SignatureRunner needs an interpreter")
-        signatures = {signature.key: signature for signature in interpreter._runtime.model.signatures}
+        signatures = {signature.key: signature for signature in runtime_of(interpreter).model.signatures}
         if signature_key not in signatures:
             raise ValueError(f"Invalid signature_key {signature_key!r}: the model has {sorted(signatures)}")
         signature = signatures[signature_key]
@@ -32,19 +30,19 @@ class SignatureRunner:
         """Resize to the inputs, allocate if that is needed, invoke, and return copies of the outputs."""
         if inputs.keys() != self._inputs.keys():
             raise ValueError(f"signature {self._signature_key!r} takes {list(self._inputs)}, not {sorted(inputs)}")
-        return self._interpreter._runtime.exclusively(self._run, inputs)
+        return runtime_of(self._interpreter).exclusively(self._run, inputs)
 
     def _run(self, inputs: dict[str, Array]) -> dict[str, Any]:
-        runtime = self._interpreter._runtime
+        runtime = runtime_of(self._interpreter)
         graph = runtime.graphs[self._subgraph_index]
         for name, index in self._inputs.items():
-            if inputs[name].shape != graph.slots[index].shape:
+            if inputs[name].shape != graph.frame.slots[index].shape:
                 access.resize(graph, index, inputs[name].shape, strict=False)
         runtime.allocate(graph)
         for name, index in self._inputs.items():
-            access.write(graph, graph.slots[index], inputs[name])
+            access.write(graph, graph.frame.slots[index], inputs[name])
         runtime.invoke(graph)
-        return {name: access.read(graph, graph.slots[index]) for name, index in self._outputs.items()}
+        return {name: access.read(graph, graph.frame.slots[index]) for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:
         return self._details(self._inputs)
@@ -53,4 +51,7 @@ class SignatureRunner:
         return self._details(self._outputs)
 
     def _details(self, indices: dict[str, int]) -> dict[str, Details]:
-        return {name: self._interpreter._get_tensor_details(at, self._subgraph_index) for name, at in indices.items()}
+        runtime = runtime_of(self._interpreter)
+        runtime.require_open()
+        graph = runtime.graphs[self._subgraph_index]
+        return {name: tensor_details(graph, at) for name, at in indices.items()}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..opkit import Node, Options, Tensor
 from ..opkit.errors import printable
+from ..opkit.node import site_of
 from .resolver import Resolver
 
 _ACCELERATORS = {"edgetpu-custom-op": "a Coral Edge TPU", "ethos-u": "an Arm Ethos-U NPU"}
@@ -62,7 +63,7 @@ def _facts(node: Node, resolver: Resolver) -> Iterator[str]:
         yield f"options: {len(node.options.raw)} raw bytes, {_brief.repr(node.options.raw)}"
     for name in names or ():
         yield f"option {printable(name[:60])}: {printable(_brief.repr(node.options[name]))}"
-    if versions := resolver.known_versions(node._spec):
+    if versions := resolver.known_versions(site_of(node).spec):
         yield f"There is an op of this name, but only for version {', '.join(map(str, versions))}."
 
 

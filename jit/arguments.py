@@ -72,10 +72,6 @@ def flatten(argument: Any, words: list[int | View]) -> Kind:
     raise TypeError(f"a kernel takes tensors, arrays, numbers, None and tuples of them, not {type(argument).__name__}")
 
 
-def resolve(words: list[int | View]) -> list[int]:
-    return [word.block.address + word.offset if isinstance(word, View) else word for word in words]
-
-
 def describe(kind: Kind) -> str:
     if isinstance(kind, TupleKind):
         return f"{getattr(kind.named, '_fields', '')}({', '.join(map(describe, kind.items))})"

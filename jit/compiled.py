@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import cache, loader
-from .arguments import TupleKind, describe, flatten, resolve
+from .arguments import TupleKind, describe, flatten
 from .fingerprint import Fingerprint, toolchain
 from .memory import View, address_of, is_padded, padded_copy
 
@@ -35,7 +35,7 @@ class Kernel:
         self._settled = function.__module__.startswith("litejit.")
         self._keys: dict[tuple[TupleKind, bool], str] = {}
 
-    def _key(self, signature: TupleKind, checked: bool) -> str:
+    def key(self, signature: TupleKind, checked: bool) -> str:
         key = self._keys.get((signature, checked))
         if key is None:
             key = cache.key_for(f"{toolchain()} {Fingerprint(self.function).digest} {describe(signature)} {checked}")
@@ -44,7 +44,7 @@ class Kernel:
         return key
 
     def cached_address(self, signature: TupleKind, checked: bool = False) -> int | None:
-        key = self._key(signature, checked or ALWAYS_CHECKED)
+        key = self.key(signature, checked or ALWAYS_CHECKED)
         if address := loader.loaded(key):
             return address
         code = cache.load(key)
@@ -56,7 +56,7 @@ class Kernel:
         with fork_lock:
             if address := self.cached_address(signature, checked):
                 return address
-            key = self._key(signature, checked)
+            key = self.key(signature, checked)
             # Importing Numba takes half a second, so only a miss pays for it.
             code = importlib.import_module("litejit.jit.compiler").compile_kernel(self.function, signature, checked)
             cache.store(key, code)
@@ -67,15 +67,19 @@ class Kernel:
         words: list[int | View] = []
         signature = flatten(args, words)
         assert isinstance(signature, TupleKind)
-        if any(isinstance(word, View) and word.block.bytes is None for word in words):
-            raise ValueError(f"{self.name} is called on memory that has no place yet; bind it with node.run()")
-        entry, block = loader.Entry(self.address(signature)), np.array(resolve(words), np.int64)
+        block = np.array([self._address_of(word) if isinstance(word, View) else word for word in words], np.int64)
+        entry = loader.Entry(self.cached_address(signature) or self.address(signature))
 
         def run(_keep_alive: object = words) -> None:
             if failure := entry(address_of(block), 0, 0, 0):
                 raise loader.raised_at(failure)
 
         return run
+
+    def _address_of(self, view: View) -> int:
+        if view.block.bytes is None:
+            raise ValueError(f"{self.name} is called on memory that has no place yet; bind it with node.run()")
+        return address_of(view.block.bytes) + view.offset
 
     def __call__(self, *args: Any) -> None:
         """Run on NumPy arrays and numbers. A split kernel takes a `Part` first."""

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -48,17 +49,16 @@ def address_of(array: Array) -> int:
 class Block:
     """A run of bytes that may get its place later, from a planner."""
 
-    __slots__ = ("address", "bytes", "nbytes", "overwrites")
+    __slots__ = ("bytes", "nbytes", "overwrites")
 
-    def __init__(self, nbytes: int) -> None:
+    def __init__(self, nbytes: int, memory: Array | None = None) -> None:
         self.nbytes = nbytes
-        self.bytes: Array | None = None
-        self.address = 0
+        self.bytes = memory
         self.overwrites: tuple[Block, ...] = ()  # blocks whose place this one may take as they die
 
-    def place(self, memory: Array, address: int | None = None) -> None:
-        self.bytes = memory
-        self.address = address_of(memory) if address is None else address
+    @property
+    def is_constant(self) -> bool:
+        return self.bytes is not None and not self.bytes.flags.writeable
 
 
 class View(NamedTuple):
@@ -77,12 +77,11 @@ class View(NamedTuple):
     @classmethod
     def of(cls, array: Array) -> "View":
         """View a padded array in place, or a read-only copy of any other."""
-        writable = array.flags.writeable
         if not is_padded(array):
-            array, writable = padded_copy(array, array.dtype.newbyteorder("=")), False
-        block = Block(array.nbytes)
-        block.place(array.reshape(-1).view(np.uint8))
-        return cls(block, 0, array.shape, array.dtype, writable)
+            array = padded_copy(array, array.dtype.newbyteorder("="))
+            array.flags.writeable = False
+        block = Block(array.nbytes, array.reshape(-1).view(np.uint8))
+        return cls(block, 0, array.shape, array.dtype, array.flags.writeable)
 
     @property
     def size(self) -> int:
@@ -115,6 +114,14 @@ class View(NamedTuple):
         if not 0 <= start <= start + count <= self.size:
             raise ValueError(f"elements {start} to {start + count} are outside an array of {self.size}")
         return View(self.block, self.offset + start * self.dtype.itemsize, (count,), self.dtype, self.writable)
+
+    def may_overwrite(self, views: Iterable["View"]) -> None:
+        """Let this take the place of a view of its size that is read, element by element, for the last time."""
+        sizes = self.size, self.nbytes, self.nbytes
+        if self.nbytes == self.block.nbytes:
+            self.block.overwrites = tuple(
+                each.block for each in views if (each.size, each.nbytes, each.block.nbytes) == sizes
+            )
 
     def array(self) -> Array:
         if self.block.bytes is None:

@@ -1,19 +1,31 @@
 """The steps that a plan is made of. `owner` says whose step it is, for errors and profiles."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from .arguments import PART, TupleKind, flatten
 from .compiled import Kernel
 from .memory import View
 
 
+class Offer(NamedTuple):
+    """Says what some steps do, so that a GPU can do it instead: `function(binder, *args)` bound `length` of them."""
+
+    function: Callable[..., None]
+    args: tuple[Any, ...]
+    length: int
+
+
 class Step:
-    __slots__ = ("owner", "views")
+    __slots__ = ("offer", "owner", "views")
 
     def __init__(self, owner: Any, views: Sequence[View] = ()) -> None:
         self.owner = owner
         self.views = views  # the memory that must be alive while it runs
+        self.offer: Offer | None = None  # for the steps from this one on
 
 
 class Call(Step):
@@ -53,3 +65,30 @@ class Jump(Step):
     def __init__(self, owner: Any, label: Label, unless: View | None = None) -> None:
         super().__init__(owner, () if unless is None else (unless,))
         self.label = label
+
+
+class Binder:
+    """Collects one owner's steps."""
+
+    def __init__(self, owner: Any, threads: int, arena_limit: int) -> None:
+        self.owner, self.threads, self._arena_limit = owner, threads, arena_limit
+        self.steps: list[Any] = []
+        self.scratches: list[View] = []
+
+    def scratch(self, shape: int | Iterable[int], dtype: DTypeLike) -> View:
+        sizes = tuple(map(int, shape)) if isinstance(shape, Iterable) else (int(shape),)
+        view, limit = View.unplaced(sizes, np.dtype(dtype)), self._arena_limit
+        if min(sizes, default=0) < 0 or view.block.nbytes > limit:
+            raise ValueError(f"scratch of shape {list(sizes)} is negative or over the limit `arena_bytes` of {limit}")
+        self.scratches.append(view)
+        return view
+
+    def run(self, kernel: Kernel, *args: Any) -> None:
+        self.steps.append(Call(self.owner, kernel, args))
+
+    def run_parallel(self, kernel: Kernel, count: int, *args: Any, cycles: float = np.inf) -> None:
+        if count > 0:
+            self.steps.append(Call(self.owner, kernel, args, int(count), min(cycles, 1e18)))
+
+    def jump(self, label: Label, unless: View | None = None) -> None:
+        self.steps.append(Jump(self.owner, label, unless))

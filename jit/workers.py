@@ -33,10 +33,23 @@ class Workers:
         self.count = min(count, MAX_THREADS)
         self.shared = padded_zeros(FIRST_THREAD + self.count * LINE, np.int64)
         self.running = False
+        self._unstarted: list[threading.Thread] | None = None
         self._stop: weakref.finalize[..., Workers] | None = None
         _all.add(self)
 
     def start(self) -> None:
+        """After a failure it goes on where it stopped. A thread that never starts leaves its work to the others."""
+        if self._unstarted is None:
+            self._unstarted = self._create_threads()
+        while self._unstarted:
+            try:
+                self._unstarted.pop().start()
+            except RuntimeError:  # the system allows no more threads
+                self._unstarted.clear()
+        self.running = True
+
+    def _create_threads(self) -> list[threading.Thread]:
+        self.close()
         shared = self.shared
         shared[:] = 0
         shared[THREADS] = self.count
@@ -52,19 +65,17 @@ class Workers:
             )
         # The finalizer may run inside a garbage collection or at exit, where it must not compile.
         self._stop = weakref.finalize(self, _stop, native_loop.dismiss.bound(shared), threads, locks)
-        for thread in threads:
-            thread.start()
-        self.running = True
+        return threads.copy()
 
     def close(self) -> None:
+        self.running, self._unstarted = False, None
         if self._stop:
             self._stop()
-        self.running = False
 
-    def _forget_threads(self) -> None:
+    def forget_threads(self) -> None:
         if self._stop:
             self._stop.detach()
-        self.running = False
+        self.close()
 
 
 def _stop(dismiss: Callable[[], None], threads: list[threading.Thread], locks: list[int]) -> None:
@@ -81,7 +92,7 @@ _all: weakref.WeakSet[Workers] = weakref.WeakSet()
 
 def _after_fork() -> None:
     for workers in _all:
-        workers._forget_threads()
+        workers.forget_threads()
 
 
 os.register_at_fork(after_in_child=_after_fork)

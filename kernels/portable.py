@@ -2,32 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from ..jit.steps import Step
+from ..jit.steps import Binder, Offer
 
-Binder = TypeVar("Binder", bound=Callable[..., None])
-
-
-class Offer(NamedTuple):
-    """What some of a node's steps do: `binder(node, *args)` bound them."""
-
-    binder: Callable[..., None]
-    args: tuple[Any, ...]
-    steps: list[Step]
+Function = TypeVar("Function", bound=Callable[..., None])
 
 
-def portable(binder: Binder) -> Binder:
-    """For a function that binds kernels to its first argument. A node that may leave the CPU keeps an `Offer`."""
+def portable(function: Function) -> Function:
+    """For a function that binds kernels to its first argument. If that is a `Binder`, the steps carry an `Offer`."""
 
-    @functools.wraps(binder)
+    @functools.wraps(function)
     def offering(runner: Any, *args: Any) -> None:
-        offers = getattr(runner, "_offers", None)
-        if offers is None:
-            return binder(runner, *args)
-        start = len(runner._steps)
-        binder(runner, *args)
-        if steps := runner._steps[start:]:
-            offers[steps[0]] = Offer(offering, args, steps)
+        if not isinstance(runner, Binder):
+            return function(runner, *args)
+        start = len(runner.steps)
+        function(runner, *args)
+        if length := len(runner.steps) - start:
+            runner.steps[start].offer = Offer(offering, args, length)
 
-    return cast(Binder, offering)
+    return cast(Function, offering)

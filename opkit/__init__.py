@@ -4,9 +4,9 @@ from ..jit import Part, kernel
 from ..schema import Options
 from .authoring import custom_op, state_array
 from .errors import OpError
-from .node import Node
-from .op import Definition, Op, define
-from .tensor import Output, Tensor
+from .node import Node, describe
+from .op import Definition, Op, Trait, define
+from .tensor import Output, Tensor, value_of
 
 __all__ = [
     "Definition",
@@ -17,8 +17,11 @@ __all__ = [
     "Output",
     "Part",
     "Tensor",
+    "Trait",
     "custom_op",
     "define",
+    "describe",
     "kernel",
     "state_array",
+    "value_of",
 ]

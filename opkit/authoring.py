@@ -53,7 +53,7 @@ def custom_op(
         # A stand-in carries the name for a ufunc, a bound method, or a function that is already another op.
         is_free = isinstance(authored, type | FunctionType) and not _own_definition(authored)
         named: Any = authored if is_free else _stand_in(authored)
-        named._litejit_op = Definition(name, create, versions, authored=named)
+        named._litejit_op = Definition(name, create, versions, authored=named)  # noqa: SLF001
         result: Authored = named
         return result
 

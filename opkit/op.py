@@ -1,14 +1,14 @@
 """The lifecycle of an op, and the record that gives it a name."""
 
+import enum
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..ir import Role
 from ..jit import Array
 from ..schema import Options
-
-if TYPE_CHECKING:
-    from .node import Node
+from .node import Node
 
 
 class Op:
@@ -20,13 +20,10 @@ class Op:
     def init(self, options: Options) -> None:
         """Runs once, as the interpreter is built."""
 
-    def _share(self, shared: dict[Hashable, Any]) -> None:
-        """Runs after `init`, so that state which several nodes reach can be restored before any is prepared."""
-
-    def prepare(self, node: "Node") -> None:
+    def prepare(self, node: Node) -> None:
         """Check the inputs, size the outputs and bind any kernels. Runs again whenever a shape changes."""
 
-    def eval(self, node: "Node") -> None:
+    def eval(self, node: Node) -> None:
         """Runs on every invoke, unless `prepare` bound the node's work."""
 
     def reset(self) -> None:
@@ -46,6 +43,21 @@ class Op:
         """Start the op's random numbers afresh from a 64-bit key and a 128-bit counter. It may precede `prepare`."""
 
 
+class SharingOp(Op):
+    def share(self, shared: dict[Hashable, Any]) -> None:
+        """Runs after `init`, so that state which several nodes reach can be restored before any is prepared."""
+
+
+class Trait(enum.Flag):
+    """What the interpreter may assume of an op."""
+
+    NONE = 0
+    SHIPPED = enum.auto()  # it is ours, so it has no traits but those that it declares
+    PURE = enum.auto()  # its outputs depend on its inputs alone, and may be worked out ahead of time
+    RANDOM = enum.auto()  # it has a stream of its own, which `reseed` sets
+    STATEFUL = enum.auto()  # it keeps or changes something else that outlasts an invoke
+
+
 @dataclass(frozen=True)
 class Definition:
     """An op that a resolver can find."""
@@ -56,28 +68,38 @@ class Definition:
     types: str = ""  # for the op table
     native: bool = True  # for the op table: whether numeric data stays out of Python
     authored: Any = field(default=None, repr=False, compare=False)  # a user's function or class, which pickles by name
+    traits: Trait = Trait.NONE
+    role: Callable[[Options], Role] | None = None
 
     def accepts(self, version: int) -> bool:
         return self.versions is None or version in self.versions
 
 
-class _Stateless(Op):
-    pure = True
-
-    def __init__(self, prepare: Callable[["Node"], None]) -> None:
+class _Function(Op):
+    def __init__(self, prepare: Callable[[Node], object]) -> None:
         self._prepare = prepare
 
-    def prepare(self, node: "Node") -> None:
+    def prepare(self, node: Node) -> None:
         self._prepare(node)
 
 
 def define(
-    name: str, op: Callable[..., Any], newest: int | None = None, types: str = "", native: bool = True
+    name: str,
+    op: Callable[..., Any],
+    newest: int | None = None,
+    types: str = "",
+    native: bool = True,
+    traits: Trait | None = None,
+    role: Callable[[Options], Role] | None = None,
 ) -> Definition:
     """Define one of our own ops, up to version `newest`.
 
-    `op` is an `Op` class, a `functools.partial` of one, or the prepare function of a pure op.
+    `op` is a prepare function, which is pure unless `traits` says otherwise. Or it is an `Op` class or a
+    `functools.partial` of one, which must give its traits.
     """
     is_class = isinstance(getattr(op, "func", op), type)
-    create = op if is_class else lambda: _Stateless(op)
-    return Definition(name, create, None if newest is None else range(1, newest + 1), types, native)
+    if is_class and traits is None:
+        raise TypeError(f"the op {name} is a class, so it must declare its traits")
+    create = op if is_class else lambda: _Function(op)
+    versions, traits = None if newest is None else range(1, newest + 1), Trait.PURE if traits is None else traits
+    return Definition(name, create, versions, types, native, traits=traits | Trait.SHIPPED, role=role)

@@ -1,61 +1,63 @@
-"""The run-time state of one tensor of a graph. Ops see it through `Tensor` and `Output`."""
+"""One tensor of a graph under one set of shapes. Ops see it through `Tensor` and `Output`."""
 
 import math
 import operator
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from typing import cast
 
 import numpy as np
 
 from .. import schema
+from ..ir import Value
 from ..jit import Array, Shape, View, padded_zeros
-from .ledger import Ledger
+from .settings import Settings
 
 
-class SlotWatcher(Protocol):
-    limits: schema.Limits
-    ledger: Ledger
-    preparing: int | None  # the node whose Prepare is running
+class Scope:
+    """The slots that a graph's nodes see now. Each Prepare makes new ones, and each Python step brings its own back."""
 
-    def value_for_prepare(self, slot: "Slot") -> Array: ...
+    __slots__ = ("read_value", "settings", "slots")
 
-    def dynamic_shape_changed(self) -> None: ...
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.slots: list[Slot] = []
+        self.read_value: Callable[[Slot], Array] | None = None  # set only while a Prepare runs
 
 
 class Slot:
     __slots__ = (
-        "_array",
         "_constant",
+        "_scope",
         "_view",
         "dtype",
-        "exposed",
         "index",
         "is_constant",
         "is_dynamic",
+        "is_exposed",
         "is_mutable",
+        "memory",
         "shape",
         "spec",
-        "watcher",
     )
 
-    def __init__(self, index: int, spec: schema.Tensor, watcher: SlotWatcher) -> None:
-        self.index, self.spec, self.watcher = index, spec, watcher
-        self.dtype = spec.dtype
-        self.exposed = False  # the user reads it after an invoke
-        self.clear()
-        self.is_constant = spec.data is not None
-
-    def clear(self) -> None:
-        """Go back to the file's shape, with no memory."""
-        self.shape: Shape = self.spec.shape
-        self.is_constant = self.is_dynamic = False
-        self.is_mutable = self.spec.is_variable
-        self._constant: Array | None = None
+    def __init__(self, index: int, spec: schema.Tensor, scope: Scope, is_exposed: bool = False) -> None:
+        self.index, self.spec, self._scope = index, spec, scope
+        self.dtype, self.shape = spec.dtype, spec.shape
+        self.is_exposed = is_exposed  # whoever runs the graph reads or writes it between invokes
+        self.is_constant, self.is_mutable, self.is_dynamic = spec.data is not None, spec.is_variable, False
+        self.memory: Array | None = None  # its array, once that has been asked for
+        self._constant: Value | None = None
         self._view: View | None = None
-        self._array: Array | None = None
+
+    def renewed(self, is_exposed: bool) -> "Slot":
+        """A slot for the same tensor, with the file's shape and no memory."""
+        slot = Slot(self.index, self.spec, self._scope, is_exposed)
+        slot.is_constant = False
+        return slot
 
     def checked_shape(self, shape: Iterable[int]) -> Shape:
-        shape, limits, name = tuple(map(operator.index, shape)), self.watcher.limits, self.spec.name
+        settings = self._scope.settings
+        shape, limits, name = tuple(map(operator.index, shape)), settings.limits, self.spec.name
         if len(shape) > limits.rank:
             raise ValueError(f"{name!r} would have rank {len(shape)}, over the limit `rank` of {limits.rank}")
         if shape and min(shape) < 0:
@@ -65,76 +67,90 @@ class Slot:
         if nbytes > limits.tensor_bytes:
             raise ValueError(f"{name!r} {list(shape)} is over the limit `tensor_bytes` of {limits.tensor_bytes}")
         # Waiting for the arena's plan would let later nodes build tables of this size.
-        if nbytes > limits.arena_bytes and nbytes > limits.arena_bytes + self.watcher.ledger.allowance:
+        if nbytes > limits.arena_bytes and nbytes > limits.arena_bytes + settings.ledger.allowance:
             raise ValueError(f"{name!r} {list(shape)} is over the limit `arena_bytes` of {limits.arena_bytes}")
         return shape
 
     @property
     def has_memory(self) -> bool:
-        return self._view is not None or self._array is not None
+        return self._view is not None or self.memory is not None
 
     @property
     def is_placed(self) -> bool:
-        if self.is_constant or self._array is not None:
+        if self.is_constant or self.memory is not None:
             return True
         return self._view is not None and self._view.block.bytes is not None
 
-    def release(self) -> None:
-        self._view = self._array = None
+    def release(self, shape: Shape | None = None) -> None:
+        """Drop the memory, and take any new shape."""
+        self.memory, self._view, self.shape = None, None, self.shape if shape is None else shape
 
     def reserve(self) -> None:
         """Count memory that the tensor is about to take outside any arena."""
-        self.watcher.ledger.hold(id(self), math.prod(self.shape) * self.dtype.itemsize, self.watcher.limits)
+        settings = self._scope.settings
+        nbytes = math.prod(self.shape) * self.dtype.itemsize
+        settings.ledger.hold((id(self._scope), "tensor", self.index), nbytes, settings.limits)
 
-    def allocate(self) -> None:
-        """Give the tensor zeroed memory of its own, outside any arena."""
+    def allocate(self, fill: int = 0) -> None:
+        """Give the tensor memory of its own, outside any arena."""
         self.reserve()
-        self._view = None
         if self.dtype.hasobject:
-            self._array = np.full(self.shape, b"" if self.spec.type == "STRING" else None, object)
+            memory = np.full(self.shape, b"" if self.spec.type == "STRING" else None, object)
         else:
-            self._array = padded_zeros(self.shape, self.dtype)
+            memory = padded_zeros(self.shape, self.dtype)
+            if fill:
+                memory[...] = fill
+        self._view, self.memory = None, memory
 
     def set_constant(self, values: Array) -> None:
         if self.spec.is_variable:
             raise ValueError(f"{self.spec.name!r} is a variable, so it cannot stand for a constant")
-        self.release()
-        self.shape, self.is_constant, self._constant = values.shape, True, values
+        self.release(values.shape)
+        self.is_constant, self.is_dynamic, self._constant = True, False, self._value(values, is_constant=True)
 
-    def set_view(self, view: View) -> None:
-        self.shape, self._view, self._array = view.shape, view, None
+    def set_value(self, value: Value) -> None:
+        """Become another name for a value."""
+        if value.is_constant:
+            return self.set_constant(value.data)
+        self.shape, self.is_mutable = value.shape, value.is_mutable
+        self._view, self.memory = (None, value.data) if value.dtype.hasobject else (value.view, None)
 
-    def share(self, other: "Slot") -> None:
-        """Become another name for a tensor of the calling graph."""
-        self.clear()
-        if other.is_constant:
-            self.set_constant(other.array)
-        elif other.dtype.hasobject:
-            self.shape, self._array = other.shape, other.array
-        else:
-            self.set_view(other.view)
-        self.is_mutable = other.is_mutable
+    def _value(self, memory: View | Array | None, is_constant: bool = False) -> Value:
+        spec = self.spec
+        return Value(
+            self.shape, self.dtype, memory, spec.name, spec.type, spec.quantization, is_constant, self.is_mutable
+        )
+
+    @property
+    def value(self) -> Value:
+        """The tensor in the IR. From here on its shape is settled."""
+        if self.is_constant:
+            if self._constant is None:
+                if self.spec.sparsity:
+                    self.reserve()
+                self._constant = self._value(self._scope.settings.weights.constant(self.spec), is_constant=True)
+            return self._constant
+        if self.is_dynamic and self.memory is None:
+            return self._value(None)
+        return self._value(self.array if self.dtype.hasobject else self.view)
 
     @property
     def view(self) -> View:
+        if self.is_constant:
+            return self.value.view
         if self._view is None:
             if self.dtype.hasobject:
                 raise ValueError(f"{self.spec.name!r} is {self.spec.type}, and this op takes numbers")
-            known = self.is_constant or self._array is not None
-            self._view = View.of(self.array) if known else View.unplaced(self.shape, self.dtype)
+            self._view = View.unplaced(self.shape, self.dtype) if self.memory is None else View.of(self.memory)
         return self._view
 
     @property
     def array(self) -> Array:
         if self.is_constant:
-            if self._constant is None:
-                if self.spec.sparsity:
-                    self.reserve()
-                self._constant = self.spec.array()
-            return self._constant
-        if self._array is None:
+            return cast(Array, self.value.array)
+        if self.memory is None:
             if self.dtype.hasobject:
                 self.allocate()
                 return self.array
-            self._array = self.view.array()
-        return self._array
+            self.memory = self.view.array()
+        return self.memory

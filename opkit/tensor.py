@@ -1,15 +1,16 @@
 """A node's tensors, as its op sees them."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
+from ..ir import Value
+from ..ir.values import Typed
 from ..jit import Array, Shape, View
 from ..schema import Quantization
-from .slot import Slot
+from .slot import Scope, Slot
 
 
 def as_strings(values: ArrayLike) -> Array:
@@ -22,17 +23,18 @@ def as_strings(values: ArrayLike) -> Array:
     return strings
 
 
-class Tensor:
+class Tensor(Typed):
     """An input. Passed to a kernel, it arrives as a read-only array of its rank; `flat` has rank 1."""
 
-    __slots__ = ("_readonly", "_slot")
+    __slots__ = ("_index", "_readonly", "_scope")
 
-    def __init__(self, slot: Slot) -> None:
-        self._slot = slot
+    def __init__(self, scope: Scope, index: int) -> None:
+        self._scope, self._index = scope, index
         self._readonly: tuple[Array, Array] | None = None
 
-    def __repr__(self) -> str:
-        return f"{self.name!r} {list(self.shape)}"
+    @property
+    def _slot(self) -> Slot:
+        return self._scope.slots[self._index]
 
     @property
     def name(self) -> str:
@@ -45,46 +47,16 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._slot.dtype
+        return self._scope.slots[self._index].dtype
 
     @property
     def shape(self) -> Shape:
-        return self._slot.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self._slot.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self._slot.shape)
+        return self._scope.slots[self._index].shape
 
     @property
     def quantization(self) -> Quantization | None:
         """Its `scales` and `zero_points` hold one entry, or one for each index along its `axis`."""
         return self._slot.spec.quantization
-
-    @property
-    def scale(self) -> float:
-        """The one scale of a quantized tensor."""
-        quantization = self.quantization
-        if quantization is None or quantization.scales.size != 1:
-            raise ValueError(f"{self!r} needs one quantization scale")
-        scale = float(quantization.scales[0])
-        if not 0 < scale < math.inf:
-            raise ValueError(f"{self!r} has the scale {scale}, which is not positive and finite")
-        return scale
-
-    @property
-    def zero_point(self) -> int:
-        """The zero point of a tensor with one scale, or 0 if it has none."""
-        quantization = self.quantization
-        if quantization is None or not quantization.zero_points.size:
-            return 0
-        zero_point = int(quantization.zero_points[0])
-        if self.dtype.kind in "iu" and not np.iinfo(self.dtype).min <= zero_point <= np.iinfo(self.dtype).max:
-            raise ValueError(f"{self!r} has the zero point {zero_point}, which is outside {self.dtype}")
-        return zero_point
 
     @property
     def is_constant(self) -> bool:
@@ -101,8 +73,8 @@ class Tensor:
 
         Unless it is constant, the node is prepared during the invoke, and again whenever the data changes.
         """
-        slot = self._slot
-        return self.data if slot.is_constant or slot.watcher.preparing is None else slot.watcher.value_for_prepare(slot)
+        slot, read_value = self._slot, self._scope.read_value
+        return self.data if slot.is_constant or read_value is None else read_value(slot)
 
     @property
     def data(self) -> Array:
@@ -110,7 +82,7 @@ class Tensor:
         slot = self._slot
         if slot.is_constant or slot.spec.is_variable:
             return slot.array
-        if slot.watcher.preparing is not None:
+        if self._scope.read_value is not None:
             raise ValueError(f"{self!r} has no `data` until eval; if a shape depends on it, read its `value`")
         array = slot.array
         if self._readonly is None or self._readonly[0] is not array:
@@ -120,24 +92,12 @@ class Tensor:
         return self._readonly[1]
 
     def kernel_view(self) -> View:
-        return self._slot.view if self.is_variable else self._slot.view.readonly
+        slot = self._slot
+        return slot.view if slot.spec.is_variable else slot.view.readonly
 
     @property
     def flat(self) -> View:
         return self.kernel_view().flat
-
-    def require_dtype(self, *dtypes: DTypeLike) -> None:
-        if self.dtype not in dtypes:
-            allowed = ", ".join(np.dtype(dtype).name for dtype in dtypes)
-            raise ValueError(f"{self!r} is {self.type.lower()}; it must be {'one of ' * (len(dtypes) > 1)}{allowed}")
-
-    def require_rank(self, *ranks: int) -> None:
-        if self.ndim not in ranks:
-            raise ValueError(f"{self!r} must have rank {' or '.join(map(str, ranks))}")
-
-    def require_shape(self, shape: Iterable[int]) -> None:
-        if self.shape != tuple(shape):
-            raise ValueError(f"{self!r} must have the shape {list(shape)}")
 
 
 class Output(Tensor):
@@ -149,9 +109,7 @@ class Output(Tensor):
         slot = self._slot
         shape = slot.checked_shape(shape)
         if slot.is_dynamic and (shape != slot.shape or not slot.has_memory):
-            slot.watcher.dynamic_shape_changed()
-            slot.release()
-            slot.shape = shape
+            slot.release(shape)
             slot.allocate()
         elif shape != slot.shape:
             if slot.has_memory:
@@ -178,13 +136,12 @@ class Output(Tensor):
 
         Only for one kernel that reads each element of those inputs before it writes the same position.
         """
-        view = self._slot.view
-        views = [tensor._slot.view for tensor in inputs if not tensor.is_constant and tensor.size == view.size]
-        view.block.overwrites = tuple(each.block for each in views if each.nbytes == each.block.nbytes == view.nbytes)
+        self._slot.view.may_overwrite(tensor.kernel_view() for tensor in inputs if not tensor.is_constant)
 
     def assign(self, values: ArrayLike) -> None:
         """Store a result in `eval`. Its type must be right, and so must its shape unless the output is dynamic."""
-        slot, array = self._slot, np.asarray(values, object if self._slot.dtype.hasobject else None)
+        slot = self._slot
+        array = np.asarray(values, object if slot.dtype.hasobject else None)
         if array.dtype != slot.dtype:
             if array.dtype.hasobject and not array.ndim:
                 raise ValueError(f"the result for {self.name!r} is a {type(values).__name__}; it must be an array")
@@ -212,3 +169,23 @@ class Output(Tensor):
         if self._slot.is_dynamic:
             raise ValueError(f"{self.name!r} is dynamic, so a kernel cannot write it; let the kernel write scratch")
         return self._slot.view
+
+
+def slot_of(tensor: Tensor) -> Slot:
+    return tensor._slot  # noqa: SLF001
+
+
+def sibling(tensor: Tensor, index: int) -> Tensor | None:
+    """Another tensor of the same graph."""
+    scope = tensor._scope  # noqa: SLF001
+    return Tensor(scope, index) if 0 <= index < len(scope.slots) else None
+
+
+def value_of(operand: Tensor | Value | View | Array) -> Value:
+    """An operand or a result for an instruction. An array is a constant, and an output must have its shape."""
+    if not isinstance(operand, Tensor):
+        return operand if isinstance(operand, Value) else Value.of(operand)
+    slot = slot_of(operand)
+    if slot.is_dynamic and isinstance(operand, Output):
+        operand.kernel_view()  # refuses
+    return slot.value

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..interpreter import Interpreter
+from ..interpreter.graph import Graph
+from ..interpreter.operation import overrides
+from ..interpreter.runtime import runtime_of
 from ..jit import Array
-from ..jit.steps import Call
 from ..models import ModelBuilder, Spec
 from ..opkit import Definition, Node, Op, Options, custom_op
 from ..opkit.authoring import definition_of
+from ..opkit.node import binder_of, site_of
 
 
 @custom_op("litejit.testing.Relay")
@@ -36,8 +39,8 @@ class _EvalOnly(Op):
 
     def prepare(self, node: Node) -> None:
         self._op.prepare(node)
-        node._steps.clear()
-        node._bound = False
+        binder_of(node).steps.clear()
+        site_of(node).is_bound = False
 
     def eval(self, node: Node) -> None:
         self._op.eval(node)
@@ -75,7 +78,7 @@ class _Case:
     def invoke(self, interpreter: Interpreter) -> list[Array]:
         interpreter.allocate_tensors()
         for details, spec in zip(interpreter.get_input_details(), filter(None, self.inputs)):
-            slot = interpreter._graph.slots[details["index"]]
+            slot = _graph(interpreter).frame.slots[details["index"]]
             interpreter.set_tensor(slot.index, np.reshape(np.asarray(spec.data, slot.dtype), spec.shape))
         interpreter.invoke()
         return [np.asarray(interpreter.get_tensor(details["index"])) for details in interpreter.get_output_details()]
@@ -94,10 +97,14 @@ class _Case:
                 np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), rtol, self.atol, err_msg=message)
 
 
-def _soil(node: Node) -> None:
+def _graph(interpreter: Interpreter) -> Graph:
+    return runtime_of(interpreter).graphs[0]
+
+
+def _soil(graph: Graph) -> None:
     """Leave rubbish where the op may find it in a real model: in its outputs and its scratch."""
-    slots = [output._slot for output in node.outputs if not (output.is_constant or output.dtype.hasobject)]
-    for array in [*(slot.array for slot in slots), *(view.array() for view in node._scratch if view.block.address)]:
+    outputs = [slot.array for slot in graph.outputs if not (slot.is_constant or slot.dtype.hasobject)]
+    for array in [*(stage.compiled.program.arena for stage in graph.frame.stages), *outputs]:
         array.reshape(-1).view(np.uint8)[:] = 1 if array.dtype == np.bool_ else 0x7B
 
 
@@ -106,25 +113,34 @@ def _check_soiled(case: _Case) -> None:
     with case.open(debug=False) as interpreter:
         clean = case.invoke(interpreter)
         interpreter.reset_all_variables()
-        _soil(interpreter._graph.nodes[0])
+        _soil(_graph(interpreter))
         fault = "it leaves part of an output unwritten, or reads an output or scratch before writing it"
         case.require_same(case.invoke(interpreter), clean, fault)
 
 
+def _has_two_forms(case: _Case) -> bool:
+    """Without debug mode, whose guards are kernels too."""
+    with case.open(debug=False) as interpreter:
+        case.invoke(interpreter)
+        graph = _graph(interpreter)
+        steps = [step for stage in graph.frame.stages for step in stage.compiled.program.steps]
+        return overrides(graph.nodes[0].op, "eval") and any(step.kernel for step in steps)
+
+
 def _check_one_interpreter(case: _Case, interpreter: Interpreter, first: list[Array]) -> None:
-    node = interpreter._graph.nodes[0]
-    state = {name: np.array(values) for name, values in node._op.get_state().items()}
+    node = _graph(interpreter).nodes[0]
+    state = {name: np.array(values) for name, values in node.op.get_state().items()}
     second = case.invoke(interpreter)
-    if node._op.pure:
+    if node.op.pure:
         case.require_same(second, first, "it is declared pure, but a second invoke gives another result")
-    node._op.set_state(state)
+    node.op.set_state(state)
     fault = "it carries something between invokes that get_state() and set_state() do not restore"
     case.require_same(case.invoke(interpreter), second, fault)
 
     interpreter.reset_all_variables()
     case.require_same(case.invoke(interpreter), first, "reset() does not bring it back to its first invoke")
 
-    interpreter._graph.stages.clear()
+    _graph(interpreter).unallocate()
     interpreter.allocate_tensors()
     interpreter.reset_all_variables()
     case.require_same(case.invoke(interpreter), first, "a second prepare() changes its result")
@@ -157,8 +173,6 @@ def check_op(
     with case.open() as interpreter:
         first = case.invoke(interpreter)
         _check_one_interpreter(case, interpreter, first)
-        node = interpreter._graph.nodes[0]
-        has_two_forms = type(node._op).eval is not Op.eval and any(isinstance(step, Call) for step in node._steps)
     _check_soiled(case)
     variants: dict[str, dict[str, Any]] = {
         "a second node gives another result, so its nodes share state": {},
@@ -166,7 +180,7 @@ def check_op(
         "its result changes when its inputs are constants": {"feed": "constants"},
         "its result changes when it overwrites an input, which may_overwrite() allows": {"feed": "intermediates"},
     }
-    if has_two_forms:
+    if _has_two_forms(case):
         eval_only = dataclasses.replace(definition, create=lambda: _EvalOnly(definition.create()))
         variants["its NumPy form (actual) differs from its kernel (desired)"] = {"custom_ops": [eval_only]}
     for fault, keywords in variants.items():

@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from ..interpreter.runtime import runtime_of
 from ..jit import cache, cpu
 from ..jit.compiled import ALWAYS_CHECKED
-from ..jit.steps import Call
 from .engine import Engine
 from .inputs.source import GivenInputs, Inputs
 from .model_file.model import ModelFile, ModelSource
@@ -52,7 +52,7 @@ def _run_once(subject: ModelFile, inputs: GivenInputs, engine: Engine, keys: set
     source = Inputs(subject, inputs, None)
     with engine.open(subject.content) as interpreter, source.blamed():
         invoke(interpreter, source.draw())
-        programs = [stage.program for graph in interpreter._runtime.graphs for stage in graph.stages]
-        calls = [step for program in programs for step in program.steps if isinstance(step, Call)]
-        keys.update(call.kernel._key(call.signature, ALWAYS_CHECKED) for call in calls)
+        stages = [stage for graph in runtime_of(interpreter).graphs for stage in graph.frame.stages]
+        steps = [step for stage in stages for step in stage.compiled.program.steps]
+        keys.update(step.kernel.key(step.signature, ALWAYS_CHECKED) for step in steps if step.kernel and step.signature)
     return source.notes

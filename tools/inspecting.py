@@ -7,11 +7,13 @@ from typing import Any
 
 from .. import schema
 from ..compiler import arena
+from ..interpreter.graph import Graph
 from ..interpreter.resolver import Resolver
 from ..interpreter.runtime import Runtime
 from ..interpreter.unresolved import unresolved_error
+from ..ir.printer import outline_text, region_text
 from ..opkit import Definition, Node, Op
-from ..opkit.node import Settings
+from ..opkit.settings import Settings
 from .model_file.graphs import Randomness, node_label, randomness
 from .model_file.model import ModelFile, ModelSource
 from .model_file.tensors import TensorInfo, describe
@@ -97,10 +99,11 @@ class Inspection:
     missing_ops: str | None  # what each unsupported op must do, and code to start from
     subgraphs: list[SubgraphInfo]
     placement: list[Placement]  # of the nodes that `arena` covers; empty for the device "cpu"
+    ir: str | None = None  # what will be lowered, if that was asked for
 
 
 def inspect(
-    model: ModelSource, *, custom_ops: Any = (), signature: str | None = None, device: str = "cpu"
+    model: ModelSource, *, custom_ops: Any = (), signature: str | None = None, device: str = "cpu", ir: bool = False
 ) -> Inspection:
     """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle."""
     if device not in ("cpu", "cuda"):
@@ -109,7 +112,7 @@ def inspect(
     graphs = subject.model.subgraphs
     uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
     buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}
-    plan = _plan(subject.model, resolver, device)
+    plan = _plan(subject.model, resolver, device, ir)
     outputs = map(describe, subject.outputs, subject.graph.outputs, subject.output_names)
     return Inspection(
         model=subject.name,
@@ -127,6 +130,7 @@ def inspect(
         problem=plan.problem,
         missing_ops=plan.missing_ops,
         placement=plan.placement,
+        ir=plan.ir,
         subgraphs=list(map(_subgraph, graphs)),
     )
 
@@ -197,25 +201,41 @@ class _Plan:
     problem: str | None = None
     missing_ops: str | None = None
     placement: list[Placement] = field(default_factory=list)
+    ir: str | None = None
     shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)  # files omit those of a custom op's outputs
 
 
-def _plan(model: schema.Model, resolver: Resolver, device: str) -> _Plan:
+def _ir_text(runtime: Runtime, graph: Graph) -> str:
+    runtime.allocate(graph)
+    (stage,) = graph.frame.stages
+    parts = [f"subgraph {graph.index}:", region_text(stage.compiled.region)]
+    if stage.end < len(graph.order.nodes):
+        parts += ["then, prepared during the invoke:", outline_text(graph.order.outline, stage.end)]
+    return "\n".join(parts)
+
+
+def _plan(model: schema.Model, resolver: Resolver, device: str, with_ir: bool) -> _Plan:
     plan = _Plan()
     try:
         with closing(Runtime(model, resolver, Settings(plan_only=True, device=device))) as runtime:
-            if nodes := [node for node in runtime.nodes if isinstance(node._op, _Missing)]:
+            if nodes := [node.node for node in runtime.nodes if isinstance(node.op, _Missing)]:
                 plan.missing_ops = str(unresolved_error(nodes, resolver))
             runtime.allocate(graph := runtime.graphs[0])
-            layout, end = graph.stages[0].layout, graph.stages[0].end
+            (stage,) = graph.frame.stages
+            layout, outline = stage.compiled.layout, graph.order.outline
             # A loop whose shapes change plans its own memory as it runs.
-            end -= bool(end) and any(output._slot.is_dynamic for output in graph.nodes[end - 1].outputs)
-            plan.arena = ArenaSize(layout.size, arena.lower_bound(layout.requests), end)
+            waiting = outline.nodes[stage.end - bool(stage.dynamic) :]
+            plan.arena = ArenaSize(
+                layout.size, arena.lower_bound(layout.requests), waiting[0].node.index if waiting else len(graph.nodes)
+            )
             plan.shapes = {slot.index: slot.shape for slot in graph.outputs}
+            plan.ir = (
+                "\n\n".join(_ir_text(runtime, each) for each in runtime.graphs if each.is_entry) if with_ir else None
+            )
             if device == "cuda":
                 from ..compiler.cuda.placement import describe_steps
 
-                plan.placement = [Placement(*row) for row in describe_steps(layout.steps)]
+                plan.placement = [Placement(*row) for row in describe_steps(stage.compiled.steps)]
     except (RuntimeError, ValueError, MemoryError) as error:
         plan.problem = str(error)
     return plan

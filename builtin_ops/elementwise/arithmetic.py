@@ -6,23 +6,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...jit import LANES, View
+from ...ir import Elementwise, Role, Term
+from ...jit import LANES
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.loops import Formula
-from ...opkit import Node, Tensor, define
+from ...opkit import Node, Options, Tensor, define, describe, value_of
 from ..quantization import activation_range
 from . import levels, tables
-from .binding import (
+from .common import (
     FLOATS,
     INTEGERS,
     NUMBERS,
     REALS,
-    Map,
-    MapCall,
-    Operand,
     Prepare,
     alike_inputs,
-    bind,
+    apply,
     computed_number,
     forbid,
     mapping,
@@ -36,13 +34,13 @@ _MOST_TERMS = 8  # that one kernel adds
 _SMALL_POWERS: dict[float, Formula] = {1: formulas.identity, 2: formulas.square, 3: formulas.cube}
 
 
-def _bind_plain(node: Node, formula: Formula, x: Tensor, y: Tensor, activation: str, cost: float = 2) -> None:
+def _apply_plain(node: Node, formula: Formula, x: Tensor, y: Tensor, activation: str, cost: float = 2) -> None:
     if activation == "NONE":
-        return bind(node, formula, [x, y], cost=cost)
+        return apply(node, formula, [x, y], cost=cost)
     if x.dtype.kind == "c":
         raise ValueError(f"it cannot fuse the activation {activation} on complex numbers")
-    bounds = (computed_number(bound, x) for bound in activation_range(activation))
-    bind(node, formulas.clamped(formula), [x, y], *bounds, cost=cost)
+    bounds = tuple(computed_number(bound, x) for bound in activation_range(activation))
+    apply(node, formula, [x, y], cost=cost, clamp=bounds)
 
 
 def _forbid_zero_divisors(node: Node, y: Tensor, zero: int = 0) -> None:
@@ -63,17 +61,17 @@ def _shifts_to_output(x: Tensor, y: Tensor, output: Tensor) -> tuple[np.int32, .
 def _prepare_sum(node: Node, sign: int, activation: str, shifts_int16: bool) -> None:
     x, y = alike_inputs(node, 2, NUMBERS)
     if not is_quantized(x):
-        return _bind_plain(node, formulas.add if sign > 0 else formulas.subtract, x, y, activation)
+        return _apply_plain(node, formulas.add if sign > 0 else formulas.subtract, x, y, activation)
     output = node.output
     target, weights = target_of(output, activation), (x.scale / output.scale, sign * y.scale / output.scale)
     if not node.reference and max(map(abs, weights)) <= _MOST_FLOAT_WEIGHT:
         offset = output.zero_point - weights[0] * x.zero_point - weights[1] * y.zero_point
-        return bind(node, quantized.weighted_sum, [x, y], tuple(map(np.float32, weights)), np.float32(offset), target)
+        return apply(node, quantized.weighted_sum, [x, y], tuple(map(np.float32, weights)), np.float32(offset), target)
     if shifts_int16 and x.dtype == np.int16 and (shifts := _shifts_to_output(x, y, output)):
-        return bind(node, quantized.shifted_sum, [x, y], shifts, np.int32(sign), target)
+        return apply(node, quantized.shifted_sum, [x, y], shifts, np.int32(sign), target)
     headroom, unit = 15 if x.dtype == np.int16 else 20, 2 * max(x.scale, y.scale)
     exact = levels.alignment(x, y, headroom, unit), np.int32(sign), scaling(unit / 2**headroom / output.scale), target
-    bind(node, quantized.exact_sum, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
+    apply(node, quantized.exact_sum, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
 
 
 def prepare_add(node: Node, activation: str = "NONE") -> None:
@@ -88,15 +86,15 @@ def prepare_multiply(node: Node, activation: str = "NONE") -> None:
     x, y = node.require(2)
     output = node.output
     if x.dtype == y.dtype == np.int16 and output.dtype in (np.int8, np.uint8):
-        return bind(node, quantized.fraction_product, [x, y], target_of(output, activation))
+        return apply(node, quantized.fraction_product, [x, y], target_of(output, activation))
     alike_inputs(node, 2, NUMBERS)
     if not is_quantized(x):
-        return _bind_plain(node, formulas.multiply, x, y, activation)
+        return _apply_plain(node, formulas.multiply, x, y, activation)
     ratio, target = x.scale * y.scale / output.scale, target_of(output, activation)
     if node.reference or ratio > _MOST_FLOAT_RATIO:
         exact = zero_points(x, y), scaling(ratio), target
-        return bind(node, quantized.exact_product, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
-    bind(node, quantized.product, [x, y], zero_points(x, y), np.float32(ratio), target)
+        return apply(node, quantized.exact_product, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
+    apply(node, quantized.product, [x, y], zero_points(x, y), np.float32(ratio), target)
 
 
 def prepare_divide(node: Node, activation: str = "NONE") -> None:
@@ -104,34 +102,34 @@ def prepare_divide(node: Node, activation: str = "NONE") -> None:
     x, y = alike_inputs(node, 2, NUMBERS)
     _forbid_zero_divisors(node, y, y.zero_point if is_quantized(x) else 0)
     if not is_quantized(x):
-        return _bind_plain(node, formulas.divide, x, y, activation, cost=6)
+        return _apply_plain(node, formulas.divide, x, y, activation, cost=6)
     ratio, target = x.scale / (y.scale * node.output.scale), target_of(node.output, activation)
     if node.reference or ratio > _MOST_FLOAT_RATIO:
         reciprocals = node.memo("reciprocals", (), lambda: tables.reciprocals(1 << 8 * y.dtype.itemsize))
         exact = zero_points(x, y), reciprocals, scaling(ratio), target
-        return bind(node, quantized.exact_quotient, [x, y], *exact, cost=2 * _EXACT_COST, lanes=LANES)
-    bind(node, quantized.quotient, [x, y], zero_points(x, y), np.float32(ratio), target, cost=6)
+        return apply(node, quantized.exact_quotient, [x, y], *exact, cost=2 * _EXACT_COST, lanes=LANES)
+    apply(node, quantized.quotient, [x, y], zero_points(x, y), np.float32(ratio), target, cost=6)
 
 
 def prepare_squared_difference(node: Node) -> None:
     x, y = alike_inputs(node, 2, REALS)
     if not is_quantized(x):
-        return bind(node, formulas.squared_difference, [x, y])
+        return apply(node, formulas.squared_difference, [x, y])
     output, unit = node.output, 2 * max(x.scale, y.scale)
     root = math.sqrt(output.scale)
     # With a finer output than this, LiteRT's seven extra bits are off by more than a step.
     if x.dtype == np.int16 or (not node.reference and unit <= 2 * root):
         weights = x.scale / root, -y.scale / root
         offset = np.float32(-weights[0] * x.zero_point - weights[1] * y.zero_point)
-        return bind(node, quantized.squared_sum, [x, y], tuple(map(np.float32, weights)), offset, target_of(output))
+        return apply(node, quantized.squared_sum, [x, y], tuple(map(np.float32, weights)), offset, target_of(output))
     exact = levels.alignment(x, y, 7, unit), scaling(unit * unit / 2**14 / output.scale), target_of(output)
-    bind(node, quantized.exact_squared_difference, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
+    apply(node, quantized.exact_squared_difference, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
 
 
 def prepare_prelu(node: Node) -> None:
     x, slope = node.require(2)
     if not is_quantized(x):
-        bind(node, formulas.leaky_relu, alike_inputs(node, 2, FLOATS))
+        apply(node, formulas.leaky_relu, alike_inputs(node, 2, FLOATS))
     else:
         output = node.output
         output.require_dtype(x.dtype)
@@ -139,10 +137,10 @@ def prepare_prelu(node: Node) -> None:
         ratios = x.scale / output.scale, x.scale * slope.scale / output.scale
         if node.reference or max(ratios) > _MOST_FLOAT_RATIO:
             exact = zero_points(x, slope), tuple(map(scaling, ratios)), target_of(output)
-            bind(node, quantized.exact_prelu, [x, slope], *exact, cost=_EXACT_COST, lanes=LANES)
+            apply(node, quantized.exact_prelu, [x, slope], *exact, cost=_EXACT_COST, lanes=LANES)
         else:
             rounded = zero_points(x, slope), tuple(map(np.float32, ratios)), target_of(output)
-            bind(node, quantized.prelu, [x, slope], *rounded, cost=4)
+            apply(node, quantized.prelu, [x, slope], *rounded, cost=4)
     if node.output.shape != x.shape:
         raise ValueError(f"{slope!r} must broadcast to the shape of {x!r}")
 
@@ -152,8 +150,8 @@ def prepare_power(node: Node) -> None:
     if y.dtype.kind == "i":
         forbid(node, y, operator.lt, 0, "an integer cannot be raised to a negative power")
     if y.is_constant and y.size == 1 and y.ndim <= x.ndim and (formula := _SMALL_POWERS.get(y.value.item())):
-        return bind(node, formula, [x])
-    bind(node, formulas.power, [x, y], cost=40)
+        return apply(node, formula, [x])
+    apply(node, formulas.power, [x, y], cost=40)
 
 
 def dividing(formula: Formula) -> Prepare:
@@ -162,7 +160,7 @@ def dividing(formula: Formula) -> Prepare:
     def prepare(node: Node) -> None:
         x, y = alike_inputs(node, 2, REALS)
         _forbid_zero_divisors(node, y)
-        bind(node, formula, [x, y], cost=16)
+        apply(node, formula, [x, y], cost=16)
 
     return prepare
 
@@ -173,14 +171,19 @@ def prepare_add_n(node: Node) -> None:
         raise ValueError(f"{first!r} is quantized, and it adds plain numbers")
     for tensor in others:
         tensor.require_shape(first.shape)
-    terms: list[Tensor | View] = [first, *others]
+    terms = [value_of(tensor) for tensor in (first, *others)]
     while first.size and len(terms) > _MOST_TERMS:
-        subtotal = node.scratch(first.shape, first.dtype)
-        views = (term if isinstance(term, View) else term.kernel_view() for term in terms[:_MOST_TERMS])
-        operands = tuple(Operand(view, False) for view in views)
-        node._add(MapCall(node, Map(formulas.add_all, operands, (), subtotal, _MOST_TERMS, LANES)))
+        subtotal, total = (
+            value_of(node.scratch(first.shape, first.dtype)),
+            Term(formulas.add_all, tuple(range(_MOST_TERMS))),
+        )
+        describe(node, Elementwise(tuple(terms[:_MOST_TERMS]), (total,), subtotal, _MOST_TERMS, LANES))
         terms[:_MOST_TERMS] = [subtotal]
-    bind(node, formulas.add_all, terms, cost=len(terms))
+    apply(node, formulas.add_all, terms, cost=len(terms))
+
+
+def _add_role(options: Options) -> Role:
+    return "add" if options["fused_activation_function"] == "NONE" else None
 
 
 def _with_activation(prepare: Callable[[Node, str], None]) -> Prepare:
@@ -192,7 +195,7 @@ prepare_maximum, prepare_minimum = mapping(formulas.maximum, 2, REALS), mapping(
 
 _QUANTIZED = "quantized int8, uint8, int16"
 OPS = [
-    define("ADD", _with_activation(prepare_add), 6, f"floats, integers, complex, {_QUANTIZED}"),
+    define("ADD", _with_activation(prepare_add), 6, f"floats, integers, complex, {_QUANTIZED}", role=_add_role),
     define("SUB", _with_activation(prepare_subtract), 5, f"floats, integers, complex, {_QUANTIZED}"),
     define("MUL", _with_activation(prepare_multiply), 8, f"floats, integers, complex, {_QUANTIZED}"),
     define("DIV", _with_activation(prepare_divide), 2, f"floats, integers, complex, {_QUANTIZED}"),

@@ -5,11 +5,11 @@ import numpy as np
 from ...jit import LANES, Array, padded_zeros
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.quantized import Target
+from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Node, Tensor, define
-from ...schema import Blockwise
-from ..quantization import round_half_away
-from .binding import BOOLS, NUMBERS, alike_inputs, bind, family_of, require_family
-from .levels import PACKED_RANGES, bind_table, level_range, scaling, target_of
+from ..quantization import blocks_of
+from .common import BOOLS, NUMBERS, alike_inputs, apply, family_of, require_family
+from .levels import PACKED_RANGES, apply_table, level_range, scaling, target_of
 from .tables import rescaled
 
 _MOST_SCANNED_BOUNDARIES = 64
@@ -27,8 +27,8 @@ def prepare_cast(node: Node) -> None:
         return _cast_float8(node, x)
     formula = formulas.cast_to(output.dtype.name)
     if output.type in PACKED_RANGES:
-        return bind(node, formulas.clamped(formula), [x], *map(output.dtype.type, level_range(output)))
-    bind(node, formula, [x])
+        return apply(node, formula, [x], clamp=tuple(map(output.dtype.type, level_range(output))))
+    apply(node, formula, [x])
 
 
 def _cast_float8(node: Node, x: Tensor) -> None:
@@ -61,21 +61,6 @@ def affine_parameters(tensor: Tensor, shape: tuple[int, ...]) -> tuple[Array, Ar
     return scales.reshape(along), (zeros if zeros.size else np.zeros(1)).astype(np.float32).reshape(along)
 
 
-def _block_parameters(node: Node, x: Tensor, block: Blockwise) -> tuple[Array, Array]:
-    """A column with the scale of each block along the last axis, and one with its zero point."""
-    if block.block_size <= 0 or not x.ndim or x.shape[-1] % block.block_size:
-        raise ValueError(f"the last axis of {x!r} does not split into blocks of {block.block_size}")
-
-    def column(index: int) -> Array:
-        slot = node._slots[index] if 0 <= index < len(node._slots) else None
-        if slot is None or not slot.is_constant or slot.array.size != x.size // block.block_size:
-            raise ValueError(f"{x!r} needs a constant with a scale, or a zero point, for each block")
-        return slot.array.astype(np.float32).reshape(-1, 1)
-
-    zeros = np.zeros((), np.float32) if block.zero_points_tensor < 0 else column(block.zero_points_tensor)
-    return column(block.scales_tensor), zeros
-
-
 @np.errstate(all="ignore")
 def prepare_dequantize(node: Node) -> None:
     """A constant is converted by NumPy, so that loading a model's weights compiles nothing."""
@@ -88,18 +73,16 @@ def prepare_dequantize(node: Node) -> None:
             return output.set_constant(x.value.astype(np.float32))
         return prepare_cast(node)
     x.require_dtype(np.int8, np.uint8, np.int16, np.int32)
-    shape = x.shape
-    if x.quantization is not None and (block := x.quantization.block):
+    if blocks := blocks_of(x):
         if not x.is_constant:
             raise ValueError(f"{x!r} is quantized by blocks, so it must be a constant")
-        (scales, zeros), shape = _block_parameters(node, x, block), (x.size // block.block_size, block.block_size)
-    else:
-        scales, zeros = affine_parameters(x, shape)
+        return output.set_constant(blocks.decode(x.value))
+    scales, zeros = affine_parameters(x, x.shape)
     if not x.is_constant:
-        return bind(node, quantized.dequantize, [x, scales, zeros])
-    values = np.subtract(x.value.reshape(shape), zeros, out=padded_zeros(shape, np.float32), dtype=np.float32)
+        return apply(node, quantized.dequantize, [x, scales, zeros])
+    values = np.subtract(x.value, zeros, out=padded_zeros(x.shape, np.float32), dtype=np.float32)
     values *= scales
-    output.set_constant(values.reshape(x.shape))
+    output.set_constant(values)
 
 
 def _prepare_requantize(node: Node, x: Tensor) -> None:
@@ -110,11 +93,11 @@ def _prepare_requantize(node: Node, x: Tensor) -> None:
     if (x.type, ratio, x.zero_point) == (output.type, 1, output.zero_point):
         node.alias(x, output)
     elif x.dtype.itemsize == output.dtype.itemsize == 1:
-        bind_table(node, x, lambda steps: rescaled(steps, ratio))
+        apply_table(node, x, lambda steps: rescaled(steps, ratio))
     elif node.reference or output.dtype == np.int32 or ratio > 2**16:
-        bind(node, quantized.exact_requantize, [x], zero_point, scaling(ratio), target_of(output), cost=8)
+        apply(node, quantized.exact_requantize, [x], zero_point, scaling(ratio), target_of(output), cost=8)
     else:
-        bind(node, quantized.requantize, [x], zero_point, np.float32(ratio), target_of(output))
+        apply(node, quantized.requantize, [x], zero_point, np.float32(ratio), target_of(output))
 
 
 @np.errstate(all="ignore")
@@ -131,8 +114,8 @@ def prepare_quantize(node: Node) -> None:
     inverse = np.float32(1) / scales
     if node.reference or scales.ndim or np.isinf(inverse):
         target = Target(np.int32(0), *map(output.dtype.type, level_range(output)))
-        return bind(node, quantized.exact_quantize, [x, scales, zeros], target, cost=8)
-    bind(node, quantized.quantize, [x], inverse, target_of(output), lanes=4 * LANES)
+        return apply(node, quantized.exact_quantize, [x, scales, zeros], target, cost=8)
+    apply(node, quantized.quantize, [x], inverse, target_of(output), lanes=4 * LANES)
 
 
 @np.errstate(all="ignore")
@@ -147,7 +130,7 @@ def prepare_fake_quant(node: Node, low: float, high: float, bits: int, narrow_ra
     if not 0 < scale < np.inf:
         raise ValueError(f"the range from {low} to {high} must be finite, and not empty")
     zero_point = round_half_away(np.clip(ends[0] - np.float32(low) / scale, ends[0], ends[1]))
-    bind(node, quantized.fake_quantize, [x], *((ends - np.float32(zero_point)) * scale), scale, cost=4)
+    apply(node, quantized.fake_quantize, [x], *((ends - np.float32(zero_point)) * scale), scale, cost=4)
 
 
 def prepare_bucketize(node: Node, boundaries: Array) -> None:
@@ -156,7 +139,7 @@ def prepare_bucketize(node: Node, boundaries: Array) -> None:
     if not (boundaries[1:] >= boundaries[:-1]).all():
         raise ValueError("the boundaries must be sorted")
     formula = formulas.bucket if boundaries.size <= _MOST_SCANNED_BOUNDARIES else formulas.searched_bucket
-    bind(node, formula, [x], boundaries, cost=2 + min(boundaries.size, 200))
+    apply(node, formula, [x], boundaries, cost=2 + min(boundaries.size, 200))
 
 
 def _fake_quant(node: Node) -> None:

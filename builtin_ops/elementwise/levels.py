@@ -8,9 +8,10 @@ import numpy as np
 from ...jit import Array, padded_copy
 from ...kernels.elementwise import quantized
 from ...kernels.elementwise.quantized import Scaling, Target
-from ...opkit import Node, Tensor
-from ..quantization import fixed_point_multiplier, quantized_activation_range
-from .binding import bind
+from ...kernels.maths.multipliers import fixed_point_multiplier
+from ...opkit import Node, Tensor, value_of
+from ..quantization import quantized_activation_range
+from .common import apply, retyped
 
 PACKED_RANGES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
 
@@ -47,7 +48,7 @@ def alignment(x: Tensor, y: Tensor, headroom: int, unit: float) -> tuple[Any, ..
     return zero_points(x, y), np.int32(headroom), (scaling(x.scale / unit), scaling(y.scale / unit))
 
 
-def bind_table(node: Node, x: Tensor, result_of: Callable[[Array], Array]) -> None:
+def apply_table(node: Node, x: Tensor, result_of: Callable[[Array], Array]) -> None:
     """Look each level of `x` up in a table. `result_of` works in int64 steps above the zero points."""
     output, bits = node.output, np.dtype(f"uint{8 * x.dtype.itemsize}")
 
@@ -58,8 +59,8 @@ def bind_table(node: Node, x: Tensor, result_of: Callable[[Array], Array]) -> No
         return padded_copy(np.clip(results, *level_range(output)).astype(output.dtype).view(bits))
 
     entries = node.memo("table", (), table)
-    operand = x.kernel_view()._replace(dtype=bits)
+    operand = retyped(value_of(x), bits)
     if entries.size == 256 and np.array_equal(entries, np.arange(256) ^ 0x80):
-        bind(node, quantized.flip_top_bit, [operand], cost=0.5, written_as=bits)
+        apply(node, quantized.flip_top_bit, [operand], cost=0.5, written_as=bits)
     else:
-        bind(node, quantized.look_up, [operand], entries, cost=1 if entries.size == 256 else 16, written_as=bits)
+        apply(node, quantized.look_up, [operand], entries, cost=1 if entries.size == 256 else 16, written_as=bits)

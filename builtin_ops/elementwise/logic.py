@@ -7,16 +7,16 @@ import numpy as np
 from ...jit import LANES, Shape
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.loops import Formula
-from ...opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, define, value_of
 from . import levels
-from .binding import BOOLS, NUMBERS, REALS, Prepare, alike_inputs, bind, broadcast_shape, mapping, require_family
+from .common import BOOLS, NUMBERS, REALS, Prepare, alike_inputs, apply, broadcast_shape, mapping, require_family
 
 _HEADROOM = 8
 
 
 def _compare_levels(node: Node, compare: Formula, x: Tensor, y: Tensor) -> None:
     alignment = levels.alignment(x, y, _HEADROOM, 1.0)
-    bind(node, quantized.exact_comparison(compare), [x, y], alignment, cost=16, lanes=LANES)
+    apply(node, quantized.exact_comparison(compare), [x, y], alignment, cost=16, lanes=LANES)
 
 
 def _ordering(compare: Formula) -> Prepare:
@@ -24,7 +24,7 @@ def _ordering(compare: Formula) -> Prepare:
         x, y = alike_inputs(node, 2, REALS, np.bool_)
         if levels.is_quantized(x) and x.dtype != np.int16:  # LiteRT orders int16 by level
             return _compare_levels(node, compare, x, y)
-        bind(node, compare, [x, y])
+        apply(node, compare, [x, y])
 
     return prepare
 
@@ -40,38 +40,38 @@ def _equality(compare: Formula, compare_strings: np.ufunc) -> Prepare:
         alike_inputs(node, 2, NUMBERS + BOOLS, np.bool_)
         if levels.is_quantized(x):
             return _compare_levels(node, compare, x, y)
-        bind(node, compare, [x, y])
+        apply(node, compare, [x, y])
 
     return prepare
 
 
-def _bind_selection(node: Node, condition_shape: Shape) -> None:
+def _select(node: Node, condition_shape: Shape) -> None:
     condition, x, y = node.require(3)
     output = node.output
     condition.require_dtype(np.bool_)
     for tensor in (y, output):
         tensor.require_dtype(x.dtype)
-    mask = condition if condition_shape == condition.shape else condition.kernel_view().reshape(condition_shape)
+    mask = value_of(condition).reshaped(condition_shape)
     if x.type == "STRING":
         output.resize(broadcast_shape([mask, x, y]))
         return node.run_python(lambda: output.assign(np.where(condition.data.reshape(condition_shape), x.data, y.data)))
     require_family(x, NUMBERS + BOOLS)
-    bind(node, formulas.select, [mask, x, y])
+    apply(node, formulas.select, [mask, x, y])
 
 
 def prepare_select(node: Node) -> None:
     """The condition has the shape of the values, or is a scalar, or picks along their first axis."""
     condition, x, y = node.require(3)
     if condition.size == x.size == y.size == 1:
-        return _bind_selection(node, condition.shape)
+        return _select(node, condition.shape)
     y.require_shape(x.shape)
     if condition.shape not in (x.shape, x.shape[:1], ()):
         raise ValueError(f"{condition!r} must be a scalar, or have the shape of {x!r} or of its first axis")
-    _bind_selection(node, condition.shape + (1,) * (x.ndim - condition.ndim))
+    _select(node, condition.shape + (1,) * (x.ndim - condition.ndim))
 
 
 def prepare_select_v2(node: Node) -> None:
-    _bind_selection(node, node.require(3)[0].shape)
+    _select(node, node.require(3)[0].shape)
 
 
 prepare_equal, prepare_not_equal = _equality(formulas.equal, np.equal), _equality(formulas.not_equal, np.not_equal)

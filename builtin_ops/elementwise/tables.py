@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...jit import Array
+from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Tensor
-from ..quantization import round_half_away
 from .levels import level_range, scale_of, scaling
 
 _LARGEST = 2**31 - 1

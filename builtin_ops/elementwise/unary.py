@@ -11,10 +11,10 @@ import numpy as np
 from ...jit import Array, simd
 from ...kernels.elementwise import formulas
 from ...kernels.elementwise.loops import Formula
+from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Node, Tensor, define
-from ..quantization import round_half_away
 from . import tables
-from .binding import (
+from .common import (
     COMPLEX,
     FLOATS,
     INTERLEAVED,
@@ -22,13 +22,13 @@ from .binding import (
     REALS,
     Prepare,
     alike_inputs,
-    bind,
+    apply,
     computed_number,
     forbid,
     mapping,
     require_family,
 )
-from .levels import bind_table, is_quantized, level_range, scale_of
+from .levels import apply_table, is_quantized, level_range, scale_of
 from .tables import in_float32, rescaled, sampled
 
 # From the input, the output and steps above the input's zero point, to steps above the output's.
@@ -39,10 +39,10 @@ def _prepare(node: Node, formula: Formula, table: Table, families: str, cost: fl
     (x,) = node.require(1)
     if is_quantized(x):
         node.output.require_dtype(x.dtype)
-        return bind_table(node, x, lambda steps: table(x, node.output, steps))
+        return apply_table(node, x, lambda steps: table(x, node.output, steps))
     alike_inputs(node, 1, families)
     lanes = INTERLEAVED if cost > 2 and x.dtype == np.float32 else None
-    bind(node, formula, [x], *(computed_number(number, x) for number in numbers), cost=cost, lanes=lanes)
+    apply(node, formula, [x], *(computed_number(number, x) for number in numbers), cost=cost, lanes=lanes)
 
 
 def _function(formula: Formula, table: Table, families: str = FLOATS, cost: float = 8) -> Prepare:
@@ -64,7 +64,7 @@ def _of_complex(formula: Formula) -> Prepare:
         (x,) = node.require(1)
         require_family(x, COMPLEX)
         node.output.require_dtype(np.finfo(x.dtype).dtype)
-        bind(node, formula, [x], cost=8)
+        apply(node, formula, [x], cost=8)
 
     return prepare
 

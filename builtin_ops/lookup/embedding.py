@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from ...jit import Array
+from ...jit import Array, padded_copy
 from ...kernels.lookup import embedding
 from ...opkit import Node, Tensor, define
+from ...opkit.node import site_of
+from ..movement.copies import fill
 from ..movement.gathering import gather
-from ..movement.layout import fill
 from ..movement.operands import ANY, integers, source_bytes, target_bytes
+from ..quantization import blocks_of
 
 _COMBINERS = {"SUM": embedding.SUM, "MEAN": embedding.MEAN, "SQRTN": embedding.SQRTN}
 
@@ -31,21 +33,18 @@ def _scales(node: Node, table: Tensor, width: int) -> tuple[Array, int]:
     quantization, rows = table.quantization, table.shape[0]
     if quantization is None:
         raise ValueError(f"{table!r} has no quantization scales")
-    if (block := quantization.block) is None:
+    if (blocks := blocks_of(table)) is None:
         if quantization.zero_points.any():
             raise ValueError(f"{table!r} must have the zero point 0")
         if quantization.scales.size != 1 and (quantization.axis, quantization.scales.size) != (0, rows):
             raise ValueError(f"{table!r} must have one scale, or one for each row")
         return quantization.scales, width
-    scales = Tensor(node._slots[block.scales_tensor])
-    scales.require_dtype(np.float16, np.float32)
-    if block.block_size < 1 or width % block.block_size or scales.size * block.block_size != table.size:
-        raise ValueError(f"blocks of {block.block_size} with the scales {scales!r} do not cover {table!r}")
-    if not scales.is_constant:
-        raise ValueError(f"the scales {scales!r} must be constant")
-    if block.zero_points_tensor >= 0 and node._slots[block.zero_points_tensor].spec.array().any():
+    if blocks.zero_points is not None and blocks.zero_points.any():
         raise ValueError(f"{table!r} must have the zero point 0")
-    return node.memo("scales", [scales], lambda: scales.value.astype(np.float32).ravel()), block.block_size
+    scales = site_of(node).settings.weights.packed(
+        [blocks.scales], "float32", lambda: padded_copy(blocks.scales.ravel(), np.float32)
+    )
+    return scales, blocks.size
 
 
 def embedding_lookup(node: Node) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...jit import Array
-from ...opkit import Node, Op, Options, Tensor, define
+from ...opkit import Node, Op, Options, Tensor, Trait, define
+from ...opkit.op import SharingOp
 from ...schema import dtype_of
 from ..movement.operands import require_scalar
 
@@ -34,12 +35,12 @@ class Table:
         return np.fromiter(found, self.value_dtype, keys.size).reshape(keys.shape)
 
 
-class Hashtable(Op):
+class Hashtable(SharingOp):
     def init(self, options: Options) -> None:
         self.key: Hashable = options["table_id"]
         self.table = Table(options["key_dtype"], options["value_dtype"])
 
-    def _share(self, shared: dict[Hashable, Any]) -> None:
+    def share(self, shared: dict[Hashable, Any]) -> None:
         self.table = shared.setdefault((Table, self.key), self.table)
 
     def prepare(self, node: Node) -> None:
@@ -100,8 +101,8 @@ class Size(Op):
 
 
 OPS = [
-    define("HASHTABLE", Hashtable, 1, _TYPES, native=False),
-    define("HASHTABLE_IMPORT", Import, 1, _TYPES, native=False),
-    define("HASHTABLE_FIND", Find, 1, _TYPES, native=False),
-    define("HASHTABLE_SIZE", functools.partial(Size, (1,)), 1, _TYPES, native=False),
+    define("HASHTABLE", Hashtable, 1, _TYPES, native=False, traits=Trait.STATEFUL),
+    define("HASHTABLE_IMPORT", Import, 1, _TYPES, native=False, traits=Trait.STATEFUL),
+    define("HASHTABLE_FIND", Find, 1, _TYPES, native=False, traits=Trait.STATEFUL),
+    define("HASHTABLE_SIZE", functools.partial(Size, (1,)), 1, _TYPES, native=False, traits=Trait.STATEFUL),
 ]

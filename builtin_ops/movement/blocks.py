@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from ...ir import Layout
 from ...jit import Shape
 from ...opkit import Node, Tensor, define
-from .layout import Layout, fill, move, take
+from .copies import fill, move, take
 from .operands import ANY, integers, pairs, zero_of
 
 _MOST_SPATIAL_AXES = 6  # each may triple the number of copies

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...ir import Layout
 from ...jit import Shape
 from ...kernels.movement import scatter
 from ...opkit import Node, Tensor, define
-from .layout import Layout, embed, fill, move
+from .copies import embed, fill, move
 from .operands import (
     ANY,
     integer,

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from ...ir import Layout
 from ...jit import Array
 from ...kernels.movement import gather as kernels
 from ...kernels.movement.gather import OUT_OF_RANGE, Gathering
 from ...opkit import Node, Tensor, define
-from .layout import BYTES_PER_CYCLE, Layout, take
-from .operands import ANY, positive_axis, require_integers, source_bytes, target_bytes
+from .copies import take
+from .operands import ANY, BYTES_PER_CYCLE, positive_axis, require_integers, source_bytes, target_bytes
 
 
 def _checked(indices: Array, sizes: int | Array) -> Array:

@@ -2,53 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from ...ir import Join, Layout, Role, Split
 from ...jit import LANES, Shape, View, ceil_div
 from ...kernels.movement import joining
-from ...kernels.movement.copy import CHUNK
-from ...kernels.movement.joining import PIECES
-from ...kernels.movement.strided_copy import BLOCK, MOST_WAYS, UNITS, WORTH_SHUFFLING
-from ...opkit import Node, Tensor, define
-from .layout import BYTES_PER_CYCLE, Layout, move, take
-from .operands import ANY, integer, integers, positive_axis, replaced, source_bytes, target_bytes
-
-
-def _columns(height: int, sizes: Sequence[int]) -> list[Layout]:
-    """Where each of the parts lies in the whole, with every tensor seen as `height` rows."""
-    layouts, start, step = [], 0, sum(sizes) // height
-    for size in sizes:
-        layouts.append(Layout((height, size // height), (step, 1), start))
-        start += size // height
-    return layouts
-
-
-def _move_columns(node: Node, parts: Sequence[View], whole: View, height: int) -> None:
-    """Copy between the bytes of parts and of their whole, towards whichever side is writable."""
-    parts = [part for part in parts if part.size]
-    joins, step, unit = whole.writable, whole.size // height, parts[0].size // height
-    few_and_even = 1 < len(parts) <= MOST_WAYS and all(part.size == parts[0].size for part in parts)
-    cycles = whole.size / BYTES_PER_CYCLE
-    if few_and_even and unit in UNITS and height >= WORTH_SHUFFLING:
-        words, joined = tuple(part.retyped(f"u{unit}") for part in parts), whole.retyped(f"u{unit}")
-        kernel, sides = (joining.interleave, (words, joined)) if joins else (joining.deinterleave, (joined, words))
-        return node.run_parallel(kernel, ceil_div(parts[0].size, CHUNK), *sides, cycles=cycles)
-    pieces: list[Any] = []
-    for part, column in zip(parts, _columns(height, [part.size for part in parts])):
-        width, rest = column.shape[1], whole.window(column.start, whole.size - column.start)
-        if width > 4 * BLOCK:  # threads can share one row
-            dense = Layout.dense(column.shape)
-            move(node, *((part, dense, whole, column) if joins else (whole, column, part, dense)))
-        else:
-            pieces.append((part, rest, width, width, step) if joins else (rest, part, width, step, width))
-    block = max(1, BLOCK // step)
-    for first in range(0, len(pieces), PIECES):
-        used = pieces[first : first + PIECES]
-        group = (*used, *used[:1] * (PIECES - len(used)))
-        cycles = height * sum(1 + piece[2] / BYTES_PER_CYCLE for piece in used)
-        node.run_parallel(joining.move_pieces, ceil_div(height, block), group, len(used), height, block, cycles=cycles)
+from ...opkit import Node, Options, Tensor, define, describe, value_of
+from .copies import take
+from .operands import ANY, integer, integers, positive_axis, replaced, source_bytes
 
 
 def _is_rescaled(x: Tensor, output: Tensor) -> bool:
@@ -85,8 +47,8 @@ def _join(node: Node, inputs: Sequence[Tensor], shape: Shape, axis: int, rescale
     elif output.dtype.hasobject:
         node.run_python(lambda: output.assign(np.hstack([x.data.reshape(height, -1) for x in filled]).reshape(shape)))
     else:
-        parts = [_rescaled_bytes(node, x) if x in rescaled else source_bytes(x) for x in filled]
-        _move_columns(node, parts, target_bytes(output), height)
+        parts = [value_of(_rescaled_bytes(node, x) if x in rescaled else x) for x in filled]
+        describe(node, Join(tuple(parts), value_of(output), height))
 
 
 def concatenate(node: Node, inputs: Sequence[Tensor], axis: int) -> None:
@@ -122,13 +84,13 @@ def _cut(node: Node, x: Tensor, axis: int, shapes: Sequence[Shape]) -> None:
         raise ValueError(f"it cuts {x!r} into {len(shapes)} parts and has {len(node.outputs)} outputs")
     height = math.prod(x.shape[:axis]) if x.size else 1
     if height == 1 or x.is_constant or x.dtype.hasobject or len(shapes) == 1:
-        for output, shape, column in zip(node.outputs, shapes, _columns(height, [*map(math.prod, shapes)])):
+        for output, shape, column in zip(node.outputs, shapes, Layout.columns(height, [*map(math.prod, shapes)])):
             take(node, x, column, output, shape)
         return
     for output, shape in zip(node.outputs, shapes):
         output.require_dtype(x.dtype)
         output.resize(shape)
-    _move_columns(node, [target_bytes(output) for output in node.outputs], source_bytes(x), height)
+    describe(node, Split(value_of(x), tuple(map(value_of, node.outputs)), height))
 
 
 def unpack(node: Node, x: Tensor, axis: int) -> None:
@@ -157,6 +119,10 @@ def _concatenation(node: Node) -> None:
     concatenate(node, node.require(None), node.options["axis"])
 
 
+def _concatenation_role(options: Options) -> Role:
+    return "join" if (options["axis"], options["fused_activation_function"]) == (0, "NONE") else None
+
+
 def _pack(node: Node) -> None:
     pack(node, node.require(max(node.options["values_count"], 1)), node.options["axis"])
 
@@ -176,7 +142,7 @@ def _split_v(node: Node) -> None:
 
 
 OPS = [
-    define("CONCATENATION", _concatenation, 7, ANY),
+    define("CONCATENATION", _concatenation, 7, ANY, role=_concatenation_role),
     define("PACK", _pack, 5, ANY),
     define("UNPACK", _unpack, 6, ANY),
     define("SPLIT", _split, 5, ANY),

@@ -9,6 +9,7 @@ from ...jit import View
 from ...opkit import Output, Tensor
 
 ANY = "any"  # for the op table
+BYTES_PER_CYCLE = 16
 
 
 def require_integers(tensor: Tensor) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from ...ir import Layout
 from ...opkit import Node, Tensor, define
-from .layout import Layout, embed, move
+from .copies import embed, move
 from .operands import ANY, integers, pairs, zero_of
 
 

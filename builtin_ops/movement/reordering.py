@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from ...ir import Layout
 from ...kernels.movement.gather import Sequences, reverse_sequences
 from ...opkit import Node, Tensor, define
-from .layout import BYTES_PER_CYCLE, Layout, take
-from .operands import ANY, integers, positive_axis, require_integers, source_bytes, target_bytes
+from .copies import take
+from .operands import ANY, BYTES_PER_CYCLE, integers, positive_axis, require_integers, source_bytes, target_bytes
 
 
 def permute(node: Node, x: Tensor, order: Sequence[int]) -> None:

@@ -101,9 +101,9 @@ def _listed(option: Sequence[int] | None) -> list[int]:
 
 
 OPS = [
-    define("RESHAPE", _reshape, 1, ANY),
+    define("RESHAPE", _reshape, 1, ANY, role=lambda _: "reshape"),
     define("SQUEEZE", _squeeze, 2, ANY),
-    define("EXPAND_DIMS", expand_dims, 1, ANY),
+    define("EXPAND_DIMS", expand_dims, 1, ANY, role=lambda _: "reshape"),
     define("BITCAST", bitcast, 1, "any number"),
     define("SHAPE", shape_of, 1, ANY),
     define("RANK", rank_of, 1, ANY),

@@ -3,12 +3,12 @@
 import functools
 from typing import NamedTuple
 
+from ...ir import Corner, Layout, Shift
 from ...jit import ceil_div
-from ...kernels.movement.gather import Corner
 from ...kernels.movement.scatter import copy_unless_same
 from ...kernels.movement.strided_copy import BLOCK
-from ...opkit import Node, Tensor, define
-from .layout import Layout, Shift, move, take
+from ...opkit import Node, Tensor, define, value_of
+from .copies import move, take
 from .operands import ANY, integers, require_integers, source_bytes, target_bytes
 
 
@@ -81,7 +81,7 @@ def strided_slice(
                 kept = range(kept.start, range(size)[:stop:step].stop, step)
         ranges.append(kept)
         shape.append(len(kept))
-    take(node, x, whole.sliced(ranges), node.output, shape, Shift(begin, corners))
+    take(node, x, whole.sliced(ranges), node.output, shape, Shift(value_of(begin), corners))
 
 
 def _offset_corner(entry: int, kept: range, size: int, stride: int) -> list[Corner]:
@@ -103,7 +103,7 @@ def slice_box(node: Node) -> None:
     stops = [full if count == -1 else start + count for start, count, full in zip(starts, sizes, x.shape)]
     if not all(0 <= start <= stop <= full for start, stop, full in zip(starts, stops, x.shape)):
         raise ValueError(f"cannot take the sizes {sizes} from {starts} of {x!r}")
-    shift = None if is_fixed else Shift(begin, _corners(whole, sizes))
+    shift = None if is_fixed else Shift(value_of(begin), _corners(whole, sizes))
     take(node, x, whole.sliced([*map(range, starts, stops)]), node.output, shift=shift)
 
 
@@ -130,7 +130,7 @@ def dynamic_update_slice(node: Node) -> None:
         output.may_overwrite(x)
         raw = target_bytes(output)
         node.run_parallel(copy_unless_same, ceil_div(raw.size, BLOCK), source_bytes(x), raw, cycles=raw.size / 16)
-    shift = Shift(starts, _corners(whole, list(update.shape)), moves_target=True, clamps=True)
+    shift = Shift(value_of(starts), _corners(whole, list(update.shape)), moves_target=True, clamps=True)
     move(node, update, Layout.dense(update.shape), output, whole._replace(shape=update.shape), shift)
 
 
@@ -142,6 +142,6 @@ def _strided_slice(node: Node) -> None:
 
 OPS = [
     define("STRIDED_SLICE", _strided_slice, 8, ANY),
-    define("SLICE", slice_box, 8, ANY),
+    define("SLICE", slice_box, 8, ANY, role=lambda _: "slice"),
     define("DYNAMIC_UPDATE_SLICE", dynamic_update_slice, 6, ANY),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...kernels.random.bit_generator import generate
-from ...opkit import Node, Op, define
+from ...opkit import Node, Op, Trait, define
 from .checks import require_type
 
 _INTEGERS = ("int32", "int64", "uint32", "uint64")
@@ -25,4 +25,4 @@ class _BitGenerator(Op):
         generate(node, state.flat.readonly, following.flat, out.flat, algorithm == "THREEFRY")
 
 
-OPS = [define("STABLEHLO_RNG_BIT_GENERATOR", _BitGenerator, 1, ", ".join(_INTEGERS))]
+OPS = [define("STABLEHLO_RNG_BIT_GENERATOR", _BitGenerator, 1, ", ".join(_INTEGERS), traits=Trait.NONE)]

@@ -7,7 +7,8 @@ from ...jit import View, ceil_div, round_up
 from ...kernels.random import fills
 from ...kernels.random.multinomial import multinomial
 from ...kernels.random.runner import Runner, Stream
-from ...opkit import Node, Options, define
+from ...opkit import Node, Options, Trait, define
+from ...opkit.node import binder_of
 from .checks import BLOCKS_PER_VALUE, FLOATS, LOGITS, sized_classes, sized_output
 from .stream import StatefulRandom
 
@@ -19,7 +20,7 @@ class FloatFill(StatefulRandom):
     def prepare(self, node: Node) -> None:
         (shape,) = node.require(1)
         out = sized_output(node, shape, FLOATS)
-        self.sampler(node, self.stream, out)
+        self.sampler(binder_of(node), self.stream, out)
         self.advance(node, self.blocks(node, out))
 
     def blocks(self, node: Node, out: View) -> int:
@@ -32,7 +33,7 @@ class Multinomial(StatefulRandom):
     def prepare(self, node: Node) -> None:
         scores, count = node.require(2)
         out, logits = sized_classes(node, scores, count)
-        multinomial(node, self.stream, out, logits, self.needs_finite_logit)
+        multinomial(binder_of(node), self.stream, out, logits, self.needs_finite_logit)
         rows, samples = out.shape
         self.advance(node, 2 * BLOCKS_PER_VALUE * rows * (round_up(samples, 4)))
 
@@ -56,7 +57,7 @@ class _BuiltinMultinomial(_Builtin, Multinomial):
 
 
 OPS = [
-    define("RANDOM_UNIFORM", partial(_BuiltinFill, fills.uniform), 1, ", ".join(FLOATS)),
-    define("RANDOM_STANDARD_NORMAL", partial(_BuiltinFill, fills.normal), 1, ", ".join(FLOATS)),
-    define("MULTINOMIAL", _BuiltinMultinomial, 1, ", ".join(LOGITS)),
+    define("RANDOM_UNIFORM", partial(_BuiltinFill, fills.uniform), 1, ", ".join(FLOATS), traits=Trait.RANDOM),
+    define("RANDOM_STANDARD_NORMAL", partial(_BuiltinFill, fills.normal), 1, ", ".join(FLOATS), traits=Trait.RANDOM),
+    define("MULTINOMIAL", _BuiltinMultinomial, 1, ", ".join(LOGITS), traits=Trait.RANDOM),
 ]

@@ -7,6 +7,7 @@ import numpy as np
 from ...jit import LANES, round_up
 from ...kernels.recurrent.basic_lstm import MEMORY_BITS, BasicResults, advance_basic, join_rows
 from ...opkit import Node
+from ...opkit.tensor import slot_of
 from . import weights
 from .layer import checked
 from .lstm_integer import integer_bits
@@ -35,12 +36,11 @@ def prepare_basic(node: Node) -> None:
         fixed = weights.fixed(layout, 128, [4096 * bias.scale])
         # LiteRT's product here rounds at bit 31 and again after any right shift, with halves up both times.
         fixed = fixed._replace(nudge=2**30 if fixed.shifts[0] < 0 else 0)
-    matrix = weights.matrix(node, "weights", layout, [kernel], batches, [bias], fixed, None if is_float else np.int16)
+    matrix = weights.matrix(node, layout, [kernel], batches, [bias], fixed, None if is_float else np.int16)
     node.run(join_rows, x, previous, joined)
     results: list[Any] = [new_hidden, new_memory, gates]
     node.run(advance_basic, weights.multiply(node, matrix, joined.kernel_view()), memory, BasicResults(*results))
     for new, old in ((new_hidden, previous), (new_memory, memory)):
         # The state carries over to the next invoke, even in an input of the model that is not marked as a variable.
-        graph: Any = old._slot.watcher
-        if old._slot in graph.lasting and not old.is_constant:
-            node.copy(new, old._slot.view)
+        if ((slot := slot_of(old)).is_exposed or old.is_variable) and not old.is_constant:
+            node.copy(new, slot.view)

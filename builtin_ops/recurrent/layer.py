@@ -1,7 +1,7 @@
 """What LSTMs and RNNs have in common: checks, a pass over a sequence, and the two passes of a bidirectional op."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,21 +11,11 @@ from ...jit import Array, View, ceil_div
 from ...kernels.recurrent.activation import CLAMP, SIGN_BIT, TANH, Activation
 from ...kernels.recurrent.product import TILE, Matrix
 from ...kernels.recurrent.sequence import Advance, Projection, Walk, sequence_kernel
-from ...opkit import Node, Op, Tensor
+from ...opkit import Node, Tensor
 from ..quantization import activation_range
 from . import weights
 
 WEIGHT_TYPES = (np.float32, np.int8, np.uint8)
-
-
-class Stateful(Op):
-    """An op that writes to some of its inputs, so that it is never folded or merged with its like."""
-
-    def __init__(self, prepare: Callable[[Node], None]) -> None:
-        self._prepare = prepare
-
-    def prepare(self, node: Node) -> None:
-        self._prepare(node)
 
 
 class Series(NamedTuple):

@@ -4,10 +4,9 @@ import functools
 
 import numpy as np
 
-from ...opkit import Node, define
+from ...opkit import Node, Trait, define
 from . import layer
 from .basic_lstm import prepare_basic
-from .layer import Stateful
 from .lstm_integer import Lstm8, Lstm16
 from .lstm_layer import Lstm
 
@@ -22,7 +21,7 @@ def _prepare_full(node: Node, rank: int) -> None:
         if count not in forms:
             raise ValueError(f"it has {count} intermediates, and for int8 it needs {' or '.join(map(str, forms))}")
         form = forms[count]
-    layer.bind_layers(node, source, [form(node, "forward", list(map(node.optional, range(1, 24))), source)])
+    layer.bind_layers(node, source, [form(node, list(map(node.optional, range(1, 24))), source)])
 
 
 def _prepare_step(node: Node) -> None:
@@ -37,13 +36,13 @@ def _prepare_bidirectional(node: Node) -> None:
     inputs, no_norm = list(map(node.optional, range(48))), [None] * 4
     source = layer.series_of(node, x, 3, np.float32)
     backward_source, extra = layer.bidirectional_inputs(node, source, inputs[39], any(inputs[40:]))
-    forward = Lstm(node, "forward", inputs[1:18] + inputs[35:37] + no_norm, source, extra, inputs[40:44])
-    backward = Lstm(node, "backward", inputs[18:35] + inputs[37:39] + no_norm, backward_source, extra, inputs[44:])
+    forward = Lstm(node, inputs[1:18] + inputs[35:37] + no_norm, source, extra, inputs[40:44])
+    backward = Lstm(node, inputs[18:35] + inputs[37:39] + no_norm, backward_source, extra, inputs[44:])
     layer.bind_layers(node, source, [forward, backward])
 
 
 OPS = [
-    define(name, functools.partial(Stateful, prepare), newest, f"float32, dynamic range{integers}")
+    define(name, prepare, newest, f"float32, dynamic range{integers}", traits=Trait.STATEFUL)
     for name, prepare, newest, integers in (
         ("LSTM", _prepare_step, 4, ", int8, uint8"),
         ("UNIDIRECTIONAL_SEQUENCE_LSTM", functools.partial(_prepare_full, rank=3), 4, ", int8"),

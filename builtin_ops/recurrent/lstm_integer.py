@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...jit import Array, padded_copy
+from ...kernels.maths.multipliers import fixed_point_multiplier
 from ...kernels.recurrent import lstm_integer
 from ...kernels.recurrent.lstm import OUTPUT, LstmCell, Peephole, lstm_step
 from ...kernels.recurrent.lstm_integer import GateScaling, HiddenScaling, NormScaling
 from ...kernels.recurrent.product import Fixed, Narrowing
 from ...kernels.recurrent.sequence import Projection
 from ...opkit import Tensor
-from ..quantization import fixed_point_multiplier
 from . import weights
 from .layer import Pass
 from .lstm_layer import FILE_ORDER, Lstm

@@ -27,13 +27,12 @@ class Lstm:
     def __init__(
         self,
         node: Node,
-        name: str,
         tensors: Gates,
         source: Series,
         extra: Series | None = None,
         extra_weights: Gates = (),
     ) -> None:
-        self.node, self.name, self.source = node, name, source
+        self.node, self.source = node, source
         self.count = 3 if tensors[0] is None else 4
         first, recurrent = present(tensors[3], "output gate's weights"), present(tensors[7], "recurrent weights")
         first.require_rank(2)
@@ -93,13 +92,13 @@ class Lstm:
         gates, series = self.inputs[number]
         biases = [] if number or self.norms else self.biases  # a layer norm adds the bias after it
         rows = series.steps * series.batches
-        return weights.matrix(self.node, (self.name, number), layout, gates, rows, biases, fixed), series
+        return weights.matrix(self.node, layout, gates, rows, biases, fixed), series
 
     def recurrent_matrix(self, layout: Layout, fixed: Fixed | None = None) -> Matrix | None:
         gates = [gate if gate.ndim == 2 else None for gate in self.recurrent]
         if not any(gates):
             return None
-        return weights.matrix(self.node, (self.name, "recurrent"), layout, gates, self.source.batches, (), fixed)
+        return weights.matrix(self.node, layout, gates, self.source.batches, (), fixed)
 
     def norm(self, layout: Layout, scaling: Any) -> Norm:
         tables = (weights.gate_table(self.node, layout, gates, gates[0].dtype) for gates in (self.norms, self.biases))
@@ -117,8 +116,8 @@ class Lstm:
         self, layout: Layout, hidden_type: DTypeLike, offset: Any, bounds: tuple[Any, Any], fixed: Fixed | None = None
     ) -> Projection:
         node, batches, wide = self.node, self.source.batches, np.int8 if hidden_type == np.int16 else None
-        key, gates, biases = (self.name, "projection"), [self.projection], [self.projection_bias]
-        matrix = weights.matrix(node, key, self.projection_layout, gates, batches, biases, fixed, wide)
+        gates, biases = [self.projection], [self.projection_bias]
+        matrix = weights.matrix(node, self.projection_layout, gates, batches, biases, fixed, wide)
         hidden: Any = node.scratch((batches, layout.stride), hidden_type)
         results: Any = node.scratch((batches, matrix.bias.size), matrix.bias.dtype)
         return Projection(matrix, hidden, results, offset, *bounds)

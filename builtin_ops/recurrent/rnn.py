@@ -7,22 +7,21 @@ import numpy as np
 
 from ...jit import LANES, round_up
 from ...kernels.recurrent.activation import RnnCell, advance_rnn
-from ...opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, Trait, define
 from . import layer, weights
-from .layer import Pass, Series, Stateful, checked
+from .layer import Pass, Series, checked
 
 
 class _Rnn:
     def __init__(
         self,
         node: Node,
-        name: str,
         tensors: Sequence[Tensor],
         source: Series,
         extra: Series | None = None,
         extra_weights: Tensor | None = None,
     ) -> None:
-        self.node, self.name, self.batches = node, name, source.batches
+        self.node, self.batches = node, source.batches
         first, self.recurrent, self.bias, state = tensors
         first.require_rank(2)
         self.outputs = units = first.shape[0]
@@ -36,17 +35,17 @@ class _Rnn:
     def build(self) -> Pass:
         node, layout = self.node, weights.Layout(1, round_up(self.outputs, LANES))
         inputs = [
-            (weights.matrix(node, (self.name, n), layout, [each], x.rows.shape[0], [] if n else [self.bias]), x)
+            (weights.matrix(node, layout, [each], x.rows.shape[0], [] if n else [self.bias]), x)
             for n, (each, x) in enumerate(self.inputs)
         ]
-        recurrent = weights.matrix(node, (self.name, "recurrent"), layout, [self.recurrent], self.batches)
+        recurrent = weights.matrix(node, layout, [self.recurrent], self.batches)
         return Pass(inputs, recurrent, self.state, advance_rnn, RnnCell(self.outputs, layer.activation_of(node)))
 
 
 def _prepare(node: Node, rank: int) -> None:
     x, *tensors = node.require(5)
     source = layer.series_of(node, x, rank, np.float32)
-    layer.bind_layers(node, source, [_Rnn(node, "forward", tensors, source)])
+    layer.bind_layers(node, source, [_Rnn(node, tensors, source)])
 
 
 def _prepare_bidirectional(node: Node) -> None:
@@ -54,13 +53,13 @@ def _prepare_bidirectional(node: Node) -> None:
     source = layer.series_of(node, x, 3, np.float32)
     auxiliary, *extra_weights = map(node.optional, range(9, 12))
     backward_source, extra = layer.bidirectional_inputs(node, source, auxiliary, any(extra_weights))
-    forward = _Rnn(node, "forward", tensors[:4], source, extra, extra_weights[0])
-    backward = _Rnn(node, "backward", tensors[4:], backward_source, extra, extra_weights[1])
+    forward = _Rnn(node, tensors[:4], source, extra, extra_weights[0])
+    backward = _Rnn(node, tensors[4:], backward_source, extra, extra_weights[1])
     layer.bind_layers(node, source, [forward, backward])
 
 
 OPS = [
-    define(name, functools.partial(Stateful, prepare), 3, "float32, dynamic range")
+    define(name, prepare, 3, "float32, dynamic range", traits=Trait.STATEFUL)
     for name, prepare in (
         ("RNN", functools.partial(_prepare, rank=2)),
         ("UNIDIRECTIONAL_SEQUENCE_RNN", functools.partial(_prepare, rank=3)),

@@ -1,16 +1,14 @@
 """SVDF: a product over the features of one step, then a filter over the latest results."""
 
-import functools
-
 import numpy as np
 
 from ...jit import LANES, round_up
+from ...kernels.maths.multipliers import fixed_point_multiplier
 from ...kernels.recurrent.activation import Activation
 from ...kernels.recurrent.svdf import OutputScaling, filter_in_time
-from ...opkit import Node, define
-from ..quantization import fixed_point_multiplier
+from ...opkit import Node, Trait, define
 from . import layer, weights
-from .layer import Stateful, checked, present
+from .layer import checked, present
 
 
 def _prepare(node: Node) -> None:
@@ -41,7 +39,7 @@ def _prepare(node: Node) -> None:
         fixed = weights.fixed(layout, x.zero_point, [x.scale * by_feature.scale / state.scale])
         # The output's range stands for the RELU.
         epilogue = OutputScaling(*fixed_point_multiplier(state.scale * by_time.scale / output.scale), output.zero_point)
-    matrix = weights.matrix(node, "features", layout, [by_feature], batches, (), fixed)
+    matrix = weights.matrix(node, layout, [by_feature], batches, (), fixed)
     time_table = weights.table((units, rank * length), short, node, [(0, by_time)])
     bias_table = weights.table(units, long, node, [(0, bias)])
     features = weights.multiply(node, matrix, source.rows)
@@ -50,4 +48,4 @@ def _prepare(node: Node) -> None:
     )
 
 
-OPS = [define("SVDF", functools.partial(Stateful, _prepare), 4, "float32, dynamic range, int8")]
+OPS = [define("SVDF", _prepare, 4, "float32, dynamic range, int8", traits=Trait.STATEFUL)]

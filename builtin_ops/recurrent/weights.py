@@ -1,12 +1,13 @@
 """Gathers the weights of a recurrent op's gates into packed matrices and tables, and binds their products."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...jit import LANES, Array, View, ceil_div, integer_simd, padded_copy, padded_zeros, round_up
+from ...kernels.maths.multipliers import fixed_point_multipliers
 from ...kernels.products.arithmetic import BYTES, FLOAT32, PAIRS, Arithmetic
 from ...kernels.products.packing import constant, pack
 from ...kernels.products.staging import pack_weights
@@ -14,7 +15,7 @@ from ...kernels.products.tiles import Panels
 from ...kernels.recurrent.product import TILE, Fixed, Hybrid, Matrix, multiply_rows, stage_rows
 from ...kernels.recurrent.tables import place_values
 from ...opkit import Node, Tensor
-from ..quantization import fixed_point_multipliers
+from ...opkit.node import site_of
 
 Gates: TypeAlias = Sequence[Tensor | None]
 
@@ -101,7 +102,9 @@ def _pack_constants(packing: _Packing, arrays: Sequence[Array | None]) -> tuple[
         for number, gate in enumerate(gates):
             if gate is not None:
                 sums[number * packing.layout.stride :][: len(gate)] = gate.sum(1, np.int32)
-    return View.of(_arranged(packing, gates, 0, packing.packed)).readonly, sums
+    packed = _arranged(packing, gates, 0, packing.packed)
+    packed.flags.writeable = False
+    return View.of(packed), sums
 
 
 def _pack_fed(node: Node, packing: _Packing, gates: Gates, rows: int) -> View:
@@ -122,7 +125,6 @@ def _pack_fed(node: Node, packing: _Packing, gates: Gates, rows: int) -> View:
 
 def matrix(
     node: Node,
-    key: Hashable,
     layout: Layout,
     gates: Gates,
     rows: int,
@@ -142,13 +144,15 @@ def matrix(
     # LiteRT takes uint8 weights of a hybrid op for the int8 values with the same bits.
     stored, zero_point = (first.dtype, first.zero_point) if dtype == np.int16 else (dtype, 0)
     packing = _Packing(layout, depth, arithmetic, stored, dtype, zero_point)
-    size, limit = layout.width * depth * dtype.itemsize, node._settings.limits.tensor_bytes
+    settings = site_of(node).settings
+    size, limit = layout.width * depth * dtype.itemsize, settings.limits.tensor_bytes
     if size > limit:
         raise ValueError(f"its packed weights would take {size} bytes, over the limit `tensor_bytes` of {limit}")
     weights: Any
     if is_constant:
         arrays = [None if gate is None else gate.value for gate in gates]
-        weights, sums = node.memo((key, packing), gates, lambda: _pack_constants(packing, arrays))
+        present, key = [array for array in arrays if array is not None], (packing, *(each is None for each in arrays))
+        weights, sums = settings.weights.packed(present, key, lambda: _pack_constants(packing, arrays))
     else:
         weights, sums = _pack_fed(node, packing, gates, first.shape[0]), None
     bias = gate_table(node, layout, biases, np.int32 if fixed else np.float32)

@@ -5,7 +5,7 @@ import numpy as np
 from ...jit import LANES
 from ...kernels.reductions import normalization as kernels
 from ...opkit import Node, Output, Tensor, define
-from .softmax import bind_rows, require_quantization
+from .softmax import require_quantization, transform_rows
 
 
 def _prepare_l2(node: Node) -> None:
@@ -15,9 +15,9 @@ def _prepare_l2(node: Node) -> None:
     if activation != "NONE":
         raise ValueError(f"it cannot fuse the activation {activation}")
     if x.dtype == np.float32:
-        return bind_rows(node, kernels.l2_normalize, x, output, np.float32(1e-6))
+        return transform_rows(node, kernels.l2_normalize, x, output, np.float32(1e-6))
     require_quantization(output, 128, 128 if x.dtype == np.uint8 else 0)
-    bind_rows(node, kernels.quantized_l2_normalize, x, output, np.int32(x.zero_point))
+    transform_rows(node, kernels.quantized_l2_normalize, x, output, np.int32(x.zero_point))
 
 
 def local_response(node: Node, x: Tensor, output: Output, radius: int, bias: float, alpha: float, beta: float) -> None:

@@ -4,19 +4,19 @@ import functools
 
 import numpy as np
 
-from ...kernels.reductions import pooling
+from ...ir import Axis, Pool
 from ...kernels.reductions.folds import Average, greatest, least
-from ...opkit import Node, Output, Tensor, define
+from ...opkit import Node, Output, Tensor, define, describe, value_of
 from ..quantization import activation_range, quantized_activation_range
 from ..windows import window
-from .reduction import bind_fold, sum_type
+from .reduction import fold, sum_type
 
 _FOLDS = {"max": "max", "average": "sum", "l2": "sum_of_squares"}
 
 
-def _axis(size: int, filter: int, stride: int, padding: str) -> pooling.Axis:
+def _axis(size: int, filter: int, stride: int, padding: str) -> Axis:
     outputs, before = window(size, filter, stride, 1, padding)
-    return pooling.Axis(size, outputs, filter, stride, before)
+    return Axis(size, outputs, filter, stride, pad=before)
 
 
 def _bounds(activation: str, output: Tensor) -> tuple[float, float]:
@@ -35,13 +35,13 @@ def pool(
     padding: str,
     activation: str = "NONE",
 ) -> None:
-    """Size the output and bind a "max", "average" or "l2" pool of the stored values. Pairs are height, then width."""
+    """Size the output and describe a "max", "average" or "l2" pool of stored values. Pairs are height, then width."""
     x.require_rank(4)
     x.require_dtype(np.float32, *([] if kind == "l2" else [np.int8, np.uint8, np.int16]))
     output.require_dtype(x.dtype)
     batch, height, width, depth = x.shape
     down, along = _axis(height, filter[0], strides[0], padding), _axis(width, filter[1], strides[1], padding)
-    output.resize((batch, down.outputs, along.outputs, depth))
+    output.resize((batch, down.out_size, along.out_size, depth))
     low, high = map(x.dtype.type, _bounds(activation, output))
     if not output.size:
         return
@@ -50,14 +50,12 @@ def pool(
     # float32 divides integer sums exactly while they stay below 2^21.
     real = np.float32 if x.dtype.kind == "f" or count << 8 * x.dtype.itemsize < 2**21 else np.float64
     how = Average(count, real(1 / count), low, high)
-    if all(axis.outputs == 1 and axis.filter - axis.before >= axis.size for axis in (down, along)):
+    if all(axis.out_size == 1 and axis.window - axis.pad >= axis.size for axis in (down, along)):
         if kind == "average":
-            return bind_fold(node, "sum", x, output, (1, 2), total, how)
+            return fold(node, "sum", x, output, (1, 2), total, how)
         if kind == "max" and activation == "NONE":
-            return bind_fold(node, "max", x, output, (1, 2), total, None)
-    kernel = pooling.pool(_FOLDS[kind], total, filter[0] if filter in ((2, 2), (3, 3)) else 0)
-    cycles = output.size * (count + 2) * total.itemsize / 64
-    node.run_parallel(kernel, batch * down.outputs, x.flat, output.flat, down, along, depth, how, cycles=cycles)
+            return fold(node, "max", x, output, (1, 2), total, None)
+    describe(node, Pool(_FOLDS[kind], value_of(x), value_of(output), (down, along), total, how))
 
 
 def _prepare(kind: str, node: Node) -> None:

@@ -1,7 +1,6 @@
 """Sums, means, products and extremes over any set of axes, and the positions of extremes."""
 
 import functools
-import itertools
 import math
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -9,17 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...ir import Reduce
 from ...jit import LANES, Array, Shape, View, ceil_div
-from ...kernels.portable import portable
-from ...kernels.reductions.folds import FOLDS, Epilogue, Position, Quotient, Requantized, lanes_for, position_bits
-from ...kernels.reductions.reduction import fold_columns, fold_rows, quantized_product
-from ...kernels.reductions.rows import lay_out
-from ...opkit import Node, Output, Tensor, define
-from ..quantization import fixed_point_multiplier
+from ...kernels.maths.multipliers import fixed_point_multiplier
+from ...kernels.reductions.folds import FOLDS, Position, Quotient, Requantized, position_bits
+from ...kernels.reductions.reduction import quantized_product
+from ...opkit import Node, Output, Tensor, define, describe, value_of
 
 _SMALL_INTEGERS = (np.int8, np.uint8, np.int16)
 _NUMBERS = (np.float32, np.float64, *_SMALL_INTEGERS, np.int32, np.int64)
-_LONG_ROW = 1 << 16
 
 
 def resolve_axis(axis: int, x: Tensor) -> int:
@@ -38,52 +35,11 @@ def foldable(tensor: Tensor) -> View:
     return tensor.flat.retyped(np.uint8) if tensor.dtype == np.bool_ else tensor.flat
 
 
-@portable
-def bind_pass(
-    node: Node, fold: str, source: View, target: View, length: int, inner: int, total: np.dtype[Any], finish: Epilogue
+def fold(
+    node: Node, operation: str, x: Tensor, output: Output, axes: Collection[int], total: DTypeLike, epilogue: Any
 ) -> None:
-    outer, source = source.size // (length * inner), source.readonly
-    cycles = source.size * total.itemsize / 48
-    if inner == 1:
-        layout, columns = lay_out(outer, length, source.dtype.itemsize)
-        rows_kernel = fold_rows(fold, total, columns)
-        return node.run_parallel(rows_kernel, layout.blocks, source, target, layout, finish, cycles=cycles + 3 * outer)
-    lanes = lanes_for(total)
-    vectors = 1 if inner <= lanes else 2 if inner <= 2 * lanes or total.itemsize == 8 else 4
-    tiles = outer * ceil_div(inner, vectors * lanes)
-    node.run_parallel(fold_columns(fold, total, vectors), tiles, source, target, length, inner, finish, cycles=cycles)
-
-
-def _passes(shape: Shape, axes: Collection[int], lanes: int) -> list[tuple[int, int]]:
-    """The `length` and `inner` of each pass. The longest run of axes goes first, which leaves the least to do."""
-    sized = [(axis in axes, size) for axis, size in enumerate(shape) if size != 1]
-    runs = [(key, math.prod(size for _, size in run)) for key, run in itertools.groupby(sized, lambda pair: pair[0])]
-    sizes, passes = [size for _, size in runs], []
-    for at in sorted((at for at, (reduced, _) in enumerate(runs) if reduced), key=lambda at: -sizes[at]):
-        outer, length, inner = split_at(tuple(sizes), at)
-        sizes[at] = 1
-        if inner == 1 and length >= _LONG_ROW and outer < 8:  # pieces, for threads to share
-            pieces = max(count for count in range(1, 65) if length % count == 0)
-            passes += [(length // pieces, 1), (pieces, 1)]
-        elif 1 < inner < 16 * lanes and length >= 256:  # rows side by side, to fill a tile
-            abreast = math.gcd(length, 4 * lanes // math.gcd(inner, 4 * lanes))
-            passes += [(length // abreast, abreast * inner), (abreast, inner)]
-        else:
-            passes.append((length, inner))
-    return [each for each in passes if each[0] > 1] or [(1, math.prod(shape))]
-
-
-def bind_fold(
-    node: Node, fold: str, x: Tensor, output: Output, axes: Collection[int], total_type: DTypeLike, finish: Epilogue
-) -> None:
-    """Fold an input that is not empty over resolved axes, into an output that has its size."""
-    source, total = foldable(x), np.dtype(total_type)
-    *early, last = _passes(x.shape, axes, lanes_for(total))
-    for length, inner in early:
-        partial = node.scratch(source.size // length, total)
-        bind_pass(node, fold, source, partial, length, inner, total, None)
-        source = partial
-    bind_pass(node, fold, source, foldable(output), *last, total, finish)
+    """Describe the fold of an input that is not empty over resolved axes, into an output that has its size."""
+    describe(node, Reduce(operation, value_of(x), value_of(output), tuple(sorted(axes)), np.dtype(total), epilogue))
 
 
 def _size_output(x: Tensor, output: Output, axes: Iterable[int], keep_dims: bool) -> tuple[set[int], int]:
@@ -116,9 +72,9 @@ def reduce(
     elif count == 1:
         node.alias(x, output, output.shape)
     elif operation == "mean":
-        bind_fold(node, "sum", x, output, resolved, dtype if dtype.kind == "f" else np.int64, Quotient(count))
+        fold(node, "sum", x, output, resolved, dtype if dtype.kind == "f" else np.int64, Quotient(count))
     else:
-        bind_fold(node, operation, x, output, resolved, dtype, None)
+        fold(node, operation, x, output, resolved, dtype, None)
 
 
 def sum_type(dtype: np.dtype[Any], count: int, gain: int = 0) -> np.dtype[Any]:
@@ -138,8 +94,8 @@ def _quantized_sum(node: Node, x: Tensor, axes: Iterable[int], keep_dims: bool, 
         # The division goes into the multiplier, which keeps as many bits as the shift can make up for.
         bits = min(count.bit_length() - 1, 32, 31 + shift)
         multiplier, shift = (multiplier << bits) // count, shift - bits
-    finish = Requantized(-x.zero_point * count, np.int32(multiplier), np.int32(shift), output.zero_point)
-    bind_fold(node, "sum", x, output, resolved, sum_type(x.dtype, count, max(shift, 0)), finish)
+    epilogue = Requantized(-x.zero_point * count, np.int32(multiplier), np.int32(shift), output.zero_point)
+    fold(node, "sum", x, output, resolved, sum_type(x.dtype, count, max(shift, 0)), epilogue)
 
 
 def _offsets(shape: Shape, axes: Iterable[int]) -> Array:
@@ -208,14 +164,14 @@ def arg_reduce(node: Node, operation: str, x: Tensor, output: Output, axis: int)
     x.require_dtype(np.float32, *_SMALL_INTEGERS, np.int32, np.bool_)
     output.require_dtype(np.int32, np.int64)
     axis = resolve_axis(axis, x)
-    _, length, inner = split_at(x.shape, axis)
+    length = x.shape[axis]
     if not 0 < length < 2**31:
         raise ValueError(f"axis {axis} of {x!r} must hold at least 1 value, and fewer than 2^31")
     output.resize(x.shape[:axis] + x.shape[axis + 1 :])
     is_short = x.dtype.itemsize == 1 and length < 1 << position_bits(np.dtype(np.int32))
     if x.size:
         key = np.dtype(np.int32 if is_short else np.int64)
-        bind_pass(node, operation, foldable(x), output.flat, length, inner, key, Position())
+        fold(node, operation, x, output, [axis], key, Position())
 
 
 def single_integer(tensor: Tensor) -> int:

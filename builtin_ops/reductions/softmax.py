@@ -8,28 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...ir import RowOp
 from ...jit import Array
+from ...kernels.maths.multipliers import fixed_point_multiplier, round_half_away
 from ...kernels.reductions import softmax as kernels
-from ...kernels.reductions.rows import lay_out, row_kernel
-from ...opkit import Node, Output, Tensor, define
-from ..quantization import fixed_point_multiplier, round_half_away
+from ...opkit import Node, Output, Tensor, define, describe, value_of
 
 _Q0_ONE = 2**31 - 1
 
 
-def bind_rows(
+def transform_rows(
     node: Node, transform: Callable[..., None], x: Tensor, output: Output, how: Any, kept: DTypeLike | None = None
 ) -> None:
-    """Size the output and bind a transform of each row. `kept` is the type of any terms that it keeps in scratch."""
+    """Size the output and describe a transform of each row."""
     if not x.ndim:
         raise ValueError(f"{x!r} must have at least one axis")
     output.resize(x.shape)
     if x.size:
-        layout, columns = lay_out(x.size // x.shape[-1], x.shape[-1], x.dtype.itemsize)
-        scratch = node.scratch((node.threads, layout.scratch_size if kept else 0), kept or np.float32)
-        output.may_overwrite(x)
-        kernel, cycles = row_kernel(transform, columns), x.size / 2 + 10 * layout.rows
-        node.run_parallel(kernel, layout.blocks, x.flat, output.flat, scratch, layout, how, cycles=cycles)
+        describe(node, RowOp(transform, value_of(x), value_of(output), how, None if kept is None else np.dtype(kept)))
 
 
 def _times(left: Any, right: Any) -> Any:
@@ -104,20 +100,20 @@ def softmax(node: Node, x: Tensor, output: Output, beta: float = 1.0) -> None:
     x.require_dtype(np.float32, np.float16, np.int8, np.uint8, np.int16)
     output.require_dtype(x.dtype, *([np.int16] if x.dtype.itemsize == 1 else []))
     if x.dtype.kind == "f":
-        return bind_rows(node, kernels.softmax, x, output, _scaling(x, output, beta), np.float32)
+        return transform_rows(node, kernels.softmax, x, output, _scaling(x, output, beta), np.float32)
     if not 0 <= beta < math.inf:
         raise ValueError(f"beta is {beta}; on quantized values it must be finite and not negative")
     if x.dtype == np.int16:
         require_quantization(output, 32768, 0)
         step = float(np.float32(min(x.scale * beta, 1e30))) / (10 / 65535)
         curves = kernels.Curves(*_int16_curves(), *fixed_point_multiplier(step))
-        return bind_rows(node, kernels.int16_softmax, x, output, curves, np.int32)
+        return transform_rows(node, kernels.int16_softmax, x, output, curves, np.int32)
     if output.dtype == np.int8:
         require_quantization(output, 256, -128)
     # Sixteen bits are fine enough to show the reference's own rounding.
     if node.reference or _is_quantized_as(output, 65536, -32768):
-        return bind_rows(node, kernels.fixed_point_softmax, x, output, _tables(beta * x.scale), np.int32)
-    bind_rows(node, kernels.softmax, x, output, _scaling(x, output, beta), np.float32)
+        return transform_rows(node, kernels.fixed_point_softmax, x, output, _tables(beta * x.scale), np.int32)
+    transform_rows(node, kernels.softmax, x, output, _scaling(x, output, beta), np.float32)
 
 
 def log_softmax(node: Node, x: Tensor, output: Output) -> None:
@@ -126,8 +122,8 @@ def log_softmax(node: Node, x: Tensor, output: Output) -> None:
     if x.dtype.kind != "f":
         require_quantization(output, 16, np.iinfo(x.dtype).max)
         if node.reference:
-            return bind_rows(node, kernels.fixed_point_log_softmax, x, output, _tables(x.scale))
-    bind_rows(node, kernels.log_softmax, x, output, _scaling(x, output, 1.0))
+            return transform_rows(node, kernels.fixed_point_log_softmax, x, output, _tables(x.scale))
+    transform_rows(node, kernels.log_softmax, x, output, _scaling(x, output, 1.0))
 
 
 def _prepare_softmax(node: Node) -> None:

@@ -1,1 +1,1 @@
-"""`device="cuda"`: the last rewrite of a plan, which moves some of its steps to the GPU."""
+"""`device="cuda"`: moves some of a plan's steps to the GPU."""

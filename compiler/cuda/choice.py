@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...builtin_ops.elementwise.binding import MapCall
-from ...builtin_ops.reductions import reduction
 from ...jit import View
 from ...jit.memory import Block
 from ...jit.steps import Step
@@ -13,11 +11,13 @@ from ...kernels.cuda import elementwise
 from ...kernels.cuda.launch import Launch
 from ...kernels.cuda.reduction import fold_pass
 from ...kernels.cuda.samplers import TWINS
-from ...opkit import Node
+from ...opkit.node import Site
+from ..lowering.elementwise import formula_of, lower_elementwise
+from ..lowering.reductions import bind_pass
 
 
 class Work(NamedTuple):
-    owner: Node
+    owner: Site
     launch: Launch
 
 
@@ -33,17 +33,18 @@ class _Job(NamedTuple):
 
 
 def _job_at(steps: Sequence[Step], at: int) -> _Job:
-    step = steps[at]
-    if isinstance(step, MapCall):
-        formula, operands, parameters, out = step.map[:4]
-        return _Job([step], elementwise.apply(formula, [each.view for each in operands], parameters, out) or ())
-    offer = (step.owner._offers or {}).get(step) if isinstance(step.owner, Node) else None
-    # A shuffle draws its words with a sampler, for a loop that stays on the CPU.
-    if offer is None or offer.steps != steps[at : at + len(offer.steps)] or step.owner.name.endswith("Shuffle"):
-        return _Job([step])
-    if offer.binder is reduction.bind_pass:
-        return _Job(offer.steps, fold_pass(*offer.args) or ())
-    return _Job(offer.steps, TWINS[offer.binder](*offer.args), is_sampler=True)
+    if (offer := steps[at].offer) is None:
+        return _Job([steps[at]])
+    offered = steps[at : at + offer.length]
+    if offer.function is lower_elementwise:
+        (work,) = offer.args
+        formula, parameters = formula_of(work)
+        return _Job(
+            offered, elementwise.apply(formula, [each.view for each in work.inputs], parameters, work.output.view) or ()
+        )
+    if offer.function is bind_pass:
+        return _Job(offered, fold_pass(*offer.args) or ())
+    return _Job(offered, TWINS[offer.function](*offer.args), is_sampler=True)
 
 
 def _jobs(steps: Sequence[Step]) -> Iterator[_Job]:

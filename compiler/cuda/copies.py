@@ -3,16 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ...jit import View
 from ...jit.memory import Block
 from ...jit.steps import Host, Jump, Label, Step
 from ...kernels.cuda.launch import FromHost
-from ...opkit import Node
+from ...opkit.node import Site
 from .choice import Work
 
 
 class Copy(NamedTuple):
-    owner: Node
+    owner: Site
     block: Block
     to_device: bool
 
@@ -31,14 +33,14 @@ def _overlap(one: Block, other: Block) -> bool:
     """Memory outside the arena, such as a variable's, may go by several blocks."""
     if one.bytes is None or other.bytes is None:
         return one is other
-    return one.address < other.address + other.nbytes and other.address < one.address + one.nbytes
+    return np.may_share_memory(one.bytes, other.bytes)
 
 
 class _Residence:
     def __init__(self, constants: Collection[Block]) -> None:
         self._constants = constants
         self._on_device: set[Block] = set()
-        self._only_on_device: dict[Block, Node] = {}  # with the writer
+        self._only_on_device: dict[Block, Site] = {}  # with the writer
 
     def _bring_back(self, block: Block) -> Iterator[Copy]:
         if owner := self._only_on_device.pop(block, None):

@@ -10,9 +10,9 @@ from ...jit.memory import Block
 from ...jit.steps import Host, Jump, Label, Step
 from ...kernels.cuda import driver
 from ...kernels.random import philox
-from ...opkit import Node
-from ...opkit.node import Settings
-from .. import arena
+from ...opkit.settings import Settings
+from ..arena import Request
+from ..arena import plan as plan_arena
 from .choice import Work, choose
 from .copies import Copy, device_views, host_views, with_copies
 
@@ -30,13 +30,6 @@ def _whole(block: Block) -> View:
     return View(block, 0, (block.nbytes,), np.dtype(np.uint8))
 
 
-def _constants(plan: Sequence[Step | Work], steps: Sequence[Step]) -> set[Block]:
-    nodes = {step.owner for step in steps if isinstance(step.owner, Node)}
-    tensors = (tensor for node in nodes for tensor in node.inputs if tensor is not None)
-    views = (tensor._slot._view for tensor in tensors if tensor.is_constant)
-    return {view.block for view in views if view} & {view.block for item in plan for view in device_views(item)}
-
-
 def _arranged(plan: Sequence[Step | Work | Copy], constants: Collection[Block]) -> tuple[dict[Block, int], int]:
     """Each block's offset, and the arena's size."""
     lifetimes: dict[Block, list[int]] = {}
@@ -44,7 +37,7 @@ def _arranged(plan: Sequence[Step | Work | Copy], constants: Collection[Block]) 
         for block in [item.block] if isinstance(item, Copy) else (view.block for view in device_views(item)):
             lifetimes.setdefault(block, [at, at])[1] = at
     lifetimes.update({block: [0, len(plan)] for block in constants})
-    offsets, size = arena.plan([arena.Request(block.nbytes, *span) for block, span in lifetimes.items()])
+    offsets, size = plan_arena([Request(block.nbytes, *span) for block, span in lifetimes.items()])
     return dict(zip(lifetimes, offsets)), size
 
 
@@ -74,7 +67,7 @@ def place(steps: list[Step], kept: Collection[Block], settings: Settings) -> lis
     chosen = choose(steps)
     if not any(isinstance(item, Work) for item in chosen):
         return steps
-    constants = _constants(chosen, steps)
+    constants = {view.block for item in chosen for view in device_views(item) if view.block.is_constant}
     plan = list(with_copies(chosen, kept, constants))
     offsets, size = _arranged(plan, constants)
     if size > (limit := settings.limits.arena_bytes):

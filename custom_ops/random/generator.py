@@ -12,7 +12,7 @@ from ...kernels.random import philox
 from ...kernels.random.batches import batch_shape
 from ...kernels.random.generator_state import require_philox_state
 from ...kernels.random.runner import Stream
-from ...opkit import Node, Op, Options, define
+from ...opkit import Node, Op, Options, Trait, define
 from .distributions import draw_binomial
 
 
@@ -30,7 +30,7 @@ class _StatefulBinomial(Op):
         require_type(alg, INDICES)
         alg.require_rank(0)
         sampler, (out, *parameters), _ = draw_binomial(node, *others)
-        variable = resources._variable(handle)
+        variable = resources.variable_of(handle)
         self.buffer = variable.buffer((3,), np.dtype(np.int64))
         state = View.of(self.buffer.array).retyped(np.uint64)
         counter, key = state.window(0, 2), state.window(2, 1)
@@ -41,8 +41,8 @@ class _StatefulBinomial(Op):
 
 
 OPS = [
-    define("StatefulRandomBinomial", _StatefulBinomial, types=", ".join((*FLOATS, *INDICES))),
-    define("VarHandleOp", _VarHandle),
-    define("ReadVariableOp", resources.ReadVariable, types=ANY),
-    define("AssignVariableOp", resources.AssignVariable, types=ANY),
+    define("StatefulRandomBinomial", _StatefulBinomial, types=", ".join((*FLOATS, *INDICES)), traits=Trait.STATEFUL),
+    define("VarHandleOp", _VarHandle, traits=Trait.STATEFUL),
+    define("ReadVariableOp", resources.ReadVariable, types=ANY, traits=Trait.STATEFUL),
+    define("AssignVariableOp", resources.AssignVariable, types=ANY, traits=Trait.STATEFUL),
 ]

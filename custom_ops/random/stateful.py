@@ -18,7 +18,8 @@ from ...jit import ceil_div
 from ...kernels.random import fills
 from ...kernels.random.parameterized import Parameters, parameterized_truncated_normal
 from ...kernels.random.truncated import truncated_normal
-from ...opkit import Node, define
+from ...opkit import Node, Trait, define
+from ...opkit.node import binder_of
 from . import legacy
 
 _SHARED_BATCH = 100  # outputs in a batch, when all have the same parameters
@@ -28,7 +29,7 @@ class _IntegerFill(StatefulRandom):
     def prepare(self, node: Node) -> None:
         shape, *bounds = node.require(3)
         out = sized_output(node, shape, INDICES)
-        fills.integers(node, self.stream, out, *integer_bounds(node, *bounds))
+        fills.integers(binder_of(node), self.stream, out, *integer_bounds(node, *bounds))
         self.advance(node, BLOCKS_PER_VALUE * out.size)
 
 
@@ -47,7 +48,7 @@ class _ParameterizedTruncatedNormal(StatefulRandom):
         if means.size == stddevs.size == 1 and minvals.ndim == maxvals.ndim == 0:
             batches, length = ceil_div(out.size, _SHARED_BATCH), _SHARED_BATCH
         views = Parameters(*(parameter.flat.readonly for parameter in parameters))
-        parameterized_truncated_normal(node, self.stream, out, views, length)
+        parameterized_truncated_normal(binder_of(node), self.stream, out, views, length)
         self.advance(node, 500 * batches * (length + 3))
 
 
@@ -70,10 +71,10 @@ class _Multinomial(legacy.MaybeLegacy, Multinomial):
 _FLOATS = ", ".join(FLOATS)
 
 OPS = [
-    define("RandomUniform", partial(_Uniform, fills.uniform), types=_FLOATS),
-    define("RandomStandardNormal", partial(_Normal, fills.normal), types=_FLOATS),
-    define("TruncatedNormal", partial(FloatFill, truncated_normal), types=_FLOATS),
-    define("ParameterizedTruncatedNormal", _ParameterizedTruncatedNormal, types=_FLOATS),
-    define("RandomUniformInt", _UniformInt, types="int32, int64, int8 (legacy)"),
-    define("Multinomial", _Multinomial, types=", ".join(LOGITS)),
+    define("RandomUniform", partial(_Uniform, fills.uniform), types=_FLOATS, traits=Trait.RANDOM),
+    define("RandomStandardNormal", partial(_Normal, fills.normal), types=_FLOATS, traits=Trait.RANDOM),
+    define("TruncatedNormal", partial(FloatFill, truncated_normal), types=_FLOATS, traits=Trait.RANDOM),
+    define("ParameterizedTruncatedNormal", _ParameterizedTruncatedNormal, types=_FLOATS, traits=Trait.RANDOM),
+    define("RandomUniformInt", _UniformInt, types="int32, int64, int8 (legacy)", traits=Trait.RANDOM),
+    define("Multinomial", _Multinomial, types=", ".join(LOGITS), traits=Trait.RANDOM),
 ]

@@ -12,7 +12,8 @@ from ...kernels.random import algorithms, fills, philox, threefry_fills
 from ...kernels.random.runner import Stream
 from ...kernels.random.stochastic_cast import stochastic_cast
 from ...kernels.random.truncated import truncated_normal
-from ...opkit import Definition, Node, Op, Output, Tensor, define
+from ...opkit import Definition, Node, Op, Output, Tensor, Trait, define
+from ...opkit.node import binder_of
 
 Samplers = Sequence[Callable[..., None]]  # for Philox, and for ThreeFry if the op has it
 
@@ -30,15 +31,16 @@ def bind_sampler(node: Node, samplers: Samplers, key: Tensor, counter: Tensor, a
     alg.require_dtype(np.int32)
     alg.require_rank(0)
     stream, has_threefry = Stream(key.flat.readonly, counter.flat.readonly), len(samplers) > 1
+    binder = binder_of(node)
     if alg.is_constant:
-        return samplers[algorithms.is_threefry(int(alg.value), counter.size, has_threefry)](node, stream, *args)
+        return samplers[algorithms.is_threefry(int(alg.value), counter.size, has_threefry)](binder, stream, *args)
     flags = node.scratch(2, np.bool_)
     node.run(algorithms.choose, alg.flat, counter.size, has_threefry, flags)
     for index, sampler in enumerate(samplers):
         end = Label(node)
-        node._jump(end, unless=flags.window(index, 1))
-        sampler(node, stream, *args)
-        node._add(end)
+        binder.jump(end, unless=flags.window(index, 1))
+        sampler(binder, stream, *args)
+        binder.steps.append(end)
 
 
 class _Fill(Op):
@@ -87,7 +89,7 @@ def _get_key_counter_alg(node: Node) -> None:
 
 
 def _fill(name: str, samplers: Samplers, types: Sequence[str] = FLOATS, bounds: int = 0) -> Definition:
-    return define(name, partial(_Fill, samplers, types, bounds), types=", ".join(types))
+    return define(name, partial(_Fill, samplers, types, bounds), types=", ".join(types), traits=Trait.NONE)
 
 
 OPS = [
@@ -96,7 +98,12 @@ OPS = [
     _fill("StatelessTruncatedNormalV2", (truncated_normal, threefry_fills.truncated_normal)),
     _fill("StatelessRandomUniformIntV2", (fills.integers, threefry_fills.integers), _INTEGERS, bounds=2),
     _fill("StatelessRandomUniformFullIntV2", (fills.bits, threefry_fills.bits), _INTEGERS),
-    define("StochasticCastToInt", _StochasticCast, types=f"{', '.join(FLOATS)} to {', '.join(_CAST_TYPES)}"),
+    define(
+        "StochasticCastToInt",
+        _StochasticCast,
+        types=f"{', '.join(FLOATS)} to {', '.join(_CAST_TYPES)}",
+        traits=Trait.NONE,
+    ),
     define("StatelessRandomGetAlg", _get_alg, types="int32"),
     define("StatelessRandomGetKeyCounter", _get_key_counter, types=", ".join(INDICES)),
     define("StatelessRandomGetKeyCounterAlg", _get_key_counter_alg, types=", ".join(INDICES)),

@@ -14,7 +14,8 @@ from ...builtin_ops.random.stream import StatefulRandom
 from ...jit import View
 from ...kernels.random import philox
 from ...kernels.random.runner import Stream
-from ...opkit import Definition, Node, Op, define
+from ...opkit import Definition, Node, Op, Trait, define
+from ...opkit.node import binder_of
 from .stateless import bind_sampler
 
 
@@ -39,7 +40,7 @@ class _Seeded(Op):
         draw = self.plan(node, *tensors)
         key, counter = node.scratch(1, np.uint64), node.scratch(2, np.uint64)
         node.run(philox.seed_stream, seed, key, counter)
-        draw.sampler(node, Stream(key.readonly, counter.readonly), *draw.views)
+        draw.sampler(binder_of(node), Stream(key.readonly, counter.readonly), *draw.views)
 
 
 class _Keyed(Op):
@@ -58,19 +59,19 @@ class _Stateful(StatefulRandom):
 
     def prepare(self, node: Node) -> None:
         draw = self.plan(node, *node.require(self.inputs))
-        draw.sampler(node, self.stream, *draw.views)
+        draw.sampler(binder_of(node), self.stream, *draw.views)
         self.advance(node, draw.blocks)
 
 
 def seeded(name: str, plan: Planner, inputs: int, types: str, position: int = 1) -> Definition:
     """`inputs` does not count the seed, which is at `position`."""
-    return define(name, partial(_Seeded, plan, inputs, position), types=types)
+    return define(name, partial(_Seeded, plan, inputs, position), types=types, traits=Trait.NONE)
 
 
 def keyed(name: str, plan: Planner, inputs: int, types: str) -> Definition:
     """`inputs` does not count the key, the counter and `alg`, which follow the first. There is only Philox."""
-    return define(name, partial(_Keyed, plan, inputs), types=types)
+    return define(name, partial(_Keyed, plan, inputs), types=types, traits=Trait.NONE)
 
 
 def stateful(name: str, plan: Planner, inputs: int, types: str) -> Definition:
-    return define(name, partial(_Stateful, plan, inputs), types=types)
+    return define(name, partial(_Stateful, plan, inputs), types=types, traits=Trait.RANDOM)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...builtin_ops.elementwise.binding import FLOATS, alike_inputs
+from ...builtin_ops.elementwise.common import FLOATS, alike_inputs
 from ...builtin_ops.movement import shapes
-from ...opkit import Node, Op, define
+from ...opkit import Node, Op, Trait, define
 from ..attributes import integers
 
 _SHOWN = 3  # values of each tensor in a message
@@ -41,8 +41,8 @@ def _ensure_shape(node: Node) -> None:
 
 
 OPS = [
-    define("Assert", Assert, types="bool", native=False),
-    define("CheckNumerics", CheckNumerics, types="floats", native=False),
+    define("Assert", Assert, types="bool", native=False, traits=Trait.NONE),
+    define("CheckNumerics", CheckNumerics, types="floats", native=False, traits=Trait.NONE),
     define("EnsureShape", _ensure_shape, types="any"),
     define("NoOp", lambda node: node.require(0, outputs=0)),
 ]

@@ -6,14 +6,14 @@ import operator
 import numpy as np
 
 from ...builtin_ops.elementwise import arithmetic, conversion, logic, unary
-from ...builtin_ops.elementwise.binding import (
+from ...builtin_ops.elementwise.common import (
     FLOATS,
     INTEGERS,
     NUMBERS,
     REALS,
     Prepare,
     alike_inputs,
-    bind,
+    apply,
     broadcast_shape,
     mapping,
 )
@@ -84,7 +84,7 @@ def _equality(compare: Prepare, if_unalike: bool) -> Prepare:
 def _complex(node: Node) -> None:
     real, _ = node.require(2)
     real.require_dtype(np.float32, np.float64)
-    bind(node, _paired, alike_inputs(node, 2, FLOATS, np.result_type(real.dtype, np.complex64)))
+    apply(node, _paired, alike_inputs(node, 2, FLOATS, np.result_type(real.dtype, np.complex64)))
 
 
 def _paired(real: Vector, imag: Vector) -> Complex:
@@ -95,7 +95,7 @@ def _angle(node: Node) -> None:
     (x,) = node.require(1)
     x.require_dtype(np.complex64, np.complex128)
     node.output.require_dtype(np.finfo(x.dtype).dtype)
-    bind(node, _angle_of, [x], cost=16)
+    apply(node, _angle_of, [x], cost=16)
 
 
 def _angle_of(x: Complex) -> Vector:

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from ...builtin_ops import resize
-from ...builtin_ops.elementwise.binding import FLOATS, NUMBERS, REALS, alike_inputs, bind
+from ...builtin_ops.elementwise.common import FLOATS, NUMBERS, REALS, alike_inputs, apply
 from ...builtin_ops.movement.operands import integers
-from ...builtin_ops.products.layer import Axis
 from ...builtin_ops.reductions import pooling, softmax
+from ...ir import Axis
 from ...jit import Array, Shape, Vector, simd
 from ...kernels.elementwise import formulas
-from ...opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, define, value_of
 from ..attributes import choice, flag, number
 from .in_numpy import in_numpy, widened
 from .reductions import reduce
@@ -35,7 +35,7 @@ def _bias_add(node: Node) -> None:
     x, bias = alike_inputs(node, 2, NUMBERS)
     shape = _along(x, _channel_axis(node, x))
     bias.require_shape(shape[:1])
-    bind(node, formulas.add, [x, bias if len(shape) == 1 else bias.flat.reshape(shape)])
+    apply(node, formulas.add, [x, value_of(bias).reshaped(shape)])
 
 
 def _bias_add_grad(node: Node) -> None:
@@ -99,7 +99,7 @@ def _batch_norm(outputs: int, node: Node) -> None:
         reserved.set_constant(0)
     if is_training:
         return _batch_norm_in_training(node, x, vectors, axis, epsilon, rate)
-    bind(node, _normalized, [x, *(vector.flat.reshape(_along(x, axis)) for vector in vectors)], epsilon, cost=12)
+    apply(node, _normalized, [x, *(value_of(vector).reshaped(_along(x, axis)) for vector in vectors)], epsilon, cost=12)
     for source, output in zip(itertools.cycle(vectors[2:]), node.outputs[1:5]):
         node.alias(source, output)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...builtin_ops.elementwise.binding import Prepare
+from ...builtin_ops.elementwise.common import Prepare
 from ...builtin_ops.movement import blocks, filling, gathering, joining, padding, reordering, shapes, slicing
 from ...builtin_ops.movement.operands import ANY, integer, integers, require_integers
 from ...opkit import Node, define

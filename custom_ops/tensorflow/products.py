@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...builtin_ops.elementwise.binding import NUMBERS, alike_inputs
+from ...builtin_ops.elementwise.common import NUMBERS, alike_inputs
 from ...builtin_ops.movement.operands import integers
-from ...builtin_ops.products.layer import Layer
-from ...builtin_ops.products.ops import Product, convolution, matrix_product
-from ...builtin_ops.windows import window
+from ...builtin_ops.products import convolution, matrix_product, product_shape
+from ...ir import Value
 from ...jit import Array, Shape
-from ...opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, define, value_of
 from .. import attributes
 from .in_numpy import in_numpy, widened
 from .windows import spatial
@@ -36,56 +35,44 @@ def _require_floats(*tensors: Tensor) -> None:
         tensor.require_dtype(tensors[0].dtype)
 
 
-def _convolution(axes: int, arrange: Callable[[Array], Array], node: Node) -> Layer:
+def _convolution(axes: int, node: Node, stored: Value | None = None) -> None:
     x, weights = node.require(2)
     _require_floats(x, weights, node.output)
     options = _windows(node, axes, "EXPLICIT")
-    if options["padding"] != "EXPLICIT":
-        return convolution(node, x, weights, None, arrange=arrange, **options)
-    options["padding"] = "SAME"  # it fits any input, and its geometry is replaced below
-    layer = convolution(node, x, weights, None, arrange=arrange, **options)
-    amounts = attributes.integers(node.options, "explicit_paddings", 0, 1 << 16)
-    if len(amounts) != 2 * x.ndim or any(amounts[:2] + amounts[-2:]):
-        raise ValueError(f"the paddings {list(amounts)} must be a pair for each axis, and 0 for batch and channels")
-    padded = []
-    for axis, before, after in zip(layer.axes, amounts[2::2], amounts[3::2]):
-        count, _ = window(before + axis.size + after, axis.window, axis.stride, axis.dilation, "VALID")
-        padded.append(axis._replace(out_size=count, pad=before))
-    node.output.resize((layer.batch, *(axis.out_size for axis in padded), layer.columns))
-    return layer._replace(axes=tuple(padded))
+    if options["padding"] == "EXPLICIT":
+        amounts = attributes.integers(node.options, "explicit_paddings", 0, 1 << 16)
+        if len(amounts) != 2 * (axes + 2) or any(amounts[:2] + amounts[-2:]):
+            raise ValueError(f"the paddings {list(amounts)} must be a pair for each axis, and 0 for batch and channels")
+        options["padding"] = list(zip(amounts[2:-2:2], amounts[3:-2:2]))
+    convolution(node, x, weights, None, weight_axes=(axes + 1, *range(axes + 1)), stored=stored, **options)
 
 
-def _columns_first(weights: Array) -> Array:
-    return np.moveaxis(weights, -1, 0)
-
-
-def _depthwise(node: Node) -> Layer:
+def _depthwise(node: Node) -> None:
     x, weights = node.require(2)
-    if weights.shape[2:3] != x.shape[3:]:
+    if weights.ndim != 4 or weights.shape[2:3] != x.shape[3:]:
         raise ValueError(f"the weights {weights!r} do not fit the channels of {x!r}")
-    return _convolution(2, lambda w: _columns_first(w.reshape(*w.shape[:2], 1, math.prod(w.shape[2:]))), node)
+    _convolution(2, node, value_of(weights).reshaped((*weights.shape[:2], 1, math.prod(weights.shape[2:]))))
 
 
-def _transposed(axes: int, node: Node) -> Layer:
+def _transposed(axes: int, node: Node) -> None:
     sizes, weights, x = node.require(3)
     _require_floats(x, weights, node.output)
-    arrange = partial(np.moveaxis, source=-2, destination=0)
-    return convolution(
-        node, x, weights, None, arrange=arrange, out_shape=integers(sizes, x.ndim), **_windows(node, axes)
+    options = _windows(node, axes)
+    convolution(
+        node, x, weights, None, weight_axes=(axes, *range(axes), axes + 1), out_shape=integers(sizes, x.ndim), **options
     )
 
 
 def _matrix_product(node: Node, *options: str, conjugates: bool) -> None:
     x, y = alike_inputs(node, 2, NUMBERS)
     flips = [attributes.flag(node.options, name) for name in options]
-    layer = matrix_product(node, x, y, flips[0], flips[1])
     if x.dtype in (np.float32, np.float64):
-        return Product(lambda _: layer).prepare(node)
+        return matrix_product(node, x, y, flips[0], flips[1])
 
     def oriented(values: Array, flip: bool) -> Array:
         return widened((values.conj() if conjugates else values).swapaxes(-1, -2) if flip else values)
 
-    in_numpy(node, node.output.shape, lambda a, b: oriented(a, flips[0]) @ oriented(b, flips[1]), x, y)
+    in_numpy(node, product_shape(x, y, *flips), lambda a, b: oriented(a, flips[0]) @ oriented(b, flips[1]), x, y)
 
 
 def _matmul(node: Node) -> None:
@@ -133,16 +120,16 @@ def _einsum(node: Node) -> None:
     in_numpy(node, shape, lambda *arrays: np.einsum(equation, *map(widened, arrays), optimize=True), *inputs)
 
 
-_DESCRIBERS: dict[str, Callable[[Node], Layer]] = {
-    "Conv2D": partial(_convolution, 2, _columns_first),
-    "Conv3D": partial(_convolution, 3, _columns_first),
+_CONVOLUTIONS: dict[str, Callable[[Node], None]] = {
+    "Conv2D": partial(_convolution, 2),
+    "Conv3D": partial(_convolution, 3),
     "Conv2DBackpropInput": partial(_transposed, 2),
     "Conv3DBackpropInputV2": partial(_transposed, 3),
     "DepthwiseConv2dNative": _depthwise,
 }
 _NUMBERS = "float32, float64; other floats, integers and complex in NumPy"
 OPS = [
-    *(define(name, partial(Product, describe), types="float32, float64") for name, describe in _DESCRIBERS.items()),
+    *(define(name, prepare, types="float32, float64") for name, prepare in _CONVOLUTIONS.items()),
     *(define(f"BatchMatMul{version}", _batch_matmul, types=_NUMBERS) for version in ("", "V2", "V3")),
     define("MatMul", _matmul, types=_NUMBERS),
     define("Einsum", _einsum, types="floats, integers, complex", native=False),

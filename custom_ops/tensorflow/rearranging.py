@@ -6,9 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from ...builtin_ops.elementwise.binding import BOOLS, NUMBERS, bind, require_family
-from ...builtin_ops.movement.layout import BYTES_PER_CYCLE, Layout, embed, move
-from ...builtin_ops.movement.operands import integers, positive_axis, require_integers, source_bytes, target_bytes
+from ...builtin_ops.elementwise.common import BOOLS, NUMBERS, apply, require_family
+from ...builtin_ops.movement.copies import embed, move
+from ...builtin_ops.movement.operands import (
+    BYTES_PER_CYCLE,
+    integers,
+    positive_axis,
+    require_integers,
+    source_bytes,
+    target_bytes,
+)
+from ...ir import Layout
 from ...jit import Vector
 from ...kernels.elementwise import formulas
 from ...kernels.elementwise.loops import Formula
@@ -78,7 +86,7 @@ def _band_part(node: Node) -> None:
     if not x.size:
         return node.alias(x, node.output)
     rows, columns = (np.arange(size, dtype=np.int32) for size in x.shape[-2:])
-    bind(node, _banded, [x, np.zeros((), x.dtype), rows[:, None], columns, lower, upper])
+    apply(node, _banded, [x, np.zeros((), x.dtype), rows[:, None], columns, lower, upper])
 
 
 def _image_patches(node: Node) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...builtin_ops import ranking
-from ...builtin_ops.elementwise.binding import BOOLS, NUMBERS, REALS, require_family
+from ...builtin_ops.elementwise.common import BOOLS, NUMBERS, REALS, require_family
 from ...builtin_ops.movement.operands import integer, integers
 from ...builtin_ops.reductions import reduction, scan, segments
 from ...builtin_ops.reductions.reduction import resolve_axis

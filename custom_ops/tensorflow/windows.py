@@ -1,7 +1,7 @@
 """Reads a sliding window from TensorFlow's options, which list a size for the batch and the channels too."""
 
-from ...builtin_ops.products.layer import Axis
 from ...builtin_ops.windows import window
+from ...ir import Axis
 from ...opkit import Node, Tensor
 from ..attributes import choice, integers
 

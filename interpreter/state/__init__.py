@@ -1,1 +1,1 @@
-"""Seeds, state, copies and repeated sampling. Loading and invoking a model imports none of it."""
+"""What outlasts an invoke: seeds, streams, variables and tables, and how they are saved."""

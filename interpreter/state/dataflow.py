@@ -7,27 +7,19 @@ from typing import cast
 
 from ...builtin_ops.lookup.tables import Find, Hashtable, Size
 from ...builtin_ops.resources import AssignVariable, ReadVariable, VarHandle
-from ...opkit import Node
 from ...opkit.slot import Slot
 from ..graph import Graph
+from ..operation import Operation
 
 Vertex = Hashable  # a slot, a node, or the name of a resource
 
 
-def input_slots(node: Node) -> list[Slot]:
-    return [tensor._slot for tensor in node.inputs if tensor is not None]
-
-
-def output_slots(node: Node) -> list[Slot]:
-    return [output._slot for output in node.outputs]
-
-
-def callees(node: Node) -> dict[str, Graph]:
+def callees(node: Operation) -> dict[str, Graph]:
     """By role: "body", "cond", "then" and so on."""
-    return {option.removesuffix("_subgraph_index"): cast(Graph, graph) for option, graph in node._callees.items()}
+    return {option.removesuffix("_subgraph_index"): cast(Graph, graph) for option, graph in node.callees.items()}
 
 
-def family(node: Node) -> Iterator[Node]:
+def family(node: Operation) -> Iterator[Operation]:
     """The node, and all that run inside it."""
     yield node
     for graph in callees(node).values():
@@ -35,11 +27,11 @@ def family(node: Node) -> Iterator[Node]:
             yield from family(inner)
 
 
-def resource_name(node: Node) -> str | None:
+def resource_name(node: Operation) -> str | None:
     """The name of the variable or table that the node makes a handle of."""
-    if isinstance(node._op, VarHandle):
-        return f"variable {json.dumps(node._op.key[1:])}"
-    return f"table {node._op.key}" if isinstance(node._op, Hashtable) else None
+    if isinstance(node.op, VarHandle):
+        return f"variable {json.dumps(node.op.key[1:])}"
+    return f"table {node.op.key}" if isinstance(node.op, Hashtable) else None
 
 
 def _reach(starts: Iterable[Vertex], neighbours: Callable[[Vertex], Iterable[Vertex]]) -> set[Vertex]:
@@ -59,8 +51,9 @@ class Dataflow:
     """
 
     def __init__(self, graphs: Sequence[Graph]) -> None:
-        self.places: dict[Graph | Node, str] = {}
-        self.nodes: list[Node] = []  # that an invoke or a signature can reach
+        self._graph_of = {node: graph for graph in graphs for node in graph.nodes}
+        self.places: dict[Graph | Operation, str] = {}
+        self.nodes: list[Operation] = []  # that an invoke or a signature can reach
         self.graphs: list[Graph] = []
         self.sources: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         self.targets: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
@@ -68,13 +61,23 @@ class Dataflow:
         for graph in self.entries:
             self._add(graph, str(graph.index))
         self.handles = {name: node for node in self.nodes if (name := resource_name(node))}
-        self.reads: defaultdict[Node, set[str]] = defaultdict(set)
-        self.writes: defaultdict[Node, set[str]] = defaultdict(set)
+        self.reads: defaultdict[Operation, set[str]] = defaultdict(set)
+        self.writes: defaultdict[Operation, set[str]] = defaultdict(set)
         for node in self.nodes:
             self._add_uses(node)
         for node in self.nodes:
             self._link(self.reads[node], [node])
             self._link([node], self.writes[node])
+
+    def inputs(self, owner: Operation | Graph) -> list[Slot]:
+        """Tensors go by their declared slots, which no resize replaces."""
+        return [self._declared(owner)[at] for at in owner.spec.inputs if at >= 0]
+
+    def outputs(self, owner: Operation | Graph) -> list[Slot]:
+        return [self._declared(owner)[at] for at in owner.spec.outputs]
+
+    def _declared(self, owner: Operation | Graph) -> list[Slot]:
+        return (owner if isinstance(owner, Graph) else self._graph_of[owner]).declared
 
     def upstream(self, starts: Iterable[Vertex]) -> set[Vertex]:
         return _reach(starts, lambda vertex: self.sources[vertex])
@@ -104,36 +107,36 @@ class Dataflow:
             for role, callee in callees(node).items():
                 self._add(callee, f"{self.places[node]}/{role}")
 
-    def _wire(self, node: Node) -> None:
+    def _wire(self, node: Operation) -> None:
         """A call hands its values on one by one. Its own vertex stands for its condition."""
-        inputs, outputs, called = input_slots(node), output_slots(node), callees(node)
+        inputs, outputs, called = self.inputs(node), self.outputs(node), callees(node)
         self._link([node], outputs)
         if node.name == "WHILE" and called:
-            for values in (inputs, called["body"].outputs):
-                for state in (called["cond"].inputs, called["body"].inputs, outputs):
+            for values in (inputs, self.outputs(called["body"])):
+                for state in (self.inputs(called["cond"]), self.inputs(called["body"]), outputs):
                     self._pair(values, state)
-            self._link(called["cond"].outputs, [node])
+            self._link(self.outputs(called["cond"]), [node])
         elif node.name in ("IF", "STABLEHLO_COMPOSITE") and called:
             conditions = int(node.name == "IF")
             self._link(inputs[:conditions], [node])
             for callee in called.values():
-                self._pair(inputs[conditions:], callee.inputs)
-                self._pair(callee.outputs, outputs)
+                self._pair(inputs[conditions:], self.inputs(callee))
+                self._pair(self.outputs(callee), outputs)
         else:
             self._link(inputs, [node])
             for callee in called.values():
-                self._link(inputs, callee.inputs)
-                self._link(callee.outputs, [node])
+                self._link(inputs, self.inputs(callee))
+                self._link(self.outputs(callee), [node])
 
-    def _add_uses(self, node: Node) -> None:
+    def _add_uses(self, node: Operation) -> None:
         def earlier_handles(vertex: Vertex) -> Iterator[Vertex]:
             return (each for each in self.sources[vertex] if not isinstance(each, Slot) or each.spec.type == "RESOURCE")
 
-        handles = [slot for slot in input_slots(node) if slot.spec.type == "RESOURCE"]
-        if handles and not node._callees:
-            makers = (each for each in _reach(handles, earlier_handles) if isinstance(each, Node))
+        handles = [slot for slot in self.inputs(node) if slot.spec.type == "RESOURCE"]
+        if handles and not node.callees:
+            makers = (each for each in _reach(handles, earlier_handles) if isinstance(each, Operation))
             names = {name for maker in makers if (name := resource_name(maker))}
-            if not isinstance(node._op, AssignVariable):
+            if not isinstance(node.op, AssignVariable):
                 self.reads[node] = names
-            if not isinstance(node._op, ReadVariable | Find | Size):
+            if not isinstance(node.op, ReadVariable | Find | Size):
                 self.writes[node] = names

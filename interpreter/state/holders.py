@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ...jit import Array
-from ...opkit import Node, Op
+from ...opkit import Trait
 from ...opkit.errors import node_error
-from ...opkit.function_op import FunctionOp
 from ...opkit.slot import Slot
 from ..graph import Graph, reset_variable
+from ..operation import Operation, overrides
 from .dataflow import Dataflow, resource_name
 
 Entry: TypeAlias = Mapping[str, Array]
@@ -20,21 +20,13 @@ Entry: TypeAlias = Mapping[str, Array]
 _OWN = "op/"
 
 
-def overrides(op: Op, method: str) -> bool:
-    return getattr(type(op), method) is not getattr(Op, method)
-
-
-def is_shipped(op: Op) -> bool:
-    return type(op).__module__.startswith("litejit.") and not isinstance(op, FunctionOp)
-
-
 def copied(entry: Mapping[str, Any]) -> dict[str, Array]:
     if not (isinstance(entry, Mapping) and all(isinstance(key, str) for key in entry)):
         raise ValueError("a state must be a mapping from strings to arrays")
     return {key: np.array(values) for key, values in entry.items()}
 
 
-def _call(node: Node, phase: str, function: Callable[[], Any]) -> Any:
+def _call(node: Operation, phase: str, function: Callable[[], Any]) -> Any:
     try:
         return function()
     except Exception as error:
@@ -50,14 +42,14 @@ class Holder(Protocol):
 class ShippedHolder:
     """One of our own ops, whose state is whole from Init on."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Operation) -> None:
         self._node = node
 
     def get(self) -> Entry:
-        return copied(self._node._op.get_state())
+        return copied(self._node.op.get_state())
 
     def set(self, entry: Entry) -> None:
-        _call(self._node, "set_state", lambda: self._node._op.set_state(entry))
+        _call(self._node, "set_state", lambda: self._node.op.set_state(entry))
 
 
 class TensorHolder:
@@ -68,13 +60,13 @@ class TensorHolder:
 
     def get(self) -> Entry:
         slot, graph = self._slot, self._graph
-        will_be_zeroed = graph.is_entry and not graph.stages and slot not in graph.restored
+        will_be_zeroed = graph.is_entry and not graph.frame.stages and slot not in graph.frame.restored
         return {"value": slot.array.copy()} if slot.is_placed and not will_be_zeroed else {}
 
     def set(self, entry: Entry) -> None:
         slot = self._slot
         if (value := entry.get("value")) is None:
-            self._graph.restored.discard(slot)
+            self._graph.frame.restored.discard(slot)
             return reset_variable(slot) if slot.is_placed else None
         if (value.dtype, value.shape) != (slot.dtype, slot.shape):
             raise ValueError(
@@ -84,27 +76,27 @@ class TensorHolder:
         if not slot.is_placed:
             slot.allocate()
         slot.array[...] = value
-        if not self._graph.stages:
-            self._graph.restored.add(slot)
+        if not self._graph.frame.stages:
+            self._graph.frame.restored.add(slot)
 
 
 class NodeHolder:
     """A user's op. It may build its state in `prepare`, so it takes a state only on the side of that where it gave it.
 
-    A state from after Prepare waits for it. For one from before, `Control` gives a prepared node a new op.
+    A state from after Prepare waits for it. For one from before, `StateManager` gives a prepared node a new op.
     """
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Operation) -> None:
         self.node = node
         self.stream: tuple[int, int] | None = None  # from the last reseed
         self._waiting: Entry | None = None
 
     def get(self) -> Entry:
-        node, op = self.node, self.node._op
-        entry = {"prepared": np.array(node._was_prepared)}
+        node, op = self.node, self.node.op
+        entry = {"prepared": np.array(node.was_prepared)}
         if self._waiting is not None:
             entry = copied(self._waiting)
-        elif node._was_prepared:
+        elif node.was_prepared:
             entry |= _call(node, "get_state", lambda: _prefixed(op.get_state()))
         else:
             with contextlib.suppress(Exception):  # what it lacks so far, Init and the stream decide
@@ -117,28 +109,28 @@ class NodeHolder:
         return entry
 
     def needs_new_op(self, entry: Entry) -> bool:
-        return not entry["prepared"] and (self.node._was_prepared or (bool(self.stream) and "stream" not in entry))
+        return not entry["prepared"] and (self.node.was_prepared or (bool(self.stream) and "stream" not in entry))
 
     def set(self, entry: Entry) -> None:
-        self._waiting, self.node._after_prepare, self.stream = None, None, None
+        self._waiting, self.node.after_prepare, self.stream = None, None, None
         if "stream" in entry:
             key, low, high = entry["stream"].tolist()
             self.stream = key, high << 64 | low
-        if entry["prepared"] and not self.node._was_prepared:
-            self._waiting, self.node._after_prepare = entry, self._take_waiting
+        if entry["prepared"] and not self.node.was_prepared:
+            self._waiting, self.node.after_prepare = entry, self._take_waiting
             return
         own = copied({key.removeprefix(_OWN): values for key, values in entry.items() if key.startswith(_OWN)})
         # An op that cannot save its generator at least goes back to the start of its stream.
-        reseed_first = not (entry["prepared"] and overrides(self.node._op, "get_state"))
+        reseed_first = not (entry["prepared"] and overrides(self.node.op, "get_state"))
         if self.stream and reseed_first:
             self.reseed(*self.stream)
         if own or entry["prepared"]:
-            _call(self.node, "set_state", lambda: self.node._op.set_state(own))
+            _call(self.node, "set_state", lambda: self.node.op.set_state(own))
         if self.stream and "reseeded" in entry:
             self.reseed(*self.stream)
 
     def reseed(self, key: int, counter: int) -> None:
-        _call(self.node, "reseed", lambda: self.node._op.reseed(key, counter))
+        _call(self.node, "reseed", lambda: self.node.op.reseed(key, counter))
         self.stream = key, counter
         if self._waiting is not None:  # it must not undo this
             self._waiting = {**self._waiting, "reseeded": np.array(True)}
@@ -155,12 +147,12 @@ class Holders:
     """All of a model's, by the names that a state file uses."""
 
     def __init__(self, flow: Dataflow) -> None:
-        self.of_node: dict[Node, Holder] = {}
+        self.of_node: dict[Operation, Holder] = {}
         self.of_slot = {slot: TensorHolder(slot, graph) for graph in flow.graphs for slot in graph.variables}
         self.named: dict[str, Holder] = {name: ShippedHolder(node) for name, node in flow.handles.items()}
         for node in flow.nodes:
-            if (overrides(node._op, "get_state") or overrides(node._op, "reseed")) and not resource_name(node):
-                holder = ShippedHolder(node) if is_shipped(node._op) else NodeHolder(node)
+            if (overrides(node.op, "get_state") or overrides(node.op, "reseed")) and not resource_name(node):
+                holder = ShippedHolder(node) if Trait.SHIPPED in node.traits else NodeHolder(node)
                 self.named[f"node {flow.places[node]}"] = self.of_node[node] = holder
         for graph in flow.graphs:
             self.named |= {f"tensor {flow.places[graph]}/{slot.index}": self.of_slot[slot] for slot in graph.variables}

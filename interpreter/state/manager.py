@@ -3,24 +3,22 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Mapping
-from typing import cast
+from collections.abc import Mapping, Sequence
 
 from ...jit import Array
-from ...opkit import Definition, Node
 from ...opkit.errors import node_error
 from ..graph import Graph
-from ..runtime import Runtime
+from ..operation import Operation
 from .dataflow import Dataflow, family
 from .holders import Entry, Holders, NodeHolder
 from .seeds import MOST_SAMPLES, Seeds, checked_integer
 from .snapshot import State
 
 
-class Control:
-    def __init__(self, runtime: Runtime, content: Array, name: str) -> None:
-        self._runtime, self._content, self._name = runtime, content, name
-        self.flow = Dataflow(runtime.graphs)
+class StateManager:
+    def __init__(self, graphs: Sequence[Graph], content: Array, name: str) -> None:
+        self._content, self._name = content, name
+        self.flow = Dataflow(graphs)
         self.holders = Holders(self.flow)
         self.seeds = Seeds(self.flow, self.holders)
 
@@ -45,7 +43,7 @@ class Control:
         if differing := sorted(state.keys() ^ self.holders.named.keys()):
             side = "state" if differing[0] in state else "interpreter"
             raise ValueError(f"only the {side} has {differing[0]!r}; the state was made with other custom ops")
-        allocated = [graph for graph in self.flow.entries if graph.stages]
+        allocated = [graph for graph in self.flow.entries if graph.frame.stages]
         before = self._entries()
         try:
             self._apply(state, allocated)
@@ -81,20 +79,17 @@ class Control:
         for graph in allocated:
             with contextlib.suppress(Exception):
                 graph.allocate()
-                graph.restored.clear()
 
-    def _renew(self, node: Node) -> None:
+    def _renew(self, node: Operation) -> None:
         """Take a node back to before its first Prepare."""
-        old = node._op
+        old = node.op
         try:
-            new = cast(Definition, self._runtime._resolver.find(node._spec)).create()
-            new.init(node.options)
-            node._op, node._after_prepare = new, None
-            if node._was_prepared:
-                node._was_prepared = False
+            node.op, node.after_prepare = node.new_op(), None
+            if node.was_prepared:
+                node.was_prepared = False
                 entry = next(graph for graph in self.flow.entries if any(node in family(n) for n in graph.nodes))
                 for graph in entry.family():
-                    graph.stages.clear()
+                    graph.unallocate()
             old.free()
         except Exception as error:
             raise node_error(repr(node), "set_state", error)  # noqa: B904 (it sets the cause)

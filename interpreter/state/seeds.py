@@ -14,9 +14,10 @@ from ...builtin_ops.random.stream import StatefulRandom
 from ...builtin_ops.resources import AssignVariable, ReadVariable, VarHandle, Variable
 from ...jit import Array
 from ...kernels.random.monte_carlo import seed_words
-from ...opkit import Node
-from .dataflow import Dataflow, Vertex, input_slots, output_slots
-from .holders import Holders, NodeHolder, overrides
+from ...opkit import Trait
+from ..operation import Operation
+from .dataflow import Dataflow, Vertex
+from .holders import Holders, NodeHolder
 
 MOST_SAMPLES = 1 << 62
 _STATELESS = re.compile(r"(Flex)?(Stateless(?!RandomGet|(If|While|Case)$)|StochasticCast)")
@@ -73,9 +74,9 @@ class SeedVariable:
         self.variable.takes_initial_value[0] = False
 
 
-def _seed_inputs(node: Node, flow: Dataflow) -> Sequence[Vertex]:
+def _seed_inputs(node: Operation, flow: Dataflow) -> Sequence[Vertex]:
     """Of a sampler with no stream of its own: its seed, its key and counter, or its generator's variable."""
-    inputs = input_slots(node)
+    inputs = flow.inputs(node)
     if node.name.removeprefix("Flex") == "StatefulRandomBinomial":
         return list(flow.reads[node])
     if node.name == "STABLEHLO_RNG_BIT_GENERATOR":
@@ -90,32 +91,34 @@ def _seed_inputs(node: Node, flow: Dataflow) -> Sequence[Vertex]:
 class Seeds:
     def __init__(self, flow: Dataflow, holders: Holders) -> None:
         self._flow, self._holders = flow, holders
-        self.streams = [node for node in flow.nodes if overrides(node._op, "reseed")]
+        self.streams = [node for node in flow.nodes if Trait.RANDOM in node.traits]
         self._stateless = {node: slots for node in flow.nodes if (slots := _seed_inputs(node, flow))}
         upstream = flow.upstream(slot for slots in self._stateless.values() for slot in slots)
         self.variables = [each for name in flow.handles if name in upstream and (each := self._seed_variable(name))]
 
     def _seed_variable(self, name: str) -> SeedVariable | None:
         """One that does more than seed samplers, such as a step count that the model also uses, is not ours to set."""
-        flow, op = self._flow, self._flow.handles[name]._op
-        reached = flow.downstream([name], lambda slot, node: slot in self._stateless.get(cast(Node, node), ()))
-        if not isinstance(op, VarHandle) or any(slot in reached for graph in flow.entries for slot in graph.outputs):
+        flow, op = self._flow, self._flow.handles[name].op
+        reached = flow.downstream([name], lambda slot, node: slot in self._stateless.get(cast(Operation, node), ()))
+        if not isinstance(op, VarHandle) or any(
+            slot in reached for graph in flow.entries for slot in flow.outputs(graph)
+        ):
             return None
         users = [node for node in flow.nodes if name in flow.reads[node] | flow.writes[node]]
-        values = [slot for node in users if isinstance(node._op, AssignVariable) for slot in input_slots(node)[1:]]
-        values += [slot for node in users if isinstance(node._op, ReadVariable) for slot in output_slots(node)]
+        values = [slot for node in users if isinstance(node.op, AssignVariable) for slot in flow.inputs(node)[1:]]
+        values += [slot for node in users if isinstance(node.op, ReadVariable) for slot in flow.outputs(node)]
         # A file may leave out any shape but a constant's.
         spec = max((slot.spec for slot in values), key=lambda spec: (spec.data is not None, spec.shape), default=None)
         if spec is None or spec.dtype.kind not in "iu":
             return None
         return SeedVariable(name, op.variable, spec.shape, spec.dtype)
 
-    def stream_origin(self, seed: int, node: Node) -> Array:
+    def stream_origin(self, seed: int, node: Operation) -> Array:
         return _origin(seed, self._flow.places[node], 3)
 
-    def reseed_node(self, node: Node, words: Array) -> None:
-        if isinstance(node._op, StatefulRandom):
-            node._op.set_state({"stream": words, "seeded": np.array(True)})
+    def reseed_node(self, node: Operation, words: Array) -> None:
+        if isinstance(node.op, StatefulRandom):
+            node.op.set_state({"stream": words, "seeded": np.array(True)})
         else:
             key, low, high = words.tolist()
             cast(NodeHolder, self._holders.of_node[node]).reseed(key, high << 64 | low)
@@ -132,19 +135,19 @@ class Seeds:
             self._describe(node, streams) for node in self._flow.nodes if node in streams or node in self._stateless
         ]
 
-    def _describe(self, node: Node, streams: set[Node]) -> RandomNode:
+    def _describe(self, node: Operation, streams: set[Operation]) -> RandomNode:
         behind: set[Vertex] = {node} if node in streams else self._flow.upstream(self._stateless[node])
         source: Literal["stream", "variable", "input", "constant"] = "constant"
         if streams & behind:
             source = "stream"
         elif any(name in behind for name in self._flow.handles):
             source = "variable"
-        elif any(slot in behind for graph in self._flow.entries for slot in graph.inputs):
+        elif any(slot in behind for graph in self._flow.entries for slot in self._flow.inputs(graph)):
             source = "input"
         seeded = all(self._is_seeded(each) for each in streams & behind)
-        return RandomNode(node.name, node._subgraph_index, node.index, source, seeded)
+        return RandomNode(node.name, node.subgraph_index, node.index, source, seeded)
 
-    def _is_seeded(self, node: Node) -> bool:
-        if isinstance(node._op, StatefulRandom):
-            return node._op.is_seeded
+    def _is_seeded(self, node: Operation) -> bool:
+        if isinstance(node.op, StatefulRandom):
+            return node.op.is_seeded
         return cast(NodeHolder, self._holders.of_node[node]).stream is not None

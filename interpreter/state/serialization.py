@@ -4,22 +4,11 @@ import dataclasses
 from typing import Any
 
 from ...schema import Limits
-from ..api import Interpreter, OpResolverType
 from ..graph import Graph
+from ..runtime import Runtime
 from .snapshot import State, from_bytes, to_bytes
 
 VERSION = 1
-_OWN_ATTRIBUTES = (
-    "_compress_zero_points",
-    "_content",
-    "_control",
-    "_graph",
-    "_loans",
-    "_name",
-    "_ports",
-    "_runtime",
-    "_stages",
-)
 
 
 def portable_ops(definitions: list[Any]) -> list[Any]:
@@ -27,19 +16,18 @@ def portable_ops(definitions: list[Any]) -> list[Any]:
     return [definition.authored or definition for definition in definitions]
 
 
-def take_apart(interpreter: Interpreter) -> dict[str, Any]:
-    runtime, control = interpreter._runtime, interpreter._control
-    settings, graphs = runtime.settings, control.flow.entries
+def serialize(runtime: Runtime) -> dict[str, Any]:
+    settings, graphs = runtime.settings, runtime.state.flow.entries
     inputs = {str(g.index): {str(s.index): s.array.copy() for s in g.inputs if s.is_placed} for g in graphs}
     return {
         "version": VERSION,
-        "name": interpreter._name,
+        "name": runtime.name,
         "arguments": {
-            "model_content": interpreter._content.tobytes(),
+            "model_content": runtime.content.tobytes(),
             "num_threads": settings.threads,
             "experimental_preserve_all_tensors": settings.preserve,
-            "experimental_compress_quantization_zero_points": interpreter._compress_zero_points,
-            "custom_ops": portable_ops(runtime._resolver._users),
+            "experimental_compress_quantization_zero_points": settings.compress_zero_points,
+            "custom_ops": portable_ops(runtime.resolver.users),
             "device": settings.device,
             "time_limit": settings.time_limit,
             "debug": settings.checked,
@@ -51,28 +39,24 @@ def take_apart(interpreter: Interpreter) -> dict[str, Any]:
             graph.index: {
                 "shapes": graph.given_shapes(),
                 "allocated_shapes": graph.allocated_shapes,
-                "is_allocated": bool(graph.stages),
+                "is_allocated": bool(graph.frame.stages),
             }
             for graph in graphs
         },
         "inputs": to_bytes(State("", "", inputs)),
-        "state": to_bytes(control.get_state()),
-        "attributes": {name: value for name, value in vars(interpreter).items() if name not in _OWN_ATTRIBUTES},
+        "state": to_bytes(runtime.state.get_state()),
     }
 
 
-def put_together(interpreter: Interpreter, parts: dict[str, Any]) -> None:
+def arguments_in(parts: dict[str, Any]) -> dict[str, Any]:
+    """For a new interpreter, apart from its resolver's type."""
     if (version := parts["version"]) != VERSION:
         raise ValueError(f"the pickle has version {version!r}, and this litejit reads up to {VERSION}; upgrade it")
-    Interpreter.__init__(
-        interpreter,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF if parts["reference"] else OpResolverType.AUTO,
-        limits=Limits(**parts["limits"]),
-        **parts["arguments"],
-    )
-    interpreter._name = parts["name"]
-    vars(interpreter).update(parts["attributes"])
-    runtime, inputs = interpreter._runtime, from_bytes(parts["inputs"])
+    return {"limits": Limits(**parts["limits"]), **parts["arguments"]}
+
+
+def restore(runtime: Runtime, parts: dict[str, Any]) -> None:
+    runtime.name, inputs = parts["name"], from_bytes(parts["inputs"])
     graphs = {runtime.graphs[index]: stored for index, stored in parts["graphs"].items()}
     # An op's state fits the shapes that it was last prepared for, even if an input has been resized since.
     for graph, stored in graphs.items():
@@ -80,16 +64,16 @@ def put_together(interpreter: Interpreter, parts: dict[str, Any]) -> None:
             _resize(graph, stored["allocated_shapes"])
             runtime.allocate(graph)
         if not stored["is_allocated"]:
-            graph.stages.clear()
+            graph.unallocate()
         _resize(graph, stored["shapes"])
         for index, values in inputs[str(graph.index)].items():
-            slot = graph.slots[int(index)]
+            slot = graph.frame.slots[int(index)]
             if not slot.is_placed:
                 slot.allocate()
             slot.array[...] = values
-    interpreter.set_state(from_bytes(parts["state"]))
+    runtime.state.set_state(from_bytes(parts["state"]))
 
 
 def _resize(graph: Graph, shapes: dict[int, tuple[int, ...]]) -> None:
     for index, shape in shapes.items():
-        graph.resize_input(graph.slots[index], shape)
+        graph.resize(index, shape)

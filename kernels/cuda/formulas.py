@@ -73,21 +73,10 @@ def _of_first(name: str) -> Function:
     return device(lambda v: function(v[0]))
 
 
-def _with_clamped(twins: dict[Formula, Function]) -> dict[Formula, Function]:
-    def clamped(twin: Function) -> Function:
-        return device(lambda v: _clamp(twin(v), v[2], v[3]))
-
-    return twins | {formulas.clamped(formula): clamped(twin) for formula, twin in twins.items()}
-
-
 _ON_ANY: dict[Formula, Function] = {
-    **_with_clamped(
-        {
-            formulas.add: device(lambda v: like(v[0], v[0] + v[1])),
-            formulas.subtract: device(lambda v: like(v[0], v[0] - v[1])),
-            formulas.multiply: device(lambda v: product(v[0], v[1])),
-        }
-    ),
+    formulas.add: device(lambda v: like(v[0], v[0] + v[1])),
+    formulas.subtract: device(lambda v: like(v[0], v[0] - v[1])),
+    formulas.multiply: device(lambda v: product(v[0], v[1])),
     formulas.add_all: _add_all,
     formulas.identity: device(lambda v: v[0]),
     formulas.negate: device(lambda v: like(v[0], -v[0])),
@@ -111,7 +100,7 @@ _ON_ANY: dict[Formula, Function] = {
     simd.clamp: device(lambda v: _clamp(v[0], v[1], v[2])),
 }
 _ON_FLOATS: dict[Formula, Function] = {
-    **_with_clamped({formulas.divide: device(lambda v: v[0] / v[1])}),
+    formulas.divide: device(lambda v: v[0] / v[1]),
     **{getattr(formulas, name): _of_first(name) for name in ("exp", "log", "sin", "cos", "tanh", "erf")},
     **{getattr(simd, name): _of_first(name) for name in ("sqrt", "floor", "ceil", "rint")},
     formulas.power: device(lambda v: power(v[0], v[1])),

@@ -28,17 +28,6 @@ def from_libm(name: str, on_float32: Formula | None = None) -> Callable[..., Vec
     return formula
 
 
-@functools.cache
-def clamped(formula: Formula) -> Formula:
-    """Takes two more parameters, the bounds of the result."""
-
-    def bounded(*values: Vector) -> Vector:
-        return simd.clamp(formula(*values[:-2]), *values[-2:])
-
-    bounded.__name__ = formula.__name__
-    return bounded
-
-
 # Arithmetic
 
 
@@ -193,6 +182,10 @@ def magnitude(x: Complex) -> Vector:
 
 def sigmoid(x: Vector) -> Vector:
     return vector_math.sigmoid(x) if x.dtype == np.float32 else 1.0 / (1.0 + exp(-x))
+
+
+def swish(x: Vector) -> Vector:
+    return x * sigmoid(x)
 
 
 def leaky_relu(x: Vector, slope: Vector) -> Vector:

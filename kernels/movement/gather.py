@@ -82,19 +82,12 @@ def gather_nd(part: Part, source: Array, indices: Array, sizes: Array, target: A
     _gather_nd_runs(part, source, indices, sizes, target, width)
 
 
-class Corner(NamedTuple):
-    """How one fed index moves a window. It must lie from `lowest` to `highest`, once `size` is added to one below 0."""
-
-    position: int
-    lowest: int
-    highest: int
-    size: int
-    stride: int
-
-
 @kernel
 def find_corner(indices: Array, corners: Array, clamp: bool, side: int, fixed: Array, starts: Array) -> None:
-    """Work out the `starts` of a strided copy: `fixed`, with one side moved by the indices."""
+    """Work out the `starts` of a strided copy: `fixed`, with one side moved by the indices.
+
+    Each row of `corners` holds the fields of an `ir.Corner`.
+    """
     offset = 0
     for axis in range(corners.shape[0]):
         index = np.int64(indices[corners[axis, 0]])

@@ -38,7 +38,7 @@ def keep_row(source: Array, cursor: Array, rows: Array) -> None:
 
 
 @kernel
-def next_sample(cursor: Array, is_done: Array) -> None:
+def next_sample(cursor: Array, has_more: Array) -> None:
     cursor[SAMPLE] += 1
     cursor[ROW] += 1
-    is_done[0] = cursor[ROW] >= cursor[ROWS]
+    has_more[0] = cursor[ROW] < cursor[ROWS]

@@ -53,13 +53,13 @@ def step(interpreter, values):
 
 
 def saved(interpreter):
-    states = (node._op.get_state() for node in interpreter._runtime.nodes)
+    states = (node.op.get_state() for node in interpreter._runtime.nodes)
     return [{name: array.copy() for name, array in state.items()} for state in states]
 
 
 def restore(interpreter, states):
     for node, state in zip(interpreter._runtime.nodes, states, strict=True):
-        node._op.set_state(state)
+        node.op.set_state(state)
 
 
 def test_a_streaming_buffer_is_native_and_matches_litert():

@@ -123,7 +123,7 @@ def test_an_empty_output_launches_nothing(launched):
 def test_no_cpu_kernel_gives_the_values(monkeypatch):
     model = stateful("RandomUniform", [50], np.float32)
     interpreter = loaded(model, device="cuda")
-    steps = interpreter._stages[0].program.steps
+    steps = interpreter._graph.frame.stages[0].compiled.program.steps
     assert [step.kernel.name for step in steps if hasattr(step, "kernel")] == ["skip"]
     monkeypatch.setattr(driver, "start", lambda *_: None)
     monkeypatch.setattr(driver, "allocate", lambda size, allocate=driver.allocate: zeroed(allocate(size)))

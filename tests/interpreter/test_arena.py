@@ -77,4 +77,4 @@ def test_nothing_needs_no_arena():
 @pytest.mark.parametrize(("name", "tensors"), [("Increment", 1), ("NativeWrap", 2)])
 def test_a_chain_needs_two_tensors_or_one_in_place(name, tensors):
     interpreter = allocated(chain(*[name] * 30, spec=Spec([1024], np.int32)))
-    assert interpreter._graph.stages[0].layout.size == tensors * 4096
+    assert interpreter._graph.frame.stages[0].compiled.layout.size == tensors * 4096

@@ -126,14 +126,14 @@ def test_tensors_inside_a_loop_can_be_preserved(wrap_op):
 def test_a_file_is_read_once_and_its_constants_are_used_in_place(tmp_path):
     weights = np.arange(1 << 20, dtype=np.int32)
     (path := tmp_path / "model.tflite").write_bytes(one_op("Differs", [INT, weights], Spec([1], np.bool_)))
-    ops = allocated(path.read_bytes())._runtime._resolver._users
+    ops = allocated(path.read_bytes())._runtime.resolver.users
     tracemalloc.start()
     interpreter = Interpreter(path, custom_ops=ops)
     interpreter.allocate_tensors()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.25 * weights.nbytes
-    assert is_padded(interpreter._graph.slots[1].array)
+    assert is_padded(interpreter._graph.frame.slots[1].array)
     path.write_bytes(b"")
     np.testing.assert_array_equal(interpreter.get_tensor(1), weights)
 

@@ -82,7 +82,7 @@ def test_dropping_it_frees_ops_memory_and_threads_at_once():
     interpreter.allocate_tensors()
     interpreter.invoke()
     assert threading.active_count() == threads + 2
-    memory = [weakref.ref(interpreter._graph.slots[index].view.block.bytes.base) for index in (0, 2)]
+    memory = [weakref.ref(interpreter._graph.frame.slots[index].view.block.bytes.base) for index in (0, 2)]
     log.take()
     gc.disable()
     try:
@@ -97,7 +97,7 @@ def test_dropping_it_frees_ops_memory_and_threads_at_once():
 def test_an_op_that_holds_its_interpreter_is_still_freed():
     log = Log()
     interpreter = allocated(TWO, log.op)
-    interpreter._graph.nodes[0]._op.owner = interpreter
+    interpreter._graph.nodes[0].op.owner = interpreter
     log.take()
     del interpreter
     gc.collect()

@@ -106,7 +106,7 @@ def test_shapes_that_come_from_data_are_counted_too():
 
 def folded(model):
     with allocated(model) as interpreter:
-        return [node.output.is_constant for node in interpreter._graph.nodes]
+        return [each.node.output.is_constant for each in interpreter._graph.nodes]
 
 
 def test_a_chain_of_folds_stops_growing():

@@ -38,7 +38,7 @@ def test_a_write_needs_no_second_stage(shape, position):
     assert_matches_peer(list_write(shape), *arrays(shape, position))
     interpreter = Interpreter(model_content=list_write(shape))
     interpreter.allocate_tensors()
-    assert interpreter._graph.stages[0].runs_alone
+    assert interpreter._graph.frame.whole
 
 
 def test_a_near_miss_is_left_as_it_is():

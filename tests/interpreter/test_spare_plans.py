@@ -64,7 +64,7 @@ def programs_used(interpreter, lengths):
     programs = []
     for length in lengths:
         call(interpreter, np.ones((length, 8), np.float32))
-        programs.append(interpreter._graph.stages[0].program)
+        programs.append(interpreter._graph.frame.stages[0].compiled.program)
     return len(set(programs))
 
 

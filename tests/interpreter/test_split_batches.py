@@ -40,4 +40,4 @@ def test_slices_equal_the_whole(batch, threads):
 def test_the_arena_holds_one_slice_of_what_is_between():
     interpreter = Interpreter(model_content=bottleneck(40))
     interpreter.allocate_tensors()
-    assert interpreter._graph.stages[0].layout.size < 40 * 32 * 32 * 64 * 4
+    assert interpreter._graph.frame.stages[0].compiled.layout.size < 40 * 32 * 32 * 64 * 4

@@ -87,7 +87,7 @@ def keeper(**held):
     main.output(main.op("Keeper", [stochastic.uniform(main)], Spec([4])), stochastic.uniform(main))
     interpreter = Interpreter(model_content=main.build(), custom_ops=[Keeper])
     interpreter.allocate_tensors()
-    op = interpreter._graph.nodes[1]._op
+    op = interpreter._graph.nodes[1].op
     op.held = held
     return interpreter, op
 

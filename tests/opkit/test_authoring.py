@@ -57,7 +57,7 @@ def test_the_function_runs_only_where_no_kernel_is_bound():
     assert run_one(op, X)[0].tolist() == [1, 2, 3]
     assert run_one(op, ints(1), outputs=INT)[0].tolist() == [-1]
     with allocated(one_op("Scale", [ROW], ROW), op) as interpreter:
-        assert [type(step) for step in interpreter._graph.stages[0].program.steps] == [Call]
+        assert [type(step) for step in interpreter._graph.frame.stages[0].compiled.program.steps] == [Call]
 
 
 def test_a_decorated_function_is_still_itself():

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from litejit import OpError
-from litejit.compiler.guards import GuardCall
 from litejit.interpreter import Interpreter
-from litejit.jit.steps import Host
+from litejit.kernels.guards import check_guards, fill_spans
 from litejit.models import Spec, one_op
 from oracle import assert_matches_peer, run
 
@@ -73,8 +72,9 @@ def native_steps(model, *_):
     """How many steps an invoke takes. It must need no Python, and no Prepare on the way."""
     interpreter = Interpreter(model_content=model)
     interpreter.allocate_tensors()
-    graph = interpreter._runtime.graphs[0]
-    (stage,) = graph.stages
+    graph = interpreter._graph
+    (stage,) = graph.frame.stages
+    steps = stage.compiled.program.steps
     assert stage.end == len(graph.nodes)
-    assert not any(isinstance(step, Host) for step in stage.program.steps)
-    return sum(not isinstance(step, GuardCall) for step in stage.program.steps)
+    assert not any(step.function for step in steps)
+    return sum(step.kernel not in (fill_spans, check_guards) for step in steps)

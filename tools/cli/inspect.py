@@ -24,6 +24,7 @@ def inspect(
     model: options.Model,
     tensors: Annotated[bool, typer.Option("--tensors", help="List every tensor.")] = False,
     nodes: Annotated[bool, typer.Option("--nodes", help="List every node.")] = False,
+    ir: Annotated[bool, typer.Option("--ir", help="Print only the IR that will be lowered.")] = False,
     device: Annotated[str, typer.Option(help="With cuda, show which nodes would run on a GPU.")] = "cpu",
     signature: options.Signature = None,
     ops: options.Ops = None,
@@ -35,9 +36,13 @@ def inspect(
     """
     from ..inspecting import inspect
 
-    report = inspect(model, custom_ops=options.custom_ops(ops), signature=signature, device=device)
+    report = inspect(model, custom_ops=options.custom_ops(ops), signature=signature, device=device, ir=ir)
     if as_json:
         return say_json(report)
+    if ir:
+        if report.ir is None:
+            raise ValueError(report.problem)
+        return print(report.ir)
     _overview(report)
     _ports("", report.inputs, report.outputs)
     for other in report.signatures:

@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...compiler import arena
-from ...compiler.layout import Layout
+from ...compiler.layout import ArenaLayout
+from ...compiler.plan import PlannedStep
 from ...compiler.program import Program
 from ...interpreter import Interpreter
 from ...interpreter.graph import Graph
+from ...interpreter.operation import Operation
+from ...interpreter.runtime import Runtime, runtime_of
 from ...jit import Array
-from ...jit.steps import Call, Host, Step
 from ...opkit import Node
 from ..engine import Engine
 from ..inputs.source import GivenInputs, Inputs
@@ -47,14 +49,15 @@ def profile(
     # The second interpreter finds its kernels in memory, so what it saves is the time to get them.
     with engine.open(subject.content) as interpreter:
         prepare_seconds, first_seconds = _start_up(interpreter, arrays)
-        timer = _Timer(interpreter._graph)
+        runtime = runtime_of(interpreter)
+        timer = _Timer(runtime.graphs[0])
         whole: list[int] = []
         finish = time.perf_counter() + seconds
         while not whole or (len(whole) < _MOST_INVOKES and time.perf_counter() < finish):
             whole += time_invokes(interpreter, 0, 1)
             timer.invoke()
         timer.discount_stops(statistics.median(whole))
-        nodes = {node: timer.summary(node) for node in interpreter._runtime.nodes if timer.is_listed(node)}
+        nodes = {node: timer.summary(node) for node in runtime.nodes if timer.is_listed(node)}
         origin = timer.spans[0][1] if timer.spans else 0
         return Profile(
             model=subject.name,
@@ -67,7 +70,7 @@ def profile(
             fastest_invoke_seconds=min(whole) / 1e9,
             nodes=list(nodes.values()),
             ops=_by_op(nodes.values()),
-            arenas=[_arena_map(stage.layout, interpreter) for stage in interpreter._graph.stages],
+            arenas=[_arena_map(stage.compiled.layout, runtime) for stage in runtime.graphs[0].frame.stages],
             notes=source.notes,
             _spans=[Span(nodes[s.owner], _kernel(s), begin - origin, end - origin) for s, begin, end in timer.spans],
         )
@@ -85,16 +88,16 @@ def _start_up(interpreter: Interpreter, arrays: list[Array]) -> tuple[float, flo
 class _Timer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._invokes: list[Counter[Node]] = []
-        self._steps: list[Counter[Node]] = []
-        self._kernels: defaultdict[Node, dict[str, None]] = defaultdict(dict)
+        self._invokes: list[Counter[Operation]] = []
+        self._steps: list[Counter[Operation]] = []
+        self._kernels: defaultdict[Operation, dict[str, None]] = defaultdict(dict)
         self._fastest = math.inf
-        self.spans: list[tuple[Step, int, int]] = []  # of the fastest invoke
+        self.spans: list[tuple[PlannedStep, int, int]] = []  # of the fastest invoke
 
     def invoke(self) -> None:
-        spans: list[tuple[Step, int, int]] = []
-        totals: Counter[Node] = Counter()
-        steps: Counter[Node] = Counter()
+        spans: list[tuple[PlannedStep, int, int]] = []
+        totals: Counter[Operation] = Counter()
+        steps: Counter[Operation] = Counter()
 
         def run(program: Program, deadline: float | None) -> None:
             for span in program.run_timed():
@@ -121,27 +124,27 @@ class _Timer:
                 totals[node] = max(totals[node] - count * stop, count)
         self.spans = [(step, start, end - stop) for step, start, end in self.spans]
 
-    def is_listed(self, node: Node) -> bool:
-        return node._subgraph_index == 0 or node in self._kernels
+    def is_listed(self, node: Operation) -> bool:
+        return node.subgraph_index == 0 or node in self._kernels
 
-    def summary(self, node: Node) -> NodeTime:
+    def summary(self, node: Operation) -> NodeTime:
         times = [totals[node] / 1e9 for totals in self._invokes]
-        sides = [tensor for tensor in node.inputs if tensor is not None][:2], node.outputs[:2]
+        sides = [tensor for tensor in node.node.inputs if tensor is not None][:2], node.node.outputs[:2]
         return NodeTime(
-            subgraph=node._subgraph_index,
+            subgraph=node.subgraph_index,
             index=node.index,
             op=node.name,
-            output=node.outputs[0].name if node.outputs else "",
+            output=sides[1][0].name if sides[1] else "",
             shapes=" > ".join(" ".join("x".join(map(str, t.shape)) or "()" for t in side) for side in sides),
             kernels=tuple(self._kernels.get(node, ())),
             seconds=statistics.median(times),
             fastest_seconds=min(times),
-            operations=_operations(node),
+            operations=_operations(node.node),
         )
 
 
-def _kernel(step: Step) -> str:
-    return step.kernel.name if isinstance(step, Call) else "Python" if isinstance(step, Host) else "jump"
+def _kernel(step: PlannedStep) -> str:
+    return step.kernel.name if step.kernel else "Python" if step.function else "jump"
 
 
 def _operations(node: Node) -> int:
@@ -165,12 +168,12 @@ def _by_op(nodes: Iterable[NodeTime]) -> list[OpTime]:
     return sorted((OpTime(op, len(times), sum(times)) for op, times in groups.items()), key=lambda op: -op.seconds)
 
 
-def _arena_map(layout: Layout, interpreter: Interpreter) -> Arena:
-    slots = [slot for graph in interpreter._runtime.graphs for slot in graph.slots if slot._view is not None]
-    names = {slot.view.block: slot.spec.name or f"tensor {slot.index}" for slot in reversed(slots)}
+def _arena_map(layout: ArenaLayout, runtime: Runtime) -> Arena:
+    slots = [slot for graph in runtime.graphs for slot in graph.frame.slots if slot.has_memory]
+    names = {slot.value.block: slot.spec.name or f"tensor {slot.index}" for slot in reversed(slots)}
     blocks = [
-        ArenaBlock(names.get(block, "scratch"), layout.offsets[request], block.nbytes, *layout._lifetimes[block])
-        for block, request in layout._request_of.items()
+        ArenaBlock(names.get(block, "scratch"), start, block.nbytes, *layout.lifetimes[block])
+        for block, start in layout.starts.items()
         if block.nbytes
     ]
     return Arena(layout.size, arena.lower_bound(layout.requests), blocks)

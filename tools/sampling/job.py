@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import schema
 from ...interpreter import Interpreter
+from ...interpreter.runtime import runtime_of
 from ...interpreter.state.snapshot import State
 from ...jit import Array
 from ..model_file.tensors import real_values
@@ -57,7 +58,7 @@ class Job:
     def _new_sampler(self) -> Sampler:
         recipe = self.recipe
         interpreter = Interpreter(model_content=recipe.content, custom_ops=recipe.custom_ops)
-        interpreter._name = recipe.name
+        runtime_of(interpreter).name = recipe.name
         if recipe.state is not None:
             interpreter.set_state(recipe.state)
         self._samplers.append(sampler := Sampler(interpreter, recipe.subgraph, recipe.inputs, recipe.seed))
@@ -71,7 +72,7 @@ class Job:
             sampler = self._idle.pop()
         except IndexError:
             sampler = self._new_sampler()
-        tensors = [slot.spec for slot in sampler._graph.outputs]
+        tensors = [slot.spec for slot in sampler.graph.outputs]
         piece, blocks = None, []
         for block in sampler.blocks(start, stop):
             latest = Piece([rows[0, ...].copy() for rows in block], list(map(_moments, tensors, block)))

@@ -111,9 +111,9 @@ def _notes(job: Job) -> list[str]:
     sampler = job.add_sampler()
     notes = [
         f"{node!r} runs for every sample, as it is not declared pure; if it is random, it needs a `reseed` method"
-        for node in sampler.division.undeclared
+        for node in sampler.undeclared
     ]
-    if not sampler.division.repeated:
+    if not sampler.varies:
         notes.append("every sample is the same: the model has no random node that a seed decides")
     return notes
 

@@ -1,6 +1,6 @@
 """Turns an interpreter's plan into one that draws samples.
 
-The nodes that are the same for every sample move to the front, behind a jump. With fixed shapes the rest sit in a
+The nodes that are the same for every sample are hoisted, and run once. With fixed shapes the rest sit in a
 native loop that seeds the streams, runs the nodes and keeps the outputs. Otherwise Python drives that loop.
 """
 
@@ -10,18 +10,22 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...builtin_ops.random.stream import StatefulRandom
+from ...compiler.passes.pipeline import run_passes
+from ...compiler.plan import assemble
 from ...compiler.program import Program, StepError
 from ...interpreter import access
 from ...interpreter.api import Interpreter
-from ...interpreter.graph import step_error
-from ...jit import Array, View, padded_zeros
-from ...jit.steps import Call, Host, Jump, Label, Step
+from ...interpreter.operation import Operation
+from ...interpreter.runtime import runtime_of
+from ...interpreter.stages import Order, Preparation
+from ...interpreter.state.dataflow import family
+from ...ir import Once, Opaque, Region, Value, While
+from ...jit import Array, View, padded_copy, padded_zeros
+from ...jit.steps import Call, Host, Step
 from ...kernels.movement.copy import copy_bytes
 from ...kernels.random.monte_carlo import ROW, ROWS, SAMPLE, keep_row, next_sample, seed_for_sample, seed_words
-from ...opkit import Node
-from ...opkit.slot import Slot
 from .baseline import Baseline
-from .hoisting import divide
+from .effects import effects_of, is_undeclared, overwrites_inputs
 
 _OWNER = "sampling"
 _BLOCK_BYTES, _MOST_ROWS = 1 << 17, 4096  # a block stays in the cache while it is summed up
@@ -33,6 +37,10 @@ def _rows_in_block(row_bytes: int) -> int:
 
 def _store(value: Array, target: Array) -> Call:
     return Call(_OWNER, copy_bytes, (View.of(value).retyped(np.uint8), View.of(target).retyped(np.uint8)), 1)
+
+
+def _opaque(steps: Sequence[Step], inputs: tuple[Value, ...] = ()) -> Opaque:
+    return Opaque(inputs, (), steps, (_OWNER,))
 
 
 def require_same_shapes(names: Sequence[str], first: Sequence[Array], other: Sequence[Array], axis: int = 0) -> None:
@@ -48,24 +56,27 @@ class Sampler:
     """It takes over an interpreter that has not been allocated."""
 
     def __init__(self, interpreter: Interpreter, subgraph: int, inputs: Sequence[Array], seed: int) -> None:
-        self.interpreter, self._runtime = interpreter, interpreter._runtime
-        self._seeds, self._seed = interpreter._control.seeds, seed
-        self._graph = graph = self._runtime.graphs[subgraph]
-        self.division = divide(graph, interpreter._control)
-        self._baseline = Baseline(self.division, interpreter._control)
-        self._cursor = padded_zeros(3, np.int64)
+        self.interpreter, runtime = interpreter, runtime_of(interpreter)
+        self._seeds, self._seed = runtime.state.seeds, seed
+        self.graph = graph = runtime.graphs[subgraph]
+        outline, always_varies = graph.outline(), overwrites_inputs(graph)
+        nodes = [each._replace(effects=effects_of(each.node, runtime.state, always_varies)) for each in outline.nodes]
+        outline = run_passes("outline", outline._replace(nodes=nodes), runtime.settings)
+        self.varies = any(each.effects and each.effects.varies for each in nodes)
+        self.undeclared = [inner for node in graph.nodes for inner in family(node) if is_undeclared(inner)]
+        self._baseline = Baseline(graph, outline.nodes[outline.hoisted :], runtime.state)
+        self._cursor, self._has_more = padded_zeros(3, np.int64), padded_zeros(1, np.bool_)
         self._rows: list[Array] | None = None  # where the native loop leaves each output
         self._cancelled = False
         self._seeds.reseed(seed, 0)
         self._opening = self._opening_steps()
-        graph.reorder(self.division.once + self.division.repeated)
-        graph.schedule = self._schedule
-        for slot, array in zip(graph.inputs, inputs, strict=True):
-            access.resize(graph, slot.index, array.shape, strict=False)
-        self._runtime.allocate(graph)
+        graph.order, graph.schedule = Order(outline), self._schedule
+        for index, array in zip(graph.spec.inputs, inputs, strict=True):
+            access.resize(graph, index, array.shape, strict=False)
+        runtime.allocate(graph)
         for slot, array in zip(graph.inputs, inputs):
             access.write(graph, slot, array)
-        if not self.division.once:
+        if not outline.hoisted:
             self._baseline.take()
 
     def _opening_steps(self) -> list[Step]:
@@ -73,8 +84,8 @@ class Sampler:
         steps: list[Step] = [Host(_OWNER, self._baseline.restore)] if self._baseline else []
         for node in self._seeds.streams:
             origin = self._seeds.stream_origin(self._seed, node)
-            if isinstance(node._op, StatefulRandom):
-                steps.append(Call(node, seed_for_sample, (origin, self._cursor, 0, node._op.state)))
+            if isinstance(node.op, StatefulRandom):
+                steps.append(Call(node, seed_for_sample, (origin, self._cursor, 0, node.op.state)))
             else:
                 steps.append(Host(node, functools.partial(self._reseed_in_python, node, origin)))
         self._buffers = [each.variable.buffer(each.shape, each.dtype) for each in self._seeds.variables]
@@ -84,37 +95,32 @@ class Sampler:
             steps.append(_store(np.array([buffer.number], np.int64), each.variable.holder))
         return steps
 
-    def _reseed_in_python(self, node: Node, origin: Array) -> None:
+    def _reseed_in_python(self, node: Operation, origin: Array) -> None:
         self._seeds.reseed_node(node, seed_words(origin, int(self._cursor[SAMPLE])))
 
-    def _schedule(self, start: int, end: int) -> tuple[list[Step], list[Slot]]:
-        graph, boundary = self._graph, len(self.division.once)
-        middle = min(max(boundary, start), end)
-        once, kept = graph.plain_schedule(start, middle)
-        repeated, kept_too = graph.plain_schedule(middle, end)
-        if start < boundary <= end and self._baseline:
-            once.append(Host(_OWNER, self._baseline.take))
-        if once:
-            pending, done = padded_zeros(1, np.bool_), Label(_OWNER)
-            pending[0] = True
-            once = [Jump(_OWNER, done, View.of(pending)), *once, _store(np.zeros(1, np.bool_), pending), done]
-        is_fixed = not any(slot.is_dynamic or slot.dtype.hasobject for slot in graph.outputs)
-        if is_fixed and (start, end) == (0, len(graph.nodes)):
-            repeated = self._looped(repeated)
-        return once + repeated, kept + kept_too
+    def _schedule(self, prepared: Preparation) -> Region:
+        start, end, hoisted = prepared.start, prepared.end, self.graph.order.outline.hoisted
+        middle = min(max(hoisted, start), end)
+        once, repeated = prepared.region(start, middle), prepared.region(middle, end)
+        if start < hoisted <= end and self._baseline:
+            once = once._replace(instructions=[*once.instructions, _opaque([Host(_OWNER, self._baseline.take)])])
+        if prepared.is_whole and not any(slot.is_dynamic or slot.dtype.hasobject for slot in self.graph.outputs):
+            repeated = Region([self._looped(repeated)])
+        first = [Once(Value.of(View.of(padded_copy([True]))), once, (_OWNER,))] if once.instructions else []
+        return Region([*first, *repeated.instructions], once.results + repeated.results)
 
-    def _looped(self, steps: list[Step]) -> list[Step]:
-        views = [slot.view for slot in self._graph.outputs]
-        self._capacity = _rows_in_block(sum(view.nbytes for view in views))
-        self._rows = [padded_zeros((self._capacity, *view.shape), view.dtype) for view in views]
-        keeping = [
-            Call(_OWNER, keep_row, (view.retyped(np.uint8).readonly, self._cursor, View.of(rows).retyped(np.uint8)))
-            for view, rows in zip(views, self._rows)
-            if view.size
+    def _looped(self, region: Region) -> While:
+        outputs = tuple(slot.value for slot in self.graph.outputs)
+        self._capacity = _rows_in_block(sum(value.nbytes for value in outputs))
+        self._rows = [padded_zeros((self._capacity, *value.shape), value.dtype) for value in outputs]
+        closing = [
+            Call(_OWNER, keep_row, (value.flat.retyped(np.uint8), self._cursor, View.of(rows).retyped(np.uint8)))
+            for value, rows in zip(outputs, self._rows)
+            if value.size
         ]
-        top, is_done = Label(_OWNER), padded_zeros(1, np.bool_)
-        closing = Call(_OWNER, next_sample, (self._cursor, is_done)), Jump(_OWNER, top, View.of(is_done))
-        return [top, *self._opening, *steps, *keeping, *closing]
+        closing.append(Call(_OWNER, next_sample, (self._cursor, self._has_more)))
+        body = Region([_opaque(self._opening), *region.instructions, _opaque(closing, outputs)])
+        return While((), Region((), (Value.of(View.of(self._has_more)),)), body, (), (_OWNER,))
 
     def blocks(self, start: int, stop: int) -> Iterator[list[Array]]:
         """The outputs of consecutive samples, stacked a few at a time. Each block is valid until the next."""
@@ -130,15 +136,17 @@ class Sampler:
 
     def _native_block(self, left: int, rows: list[Array]) -> list[Array]:
         self._cursor[ROW], self._cursor[ROWS] = 0, min(left, self._capacity)
-        self._graph.invoke()
+        self._has_more[0] = True
+        self.graph.invoke()
         return [each[: self._cursor[ROW]] for each in rows]
 
     @functools.cached_property
     def _open_sample(self) -> Program:
-        return Program(self._opening, self._runtime.workers)
+        settings = self.graph.settings
+        return Program(*assemble(self._opening, {}, 0, settings), settings.workers)
 
     def _python_block(self, left: int) -> list[Array]:
-        graph, samples = self._graph, [self._one_sample()]
+        graph, samples = self.graph, [self._one_sample()]
         count = min(left, _rows_in_block(sum(array.nbytes for array in samples[0])))
         while len(samples) < count and not self._cancelled:
             samples.append(self._one_sample())
@@ -149,11 +157,11 @@ class Sampler:
         try:
             self._open_sample.run()
         except StepError as failure:
-            error = step_error(failure, "invoke")
+            error = failure.for_user("invoke")
             raise error from error.__cause__
-        self._graph.invoke()
+        self.graph.invoke()
         self._cursor[SAMPLE] += 1
-        return [access.contents(self._graph, slot).copy() for slot in self._graph.outputs]
+        return [access.contents(self.graph, slot).copy() for slot in self.graph.outputs]
 
     def cancel(self) -> None:
         """From any thread: stop after the sample that is being drawn."""

@@ -1,26 +1,27 @@
-"""Binds a layer to the depthwise kernel."""
+"""Binds a product to the depthwise kernel."""
 
 import numpy as np
 
-from ...jit import LANES, Array, ceil_div, cpu
-from ...kernels.products import staging
-from ...kernels.products.arithmetic import BYTES, FLOAT32
-from ...kernels.products.depthwise import Image, Strip, depthwise
-from ...kernels.products.packing import constant
-from ...opkit import Node
+from ....ir import Axis, Product
+from ....jit import LANES, Array, ceil_div, cpu
+from ....kernels.products import staging
+from ....kernels.products.arithmetic import BYTES, FLOAT32
+from ....kernels.products.depthwise import Image, Strip, depthwise
+from ....kernels.products.packing import constant
+from ..builder import Builder
 from . import operands
-from .layer import Axis, Layer
-from .numerics import Numerics, corrected_bias, stored_weights
+from .numerics import Numerics, corrected_bias
+from .weights import stored_weights
 
 # The kernel unrolls the window's width and the channel multiplier.
 _WIDEST_WINDOW = 32
 _LARGEST_MULTIPLIER = 8
 
 
-def suits(layer: Layer) -> bool:
-    if not (layer.is_depthwise and layer.x.size):
+def suits(product: Product) -> bool:
+    if not (product.is_depthwise and product.x.size):
         return False
-    return layer.axes[1].window <= _WIDEST_WINDOW and layer.columns <= _LARGEST_MULTIPLIER * layer.channels
+    return product.axes[1].window <= _WIDEST_WINDOW and product.columns <= _LARGEST_MULTIPLIER * product.channels
 
 
 def _tile_starts(across: Axis, pixels: int) -> list[int]:
@@ -57,25 +58,25 @@ def _int8_terms(values: Array, count: int) -> Array:
     return np.stack(terms, -1)
 
 
-def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
-    (down, across), channels, arithmetic = layer.axes, layer.columns, numerics.arithmetic
+def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> None:
+    (down, across), channels, arithmetic = product.axes, product.columns, numerics.arithmetic
     if (
         across == Axis(1, 1, stride=across.stride, dilation=across.dilation)
         and down.out_size >= 4
         and down.window <= _WIDEST_WINDOW
     ):
         down, across = Axis(1, 1), down  # a column of pixels is laid out like a row
-    x, terms = operands.staged_input(node, layer, numerics)
-    if channels > layer.channels:
-        repeated = node.scratch(x.size * channels // layer.channels, x.dtype)
-        kernel = staging.repeat_channels(channels // layer.channels)
-        node.run_parallel(kernel, ceil_div(x.size, LANES), x, repeated, cycles=repeated.size / 8)
+    x, terms = operands.staged_input(builder, product, numerics)
+    if channels > product.channels:
+        repeated = builder.scratch(x.size * channels // product.channels, x.dtype)
+        kernel = staging.repeat_channels(channels // product.channels)
+        builder.run_parallel(kernel, ceil_div(x.size, LANES), x, repeated, cycles=repeated.size / 8)
         x = repeated.readonly
 
     weight_terms = 1
     if arithmetic.group > 1:
-        values = stored_weights(node, layer).reshape(channels, -1)
-        terms = terms._replace(bias=corrected_bias(layer, numerics, values.sum(1, np.int64), values.shape[1]))
+        values = stored_weights(product).reshape(channels, -1)
+        terms = terms._replace(bias=corrected_bias(product, numerics, values.sum(1, np.int64), values.shape[1]))
         if arithmetic == BYTES:
             lowest, highest = (int(extreme) - numerics.weight_zero_point for extreme in (values.min(), values.max()))
             weight_terms = max(1, ceil_div(highest, 127), -(lowest // 128))
@@ -99,13 +100,13 @@ def bind_depthwise(node: Node, layer: Layer, numerics: Numerics) -> None:
         packed[..., :together] = split
         return packed
 
-    weights = operands.packed_weights(node, layer, numerics, (lanes, down.window), pack)
-    padding = constant(np.full(across.size * channels, layer.x.zero_point) if arithmetic.group > 1 else [0], x.dtype)
+    weights = operands.packed_weights(builder, product, numerics, ("depthwise", lanes, down.window), pack)
+    padding = constant(np.full(across.size * channels, product.x.zero_point) if arithmetic.group > 1 else [0], x.dtype)
     sizes = down.size, across.size, channels, down.out_size, across.out_size, down.window
     image = Image(*sizes, down.stride, down.dilation, across.dilation, down.pad, across.pad)
     starts = constant(_tile_starts(across, strip.pixels))
-    cycles = layer.rows * ceil_div(channels, lanes) * (groups * across.window + 4)
-    arguments = x, weights, layer.output.flat, image, padding, terms, starts
-    node.run_parallel(
-        depthwise(arithmetic, strip, numerics.epilogue), layer.batch * down.out_size, *arguments, cycles=cycles
+    cycles = product.rows * ceil_div(channels, lanes) * (groups * across.window + 4)
+    arguments = x, weights, product.output.target, image, padding, terms, starts
+    builder.run_parallel(
+        depthwise(arithmetic, strip, numerics.epilogue), product.batch * down.out_size, *arguments, cycles=cycles
     )

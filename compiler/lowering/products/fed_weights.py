@@ -5,15 +5,15 @@ import math
 
 import numpy as np
 
-from ...jit import LANES, View, ceil_div, cpu
-from ...kernels.products import staging
-from ...kernels.products.arithmetic import FLOAT32
-from ...kernels.products.matrix import Strides, Tile
-from ...kernels.products.packing import constant
-from ...kernels.products.tiles import Panels, Slab, padded_layout, slab
-from ...opkit import Node
-from ..movement.layout import Layout, fill, move
-from .layer import Layer
+from ....ir import Layout, Product
+from ....jit import LANES, View, ceil_div, cpu
+from ....kernels.products import staging
+from ....kernels.products.arithmetic import FLOAT32
+from ....kernels.products.matrix import Strides, Tile
+from ....kernels.products.packing import constant
+from ....kernels.products.tiles import Panels, Slab, padded_layout, slab
+from ..builder import Builder
+from ..strided import fill, move
 from .numerics import Numerics
 
 _FEW_ROWS = 4  # packing never pays for these
@@ -22,19 +22,19 @@ _NEAR_BYTES = 512  # a panel whose steps are no further apart stays in cache
 _LINE = 4096
 
 
-def _matrices(layer: Layer) -> Layout:
+def _matrices(product: Product) -> Layout:
     """The weights as [matrix, column, depth]."""
-    size = layer.columns * layer.channels
-    arranged = layer.arrange(np.empty(layer.weights.shape[-2:], np.uint8))
-    return Layout((layer.weights.size // size, layer.columns, layer.channels), (size, *arranged.strides[-2:]))
+    size = product.columns * product.channels
+    arranged = product.arranged(np.empty(product.weights.shape[-2:], np.uint8))
+    return Layout((product.weights.size // size, product.columns, product.channels), (size, *arranged.strides[-2:]))
 
 
-def in_place(layer: Layer, numerics: Numerics) -> tuple[list[Slab], Strides] | None:
+def in_place(product: Product, numerics: Numerics) -> tuple[list[Slab], Strides] | None:
     """How to multiply with no packing, if that is faster."""
     if numerics.arithmetic != FLOAT32 or numerics.quantizes:
         return None
-    rows, columns, depth = layer.rows, layer.columns, layer.channels
-    size, by_column, by_depth = _matrices(layer).strides
+    rows, columns, depth = product.rows, product.columns, product.channels
+    size, by_column, by_depth = _matrices(product).strides
     if by_column == 1 and columns >= LANES and (rows <= 4 * _FEW_ROWS or 4 * by_depth <= _NEAR_BYTES):
         whole = slab(FLOAT32, padded_layout(FLOAT32, columns, depth, rows), rows, 1, depth)
         return _with_rest(whole, LANES), Strides(size, 1, LANES, by_depth)
@@ -56,16 +56,16 @@ def _with_rest(whole: Slab, columns_a_vector: int) -> list[Slab]:
     return [each for each in both if each.stop > each.start]
 
 
-def centred(node: Node, layer: Layer, numerics: Numerics) -> View:
+def centred(builder: Builder, product: Product, numerics: Numerics) -> View:
     """The weights in their packed type, less their zero point."""
-    source = layer.weights.flat.retyped(np.int8) if numerics.quantizes else layer.weights.flat
+    source = product.weights.flat.retyped(np.int8) if numerics.quantizes else product.weights.flat
     if source.dtype == numerics.weight_type and not numerics.weight_zero_point:
         return source
-    length = layer.channels * math.gcd(source.size // layer.channels, max(1, _LINE // layer.channels))
+    length = product.channels * math.gcd(source.size // product.channels, max(1, _LINE // product.channels))
     lines = staging.Lines(constant(np.arange(0, source.size, length)), 0, length, length)
-    out = node.scratch(source.size, numerics.weight_type)
+    out = builder.scratch(source.size, numerics.weight_type)
     arguments = source, out, lines, 0, numerics.weight_zero_point, None
-    node.run_parallel(staging.stage, lines.sources.size, *arguments, cycles=out.nbytes / 16)
+    builder.run_parallel(staging.stage, lines.sources.size, *arguments, cycles=out.nbytes / 16)
     return out.readonly
 
 
@@ -75,17 +75,17 @@ def _groups(size: int, unit: int) -> list[tuple[int, int, int]]:
     return [part for part in ((0, whole, unit), (whole, 1, rest)) if all(part[1:])]
 
 
-def packed(node: Node, layer: Layer, source: View, panels: Panels, group: int) -> View:
+def packed(builder: Builder, product: Product, source: View, panels: Panels, group: int) -> View:
     """Some columns as [matrix, panel, step, column, depth of one step]."""
-    matrices, width, depth = _matrices(layer), panels.width, panels.fold * group
+    matrices, width, depth = _matrices(product), panels.width, panels.fold * group
     (count, _, run), (size, by_column, by_depth), columns = matrices.shape, matrices.strides, panels.stop - panels.start
     target = Layout.dense((count, ceil_div(columns, width), ceil_div(run, depth), width, depth))
-    out = node.scratch(target.size, source.dtype)
+    out = builder.scratch(target.size, source.dtype)
     if columns % width or run % depth:
-        fill(node, out)
+        fill(builder, out, View.of(np.zeros(1, out.dtype)))
     strides = size, width * by_column, depth * by_depth, by_column, by_depth
     whole = Layout(target.shape, strides, panels.start * by_column)
     for (panel, across, wide), (step, steps, deep) in itertools.product(_groups(columns, width), _groups(run, depth)):
         part = range(count), range(panel, panel + across), range(step, step + steps), range(wide), range(deep)
-        move(node, source, whole.sliced(part), out, target.sliced(part))
+        move(builder, source, whole.sliced(part), out, target.sliced(part))
     return out.readonly

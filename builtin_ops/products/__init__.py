@@ -1,1 +1,0 @@
-"""Convolutions, dense layers and matrix products. Each op describes a `Layer`, and one planner binds them all."""

@@ -1,0 +1,51 @@
+"""From a stage's IR to a program: passes, lowering, the arena, the plan."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from ..ir import Region
+from ..jit.compiled import ALWAYS_CHECKED
+from ..jit.memory import Block
+from ..jit.steps import Step
+from ..opkit.settings import Settings
+from .layout import ArenaLayout
+from .lowering.regions import lower
+from .passes.pipeline import run_passes
+from .plan import assemble
+from .program import Program, StepError
+
+
+class Compiled(NamedTuple):
+    layout: ArenaLayout
+    program: Program
+    # What was lowered, and to what. They are kept only with `plan_only`, for whoever inspects the model.
+    region: Region = Region(())
+    steps: Sequence[Step] = ()
+
+
+def compile_region(region: Region, settings: Settings, owner: Hashable) -> Compiled:
+    """`owner` names the arena in the ledger."""
+    region = run_passes("stage", region, settings)
+    steps, kept = lower(region, settings), [value.block for value in region.results if value.block]
+    if settings.device == "cuda":
+        from .cuda.placement import place
+
+        steps = place(steps, kept, settings)
+    if settings.plan_only:
+        nothing = Program(*assemble([], {}, 0, settings), settings.workers)
+        return Compiled(ArenaLayout(steps, kept, settings, owner), nothing, region, steps)
+    if settings.checked or ALWAYS_CHECKED:
+        from .guards import GUARD_BYTES, guarded
+
+        layout = ArenaLayout(steps, kept, settings, owner, GUARD_BYTES)
+        whole = Block(layout.size)
+        steps, starts = guarded(steps, whole, layout), {**layout.starts, whole: 0}
+    else:
+        layout = ArenaLayout(steps, kept, settings, owner)
+        starts = layout.starts
+    try:
+        program = Program(*assemble(steps, starts, layout.size, settings), settings.workers)
+    except StepError as failure:
+        raise failure.for_user("prepare") from failure.__cause__
+    layout.place(program.arena)
+    return Compiled(layout, program)

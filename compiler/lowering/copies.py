@@ -1,0 +1,56 @@
+"""Lowers copies. The plain ones need none of the strided kernels, which most models then never import."""
+
+import math
+
+import numpy as np
+
+from ... import ir
+from ...jit import View, ceil_div
+from ...jit.steps import Host
+from ...kernels.movement.copy import CHUNK, copy_bytes, replace_row
+from .builder import Builder
+
+BYTES_PER_CYCLE = 16
+
+
+def copy_run(builder: Builder, source: View, target: View) -> None:
+    """Of bytes."""
+    builder.run_parallel(copy_bytes, ceil_div(source.size, CHUNK), source, target, cycles=source.size / BYTES_PER_CYCLE)
+
+
+def _run_of(view: View, layout: ir.Layout) -> View:
+    return view.window(layout.start, layout.size).retyped(np.uint8)
+
+
+def lower_copy(builder: Builder, copy: ir.Copy) -> None:
+    if copy.output.dtype.hasobject:
+        builder.steps.append(
+            Host(builder.owner, lambda: _copy_objects(copy), [copy.shift.indices.flat] if copy.shift else ())
+        )
+    elif not (copy.shift or copy.filler) and copy.taken.is_dense and copy.placed.is_dense:
+        copy_run(builder, _run_of(copy.source.flat, copy.taken), _run_of(copy.output.target, copy.placed))
+    else:
+        from . import strided
+
+        if copy.filler:
+            strided.embed(builder, copy.source.flat, copy.output.target, copy.placed, copy.filler.flat)
+        else:
+            strided.move(builder, copy.source.flat, copy.taken, copy.output.target, copy.placed, copy.shift)
+
+
+def _copy_objects(copy: ir.Copy) -> None:
+    source, target, taken, placed = copy.source.data, copy.output.data, copy.taken, copy.placed
+    if copy.shift:
+        taken, placed = copy.shift.applied(taken, placed, copy.shift.offset())
+    if copy.filler:
+        target.fill(copy.filler.data.item())
+    if taken == placed == ((source.size,), (1,), 0) and source.size == target.size:
+        target[...] = source.reshape(target.shape)
+    else:
+        target.flat[placed.of(np.arange(target.size))] = source.flat[taken.of(np.arange(source.size))]
+
+
+def lower_replace_row(builder: Builder, work: ir.ReplaceRow) -> None:
+    rows, item, output = (view.retyped(np.uint8) for view in (work.rows.flat, work.item.flat, work.output.target))
+    count, *row = work.rows.shape
+    builder.run(replace_row, rows, item, output, work.position.flat, count, math.prod(row) * work.rows.dtype.itemsize)

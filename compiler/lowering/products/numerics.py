@@ -1,0 +1,155 @@
+"""The types and scales of a product decide its arithmetic."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....ir import Product
+from ....jit import Array, cpu, integer_simd
+from ....kernels.maths.multipliers import fixed_point_multipliers
+from ....kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
+from ....kernels.products.epilogue import Epilogue, Terms
+from ....kernels.products.packing import constant
+from ..builder import Builder
+from .weights import from_store
+
+_UNCACHED_WEIGHTS = 1 << 14
+_MOST_INT32_DEPTH = 1 << 15  # products of two 9-bit values that an int32 can sum
+
+
+class Numerics(NamedTuple):
+    arithmetic: Arithmetic
+    epilogue: Epilogue
+    terms: Terms
+    weight_type: np.dtype[Any]  # as packed
+    weight_zero_point: int = 0
+    # With `converts`, x is staged in the operand type, less its zero point. Otherwise the kernel reads x itself, and
+    # the bias must make up for `input_offset` in every operand.
+    converts: bool = False
+    input_offset: int = 0
+    quantizes: bool = False
+
+
+def _bias(product: Product, dtype: Any) -> Any:
+    return constant(np.zeros(product.columns, dtype)) if product.bias is None else product.bias.flat
+
+
+def weight_scales(product: Product) -> Array:
+    quantization = product.weights.quantization
+    if quantization is None or not quantization.scales.size:
+        raise ValueError(f"the weights {product.weights!r} have no quantization scales")
+    scales = quantization.scales
+    if scales.size > 1 and (scales.size != product.columns or quantization.axis != product.column_axis):
+        raise ValueError(
+            f"the weights {product.weights!r} need one scale, or one for each index of axis {product.column_axis}"
+        )
+    if not 0 <= scales.min() <= scales.max() < np.inf:
+        raise ValueError(f"the weights {product.weights!r} have a scale that is negative or not finite")
+    if quantization.zero_points.min() != quantization.zero_points.max():
+        raise ValueError(f"the weights {product.weights!r} must have one zero point for all channels")
+    return scales if scales.size == product.columns else scales.repeat(product.columns)
+
+
+def _float_epilogue(product: Product, rescale: str, bias: Any) -> tuple[Epilogue, Terms]:
+    terms = Terms(bias)
+    if product.clamp is not None:
+        low, high = map(product.output.dtype.type, product.clamp)
+        terms = terms._replace(low=low, high=high)
+    if product.residual is not None:
+        stride = 0 if product.residual_repeats else product.residual.size // product.rows
+        terms = terms._replace(
+            residual=product.residual.flat, residual_stride=stride, residual_columns=stride or product.columns
+        )
+    if product.slopes is not None:
+        terms = terms._replace(slopes=constant(np.broadcast_to(product.slopes.data.ravel(), product.columns)))
+    return Epilogue(rescale, product.function), terms
+
+
+def _fits_float16(weights: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return all((part.astype(np.float16) == part).all() for part in (weights.ravel()[:64], weights))
+
+
+def _floats(builder: Builder, product: Product, depthwise: bool) -> Numerics:
+    dtype = product.x.dtype
+    arithmetic = FLOAT32 if dtype == np.float32 else FLOAT64
+    # A dense layer may wait on memory, and the weights of a float16 model lose nothing at half the size.
+    weights = product.weights
+    is_read_bound = product.pixels <= 4 and weights.size >= _UNCACHED_WEIGHTS and weights.is_constant and not depthwise
+    may_halve = is_read_bound and arithmetic == FLOAT32 and (cpu.AVX2 or cpu.NEON)
+    halves = may_halve and from_store(builder, product, "fits float16", lambda: _fits_float16(weights.data))
+    weight_type = np.dtype(np.float16) if halves else dtype
+    return Numerics(arithmetic, *_float_epilogue(product, "none", _bias(product, dtype)), weight_type)
+
+
+def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
+    if not product.x.size:
+        raise ValueError(f"{product.x!r} is empty, so it has no range to quantize")
+    epilogue, terms = _float_epilogue(product, "hybrid", _bias(product, np.float32))
+    by_blocks = product.blocks is not None
+    terms = terms._replace(
+        scales=constant(np.ones(product.columns) if by_blocks else weight_scales(product), np.float32)
+    )
+    if depthwise or by_blocks or product.depth > 2 * _MOST_INT32_DEPTH:
+        return Numerics(FLOAT32, epilogue, terms, np.dtype(np.float32), converts=True, quantizes=True)
+    has_known_sums = product.weights.is_constant and product.has_one_matrix
+    arithmetic = BYTES if integer_simd.HAS_BYTE_DOT and has_known_sums else PAIRS
+    return Numerics(arithmetic, epilogue, terms, np.dtype(np.int8), converts=True, quantizes=True)
+
+
+def _requantization(builder: Builder, product: Product, bias: Any) -> tuple[Epilogue, Terms]:
+    x, output = product.x, product.output
+    if output.dtype == np.int32:
+        return Epilogue(), Terms(bias)
+    reals = x.scale * weight_scales(product).astype(np.float64) / output.scale
+    low, high = product.clamp or (np.iinfo(output.dtype).min, np.iinfo(output.dtype).max)
+    terms = Terms(bias, zero_point=output.zero_point, low=low, high=high)
+    # Below 1, no sum can overflow the conversion back to int32.
+    if not builder.reference and x.dtype.itemsize == 1 and reals.max() < 0.99:
+        return Epilogue("float"), terms._replace(
+            scales=constant(reals, np.float32), zero_point=np.float32(output.zero_point)
+        )
+    if product.rescales_in_double:
+        return Epilogue("double"), terms._replace(scales=constant(reals))
+    wide = x.dtype == np.int16 and (product.wide_sums if product.bias is None else product.bias.dtype == np.int64)
+    multipliers, shifts = fixed_point_multipliers(reals)
+    if wide and shifts.max() >= 8:
+        raise ValueError(f"the quantization scales give a multiplier of {reals.max()}, and 16-bit sums allow 128")
+    return Epilogue("wide" if wide else "fixed"), terms._replace(scales=constant(multipliers), shifts=constant(shifts))
+
+
+def _quantized(builder: Builder, product: Product, depthwise: bool) -> Numerics:
+    x, weights = product.x, product.weights
+    sixteen_bit = x.dtype == np.int16
+    bias = _bias(product, np.int64 if sixteen_bit else np.int32)
+    weight_type = np.dtype(np.int8 if weights.dtype == np.int8 and not weights.zero_point else np.int16)
+    staged = Numerics(PAIRS, *_requantization(builder, product, bias), weight_type, weights.zero_point, converts=True)
+    is_known = weights.is_constant and (product.bias is None or product.bias.is_constant)
+    if sixteen_bit or (depthwise and not is_known):
+        weight_type = np.dtype(np.float64 if depthwise else np.int32 if weights.zero_point else weights.dtype)
+        return staged._replace(arithmetic=FLOAT64, weight_type=weight_type)
+    if depthwise and not integer_simd.HAS_BYTE_DOT:
+        return staged._replace(weight_type=np.dtype(np.int16), converts=False, input_offset=x.zero_point)
+    is_plain = product.groups == 1 or depthwise or (weights.dtype == np.int8 and not weights.zero_point)
+    if integer_simd.HAS_BYTE_DOT and is_known and is_plain and product.has_one_matrix:
+        moved = 0 if x.dtype == BYTES.operand else 128 if x.dtype == np.int8 else -128
+        offset = x.zero_point + moved
+        return staged._replace(arithmetic=BYTES, weight_type=np.dtype(np.int8), converts=False, input_offset=offset)
+    return staged
+
+
+def choose(builder: Builder, product: Product, depthwise: bool) -> Numerics:
+    if product.x.dtype.kind != "f":
+        return _quantized(builder, product, depthwise)
+    return (
+        _floats(builder, product, depthwise)
+        if product.weights.dtype.kind == "f"
+        else _dynamic_range(product, depthwise)
+    )
+
+
+def corrected_bias(product: Product, numerics: Numerics, weight_sums: Array, depth: int) -> Array:
+    """The bias less what the input's offset adds. `weight_sums` are of `depth` raw weights for each column."""
+    bias = 0 if product.bias is None else product.bias.data.ravel().astype(np.int64)
+    centred = weight_sums.astype(np.int64) - depth * numerics.weight_zero_point
+    return constant((bias - numerics.input_offset * centred).astype(np.int32))

@@ -1,0 +1,150 @@
+"""Lowers a region, with its control flow as jumps."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import ir
+from ...jit import View
+from ...jit.memory import Block
+from ...jit.steps import Call, Label, Step
+from ...opkit.errors import node_error
+from ...opkit.settings import Settings
+from .builder import Builder
+from .copies import lower_copy, lower_replace_row
+
+
+def lower(region: ir.Region, settings: Settings) -> list[Step]:
+    return _Lowering(settings).region(region)
+
+
+class _Lowering:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._held: Counter[int] = Counter()
+
+    def region(self, region: ir.Region) -> list[Step]:
+        return [step for instruction in region.instructions for step in self._instruction(instruction)]
+
+    def _instruction(self, instruction: ir.Instruction) -> list[Step]:
+        builder = Builder(instruction.nodes[0], self._settings)
+        try:
+            self._dispatch(builder, instruction)
+            self._count_tables(builder, instruction)
+        except Exception as error:
+            raise node_error(repr(builder.owner), "prepare", error)  # noqa: B904 (it sets the cause)
+        return builder.steps
+
+    def _dispatch(self, builder: Builder, work: ir.Instruction) -> None:
+        """A model imports only the kernels that it needs."""
+        match work:
+            case ir.Elementwise():
+                from .elementwise import lower_elementwise
+
+                lower_elementwise(builder, work)
+            case ir.Product():
+                from .products.forms import lower_product
+
+                lower_product(builder, work)
+            case ir.Opaque():
+                for part in work.parts:
+                    builder.steps += [part] if isinstance(part, Step) else self._instruction(part)
+            case ir.Copy():
+                lower_copy(builder, work)
+            case ir.Join() | ir.Split():
+                from .joining import lower_columns
+
+                lower_columns(builder, work)
+            case ir.Reduce() | ir.Pool() | ir.RowOp():
+                from .reductions import lower_reduction
+
+                lower_reduction(builder, work)
+            case ir.ReplaceRow():
+                lower_replace_row(builder, work)
+            case ir.If():
+                self._if(builder, work)
+            case ir.While():
+                self._while(builder, work)
+            case ir.Once():
+                self._once(builder, work)
+            case ir.BatchSlices():
+                self._batch_slices(builder, work)
+
+    def _count_tables(self, builder: Builder, instruction: ir.Instruction) -> None:
+        """Its packed weights and tables count against the model's limit, as they are made."""
+        if isinstance(instruction, ir.Product | ir.Elementwise | ir.Reduce | ir.Copy):
+            blocks = {view.block for step in builder.steps for view in step.views if view.block.bytes is not None}
+            if blocks := blocks - {value.known_block for value in (*instruction.inputs, *instruction.outputs)}:
+                self._held[id(builder.owner)] += sum([block.nbytes for block in blocks])
+                held, settings = self._held[id(builder.owner)], self._settings
+                settings.ledger.hold((id(builder.owner), "lowered"), held, settings.limits)
+
+    def _if(self, builder: Builder, work: ir.If) -> None:
+        otherwise, end = Label(builder.owner), Label(builder.owner)
+        builder.jump(otherwise, unless=work.condition.flat)
+        builder.steps += self.region(work.then)
+        _copy_each(builder, work.then.results, work.outputs)
+        builder.jump(end)
+        builder.steps += [otherwise, *self.region(work.otherwise)]
+        _copy_each(builder, work.otherwise.results, work.outputs)
+        builder.steps.append(end)
+
+    def _while(self, builder: Builder, work: ir.While) -> None:
+        top, end = Label(builder.owner), Label(builder.owner)
+        _copy_each(builder, work.initial, work.outputs)
+        builder.steps += [top, *self.region(work.test)]
+        builder.jump(end, unless=work.test.results[0].flat)
+        builder.steps += self.region(work.body)
+        # A result may itself be old state, as when two values swap. Objects have no block, so they always may.
+        state, results = {value.block for value in work.outputs}, list(work.body.results)
+        for at, result in enumerate(results):
+            if not result.is_constant and result.block in state:
+                is_objects = result.dtype.hasobject
+                spare = np.empty(result.shape, object) if is_objects else builder.scratch(result.shape, result.dtype)
+                results[at] = result.over(spare)
+                _copy_each(builder, [result], [results[at]])
+        _copy_each(builder, results, work.outputs)
+        builder.jump(top)
+        builder.steps.append(end)
+
+    def _once(self, builder: Builder, work: ir.Once) -> None:
+        end = Label(builder.owner)
+        builder.jump(end, unless=work.pending.flat)
+        builder.steps += self.region(work.body)
+        _copy_each(builder, [ir.Value.of(np.zeros(1, np.bool_))], [work.pending])
+        builder.steps.append(end)
+
+    def _batch_slices(self, builder: Builder, work: ir.BatchSlices) -> None:
+        """The body is lowered once, and its steps are repeated with their memory moved."""
+        steps = self.region(work.body)
+        pairs = list(zip((*work.arguments, *work.body.results), (*work.inputs, *work.outputs)))
+        for start in range(0, work.batch, work.size):
+            first = min(start, work.batch - work.size)  # the last slice steps back rather than run short
+            places = {
+                part.view.block: (whole.view.block, whole.view.offset + whole.nbytes // work.batch * first)
+                for part, whole in pairs
+            }
+            builder.steps += [_moved(step, places) for step in steps]
+
+
+def _copy_each(builder: Builder, sources: Sequence[ir.Value], targets: Sequence[ir.Value]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        lower_copy(builder, ir.Copy.whole(source, target))
+
+
+def _moved(step: Step, places: dict[Block, tuple[Block, int]]) -> Step:
+    """The step with each block in its place. Any other block of the arena gets a new one, which may share memory."""
+
+    def moved(view: View) -> View:
+        if view.block.bytes is not None:
+            return view
+        block, offset = places.setdefault(view.block, (Block(view.block.nbytes), 0))
+        return view._replace(block=block, offset=view.offset + offset)
+
+    assert isinstance(step, Call)
+    again = Call(step.owner, step.kernel, (), step.count, step.cycles)
+    again.signature = step.signature
+    again.words = [moved(word) if isinstance(word, View) else word for word in step.words]
+    again.views = [word for word in again.words if isinstance(word, View)]
+    return again

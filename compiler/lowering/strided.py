@@ -1,0 +1,64 @@
+"""Binds the copy from one strided layout to another, and the copy that fills whatever it skips."""
+
+import math
+
+import numpy as np
+
+from ...ir import Layout, Shift
+from ...jit import View, ceil_div
+from ...kernels.movement import padding, strided_copy
+from ...kernels.movement.gather import find_corner
+from ...kernels.movement.runs import Rows
+from ...kernels.movement.strided_copy import BLOCK, Axis
+from .builder import Builder
+from .copies import BYTES_PER_CYCLE, copy_run
+
+
+def _folded(taken: Layout, placed: Layout, unit: int) -> tuple[int, list[Axis]]:
+    axes = zip(taken.shape, taken.strides, placed.strides, strict=True)
+    return strided_copy.folded((Axis(size, unit * source, unit * target) for size, source, target in axes), unit)
+
+
+def move(
+    builder: Builder, source: View, taken: Layout, target: View, placed: Layout, shift: Shift | None = None
+) -> None:
+    """Copy the elements `taken` to the places `placed`, which has the same shape."""
+    if not taken.size:
+        return
+    for layouts in [shift.applied(taken, placed, offset) for offset in shift.extremes] if shift else [(taken, placed)]:
+        for layout, memory in zip(layouts, (source, target)):
+            layout.require_inside(memory.size)
+    unit = source.dtype.itemsize
+    width, axes = _folded(taken, placed, unit)
+    source, target = source.retyped(np.uint8).readonly, target.retyped(np.uint8)
+    if not axes and shift is None:
+        return copy_run(builder, source.window(taken.start * unit, width), target.window(placed.start * unit, width))
+    starts = View.of(np.array([taken.start * unit, placed.start * unit], np.int64))
+    if shift is not None:
+        corners = np.array([(*corner[:-1], corner.stride * unit) for corner in shift.corners], np.int64)
+        fixed, starts = starts, builder.scratch(2, np.int64)
+        side = int(shift.moves_target)
+        builder.run(find_corner, shift.indices.flat, corners.reshape(-1, 5), shift.clamps, side, fixed, starts)
+    plan = strided_copy.plan(width, axes)
+    cycles = taken.size * unit * (1 / BYTES_PER_CYCLE + 0.25 / width)
+    builder.run_parallel(plan.kernel, plan.tiles, source, target, starts.readonly, *plan.args, cycles=cycles)
+
+
+def fill(builder: Builder, target: View, element: View) -> None:
+    raw = target.retyped(np.uint8)
+    builder.run_parallel(padding.fill, ceil_div(raw.size, BLOCK), raw, element.retyped(np.uint8), cycles=raw.size / 32)
+
+
+def embed(builder: Builder, source: View, target: View, placed: Layout, element: View) -> None:
+    """Put the whole source at the places `placed`, which rise in its order, and the element everywhere else."""
+    if not source.size:
+        return fill(builder, target, element)
+    placed.require_inside(target.size)
+    unit, raw = source.dtype.itemsize, target.retyped(np.uint8)
+    width, axes = _folded(Layout.dense(placed.shape), placed, unit)
+    (height, _, step), *planes = axes or [Axis(1, width, width)]
+    block = max(1, BLOCK // step)
+    table = np.array([(axis.size, axis.target_stride) for axis in planes], np.int64).reshape(-1, 2)
+    count = ceil_div(height, block) * math.prod(axis.size for axis in planes)
+    args = element.retyped(np.uint8), placed.start * unit, Rows(width, height, width, step), block, table
+    builder.run_parallel(padding.pad, count, source.retyped(np.uint8), raw, *args, cycles=raw.size / BYTES_PER_CYCLE)

@@ -1,0 +1,62 @@
+"""The passes, in the order in which they run. All are exact: none changes a bit of any result."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from ...ir import Outline, Region
+from ...jit.compiled import ALWAYS_CHECKED
+from ...opkit.settings import Settings
+from .batch_slices import slice_batches
+from .elementwise_chains import fuse_elementwise
+from .folding import fold_constants
+from .hoisting import hoist
+from .list_writes import fuse_list_writes
+from .products import fuse_products
+
+# An outline is a graph before Prepare. A node's own instructions are rewritten at once, since the next Prepare may
+# need the constants that come of them. A stage is all the nodes whose shapes are known together.
+Scope = Literal["outline", "node", "stage"]
+Form = TypeVar("Form", Outline, Region)
+
+
+class Pass(NamedTuple):
+    name: str
+    scope: Scope
+    rewrite: Callable[[Any, Settings], Any]
+    drops_tensors: bool = True  # so it is off when the user wants to read them all
+
+
+PASSES = (
+    Pass("list_writes", "outline", fuse_list_writes),
+    Pass("hoisting", "outline", hoist, drops_tensors=False),
+    Pass("folding", "node", fold_constants, drops_tensors=False),
+    Pass("products", "stage", fuse_products),
+    Pass("batch_slices", "stage", slice_batches),
+    Pass("elementwise_chains", "stage", fuse_elementwise),
+)
+
+
+def skipped_by_user() -> set[str]:
+    names, known = (
+        set(os.environ.get("LITEJIT_SKIP_PASSES", "").replace(",", " ").split()),
+        [each.name for each in PASSES],
+    )
+    if unknown := sorted(names - {"all", *known}):
+        raise ValueError(f"LITEJIT_SKIP_PASSES names {unknown[0]!r}; it takes 'all', or some of {', '.join(known)}")
+    return set(known) if "all" in names else names
+
+
+def run_passes(scope: Scope, form: Form, settings: Settings) -> Form:
+    for each in PASSES:
+        if (
+            each.scope == scope
+            and each.name not in settings.skipped_passes
+            and not (settings.preserve and each.drops_tensors)
+        ):
+            before, form = form, each.rewrite(form, settings)
+            if (settings.checked or ALWAYS_CHECKED) and isinstance(form, Region):
+                from ...ir.verifier import verify
+
+                verify(before, form, each.name)
+    return form

@@ -1,0 +1,148 @@
+"""One node with its op, and the Prepare that turns it into instructions."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from .. import schema
+from ..compiler.passes.pipeline import run_passes
+from ..ir import Instruction, Opaque, Pending, Region
+from ..jit import Array
+from ..jit.steps import Binder, Host, Step
+from ..opkit import Definition, Node, Op, Trait
+from ..opkit.errors import node_error
+from ..opkit.node import Site, same_arrays
+from ..opkit.op import SharingOp
+from ..opkit.slot import Scope, Slot
+
+
+def overrides(op: Op, method: str) -> bool:
+    return getattr(type(op), method) is not getattr(Op, method)
+
+
+class Operation(Site):
+    """Building one runs the op's Init. Without a definition, the op is unresolved."""
+
+    def __init__(
+        self, index: int, subgraph_index: int, spec: schema.Operator, scope: Scope, definition: Definition | None
+    ) -> None:
+        super().__init__(index, subgraph_index, spec, scope)
+        self.definition, self.node = definition, Node(self)
+        self.was_prepared = False
+        self.after_prepare: Callable[[], None] | None = None  # runs once, for state that needs a prepared op
+        self._folded: tuple[list[Array], list[Array]] | None = None  # its constant inputs, and what came of them
+        try:
+            self.op = self.new_op()
+        except Exception as error:
+            raise node_error(repr(self), "init", error)  # noqa: B904 (it sets the cause)
+
+    def new_op(self) -> Op:
+        op = self.definition.create() if self.definition else Op()
+        op.init(self.spec.options)
+        if isinstance(op, SharingOp):
+            op.share(self.settings.shared)
+        return op
+
+    @functools.cached_property
+    def traits(self) -> Trait:
+        """A user's op declares its stream and its state by defining `reseed` and `get_state`."""
+        traits = self.definition.traits if self.definition else Trait.NONE
+        if Trait.SHIPPED not in traits:
+            traits |= Trait.PURE if self.op.pure else Trait.NONE
+            traits |= Trait.RANDOM if overrides(self.op, "reseed") else Trait.NONE
+            traits |= Trait.STATEFUL if overrides(self.op, "get_state") else Trait.NONE
+        return traits
+
+    def pending(self) -> Pending:
+        role = self.definition and self.definition.role
+        return Pending(self, self.spec.inputs, self.spec.outputs, role(self.spec.options) if role else None)
+
+    def prepare(self, pending: Pending, exposed: Collection[int]) -> Sequence[Instruction]:
+        """Give the outputs new slots, and return the node's work. A node with a constant result has none."""
+        slots = self.scope.slots
+        for at in pending.outputs:
+            if not (slots[at].spec.is_variable or at in pending.inputs):
+                slots[at] = slots[at].renewed(at in exposed)
+        inputs, outputs = [slots[at] for at in pending.inputs if at >= 0], [slots[at] for at in pending.outputs]
+        is_constant = all(slot.is_constant for slot in inputs) and Trait.PURE in self.traits
+        try:
+            constants = [slot.array for slot in inputs] if is_constant else []
+            if is_constant and self._folded and same_arrays(self._folded[0], constants):
+                for slot, values in zip(outputs, self._folded[1]):
+                    slot.set_constant(values)
+                return ()
+            work = self._describe(pending, inputs, outputs)
+            if is_constant and work:
+                work = self._fold(work, outputs)
+            self.settings.ledger.hold(id(self), self._own_bytes(work, inputs, outputs), self.settings.limits)
+        except Exception as error:
+            raise node_error(repr(self), "prepare", error)  # noqa: B904 (it sets the cause)
+        finally:
+            self.binder = None
+        if is_constant and not work and all(slot.is_constant for slot in outputs):
+            self._folded = constants, [slot.array for slot in outputs]
+        return work
+
+    def _describe(self, pending: Pending, inputs: list[Slot], outputs: list[Slot]) -> Sequence[Instruction]:
+        if pending.describe:
+            work, (output,) = pending.describe([slot.value for slot in inputs], outputs[0].spec), outputs
+            output.checked_shape(work.outputs[0].shape)
+            output.set_value(work.outputs[0])
+            return [work._replace(nodes=(self,))]
+        self.binder = binder = Binder(self, self.settings.threads, self.settings.limits.arena_bytes)
+        self.is_bound = False
+        self.op.prepare(self.node)
+        self.was_prepared = True
+        if waiting := self.after_prepare:
+            waiting()
+            self.after_prepare = None
+        if not (self.is_bound or (outputs and all(slot.is_constant for slot in outputs))):
+            if overrides(self.op, "eval"):
+                self.node.run_python(self._eval)
+            elif any(0 not in slot.shape and not (slot.is_placed or slot.dtype.hasobject) for slot in outputs):
+                raise ValueError("nothing writes its outputs: the op has no `eval`, and `prepare` bound no kernel")
+        return binder.steps if self._is_described(binder.steps) else [self._opaque(binder, inputs, outputs)]
+
+    def _is_described(self, parts: Sequence[Step | Instruction]) -> bool:
+        """Whether they are all instructions, and each of its own assigns values that no other does."""
+        own = [part for part in parts if not isinstance(part, Step)]
+        if len(own) < len(parts) or len(own) < 2:
+            return len(own) == len(parts)
+        targets = [value.block or id(value.array) for part in own if part.nodes[0] is self for value in part.outputs]
+        return len(set(targets)) == len(targets)
+
+    def _opaque(self, binder: Binder, inputs: list[Slot], outputs: list[Slot]) -> Opaque:
+        reads, writes = tuple([slot.value for slot in inputs]), tuple([slot.value for slot in outputs])
+        for step in binder.steps:
+            if isinstance(step, Host):  # Python may touch any of its memory
+                step.views = [*(value.view for value in (*reads, *writes) if value.block), *binder.scratches]
+        return Opaque(reads, writes, binder.steps, (self,))
+
+    def _eval(self) -> None:
+        if self.op.eval(self.node) is not None:  # type: ignore[func-returns-value]
+            raise ValueError("`eval` returned a value; store a result with node.output.assign(array)")
+
+    def _fold(self, work: Sequence[Instruction], outputs: list[Slot]) -> Sequence[Instruction]:
+        self.binder = None
+        region = run_passes("node", Region(work, tuple([slot.value for slot in outputs])), self.settings)
+        for slot, value in zip(outputs, () if region.instructions else region.results):
+            if not (value.is_constant or slot.is_placed):  # a dynamic output that its op left alone
+                slot.allocate()
+            values = (value.data if value.is_constant else slot.array).view()
+            values.flags.writeable = False
+            slot.set_constant(values)
+        return region.instructions
+
+    def _own_bytes(self, work: Sequence[Instruction], inputs: list[Slot], outputs: list[Slot]) -> int:
+        """Of the tables and state that its op made, or else of the constants that it made."""
+        if not work:
+            made = [slot.array for slot in outputs if slot.is_constant]
+            given = [slot.array for slot in inputs if slot.is_constant] if made else []
+            return sum(array.nbytes for array in made if not any(np.may_share_memory(array, each) for each in given))
+        if isinstance(opaque := work[0], Opaque) and opaque.nodes[0] is self:
+            views = (view for part in opaque.parts if isinstance(part, Step) for view in part.views)
+            blocks = {view.block for view in views if view.block.bytes is not None}
+            blocks -= {value.known_block for value in (*opaque.inputs, *opaque.outputs)}
+            return sum([block.nbytes for block in blocks])
+        return sum([made.nbytes for _, made in self.memos.values() if isinstance(made, np.ndarray)])

@@ -1,0 +1,62 @@
+"""Prepares a graph's nodes in order, for as long as their shapes are known."""
+
+from collections.abc import Collection, Sequence
+
+from ..ir import Instruction, Outline, Region
+from ..jit import Array
+from ..opkit.errors import ValueNeeded
+from ..opkit.slot import Scope, Slot
+from .frame import contents
+
+
+class Order:
+    """An outline, with the position of the node that writes each tensor and of the last that reads it."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.outline, self.nodes = outline, outline.nodes
+        self.writer = {at: number for number, node in enumerate(outline.nodes) for at in node.outputs}
+        self.last_reader = {at: number for number, node in enumerate(outline.nodes) for at in node.inputs}
+        self.last_reader.update(dict.fromkeys(outline.results, len(outline.nodes)))
+
+
+class Preparation:
+    """The nodes from `start` to `end`. If `start` is None, the stage is the first, and no data exists yet."""
+
+    def __init__(
+        self, order: Order, scope: Scope, slots: list[Slot], exposed: Collection[int], start: int | None = None
+    ) -> None:
+        self._order, self._slots, self._has_data = order, slots, start is not None
+        self.start = self.end = start or 0
+        self.dynamic: list[Slot] = []
+        self.guards: list[tuple[Array, object]] = []
+        self._work: list[Sequence[Instruction]] = []
+        try:
+            while self.end < len(order.nodes) and not self.dynamic:
+                pending, scope.slots, scope.read_value = order.nodes[self.end], slots, self._read_value
+                self._work.append(pending.node.prepare(pending, exposed))
+                self.dynamic = [slots[at] for at in pending.outputs if slots[at].is_dynamic]
+                self.end += 1
+        except ValueNeeded:
+            pass
+        finally:
+            scope.slots, scope.read_value = slots, None
+
+    @property
+    def is_whole(self) -> bool:
+        return (self.start, self.end) == (0, len(self._order.nodes))
+
+    def _read_value(self, slot: Slot) -> Array:
+        is_written = self._has_data and self._order.writer.get(slot.index, -1) < self.start
+        if not is_written or (slot.is_mutable and self.end != self.start):
+            raise ValueNeeded
+        if not slot.is_placed:
+            raise ValueError(f"{slot.spec.name!r} has no data")
+        self.guards.append((slot.array, contents(slot.array)))
+        return slot.array.copy()
+
+    def region(self, start: int, end: int) -> Region:
+        """Of some of the nodes. Its results are what later nodes, or the user, may read."""
+        written = [at for node in self._order.nodes[start:end] for at in node.outputs]
+        results = [self._slots[at].value for at in written if self._order.last_reader.get(at, -1) >= end]
+        work = self._work[start - self.start : end - self.start]
+        return Region([instruction for each in work for instruction in each], tuple(results))

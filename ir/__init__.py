@@ -1,0 +1,39 @@
+"""Private: what Prepare describes, passes rewrite and lowering reads."""
+
+from .elementwise import Elementwise, Term
+from .movement import Copy, Corner, Join, Layout, ReplaceRow, Shift, Split
+from .outline import Effects, Outline, Pending, Role
+from .product import Axis, Product
+from .reductions import Pool, Reduce, RowOp
+from .regions import BatchSlices, If, Instruction, Once, Opaque, Region, While
+from .values import Blocks, Value
+
+__all__ = [
+    "Axis",
+    "BatchSlices",
+    "Blocks",
+    "Copy",
+    "Corner",
+    "Effects",
+    "Elementwise",
+    "If",
+    "Instruction",
+    "Join",
+    "Layout",
+    "Once",
+    "Opaque",
+    "Outline",
+    "Pending",
+    "Pool",
+    "Product",
+    "Reduce",
+    "Region",
+    "ReplaceRow",
+    "Role",
+    "RowOp",
+    "Shift",
+    "Split",
+    "Term",
+    "Value",
+    "While",
+]

@@ -1,0 +1,30 @@
+"""Real scales as the multipliers and shifts that the fixed-point kernels take."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...jit import Array
+
+
+def round_half_away(values: ArrayLike) -> Array:
+    """C's `round`."""
+    whole = np.trunc(values)
+    return np.asarray(whole + np.trunc(2 * (np.asarray(values) - whole)))
+
+
+def fixed_point_multipliers(reals: ArrayLike) -> tuple[Array, Array]:
+    """Each real as `multiplier * 2^(shift - 31)`, in int32 arrays, for `fixed_point.rescale`."""
+    reals = np.asarray(reals, np.float64)
+    if not (np.abs(reals) < 2.0**30 - 1).all():
+        raise ValueError(f"the quantization scales give a multiplier of {np.abs(reals).max()}, which is out of range")
+    fractions, shifts = np.frexp(reals)
+    multipliers = round_half_away(fractions * 2.0**31)
+    carried = multipliers == 2.0**31
+    multipliers, shifts = np.where(carried, 2.0**30, multipliers), shifts + carried
+    vanished = shifts < -31
+    return np.where(vanished, 0, multipliers).astype(np.int32), np.where(vanished, 0, shifts).astype(np.int32)
+
+
+def fixed_point_multiplier(real: float) -> tuple[np.int32, np.int32]:
+    multipliers, shifts = fixed_point_multipliers([real])
+    return multipliers[0], shifts[0]

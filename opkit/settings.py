@@ -1,0 +1,32 @@
+"""What an interpreter's nodes have in common."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import schema
+from ..jit.workers import Workers
+from .ledger import Ledger
+from .weight_store import WeightStore
+
+
+@dataclass
+class Settings:
+    threads: int = 1
+    device: str = "cpu"
+    reference: bool = False  # equal LiteRT's reference kernels bit for bit
+    preserve: bool = False  # every tensor keeps its value to the end of an invoke
+    checked: bool = False  # kernels check bounds
+    plan_only: bool = False  # shapes and the arena are worked out, but nothing is compiled and nothing can run
+    compress_zero_points: bool = False  # in a tensor's details
+    skipped_passes: Collection[str] = ()
+    limits: schema.Limits = field(default_factory=schema.Limits)
+    ledger: Ledger = field(default_factory=Ledger)
+    weights: WeightStore = field(default_factory=WeightStore)
+    time_limit: float | None = None  # seconds for one invoke
+    deadline: float | None = None  # of the running invoke, on the monotonic clock
+    shared: dict[Hashable, Any] = field(default_factory=dict)  # variables and tables that several nodes reach
+
+    def __post_init__(self) -> None:
+        self.workers = Workers(self.threads)
+        self.threads = self.workers.count
