@@ -27,13 +27,13 @@ def aligned(size: int) -> int:
 def litert_arena(graph: Graph) -> int:
     """Inputs first, then the largest first, each in the tightest gap among the tensors alive at the same time."""
     spec, end = graph.spec, len(graph.spec.operators)
-    sizes = [math.prod(slot.shape) * slot.dtype.itemsize * (not slot.dtype.hasobject) for slot in graph.slots]
+    sizes = [math.prod(slot.shape) * slot.dtype.itemsize * (not slot.dtype.hasobject) for slot in graph.frame.slots]
     readers = [sum(at in node.inputs for node in spec.operators) for at in range(len(sizes))]
     spans, home = {at: [-1, end] for at in spec.inputs}, {at: at for at in spec.inputs}
     for number, node in enumerate(spec.operators):
         for at in filter(home.__contains__, node.inputs):
             spans[home[at]][1] = max(spans[home[at]][1], number)
-        for at in (at for at in node.outputs if not graph.slots[at].is_constant):
+        for at in (at for at in node.outputs if not graph.frame.slots[at].is_constant):
             donors = node.inputs[:1] if node.name in VIEWS else node.inputs if node.name in IN_PLACE else ()
             donors = [each for each in donors if each in home and each not in spec.inputs + spec.outputs]
             donors = [each for each in donors if node.name in VIEWS or (sizes[each], readers[each]) == (sizes[at], 1)]
@@ -52,14 +52,16 @@ def litert_arena(graph: Graph) -> int:
 
 
 def our_arena(graph: Graph) -> int:
-    return sum(stage.layout.size for stage in graph.stages) + sum(aligned(slot.array.nbytes) for slot in graph.inputs)
+    return sum(stage.compiled.layout.size for stage in graph.frame.stages) + sum(
+        aligned(slot.array.nbytes) for slot in graph.inputs
+    )
 
 
 def scratch_bytes(graph: Graph) -> int:
     """How much smaller the arena would be with the same tensors and no scratch."""
-    scratch, saved = {view.block for node in graph.nodes for view in node._scratch}, 0
-    for layout in (stage.layout for stage in graph.stages):
-        tensors = {index for block, index in layout._request_of.items() if block not in scratch}
+    blocks, saved = {slot.value.block for each in graph.family() for slot in each.frame.slots if slot.has_memory}, 0
+    for layout in (stage.compiled.layout for stage in graph.frame.stages):
+        tensors = {index for block, index in layout.request_of.items() if block in blocks}
         saved += layout.size - arena.plan([layout.requests[index] for index in sorted(tensors)])[1]
     return saved
 

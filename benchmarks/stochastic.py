@@ -17,7 +17,6 @@ from timing import cpu_name, race
 
 import litejit
 from litejit import schema
-from litejit.jit.steps import Host
 from litejit.tools.peer.worker import invoke
 
 TARGET = 2
@@ -35,8 +34,8 @@ def is_right(interpreter: Any, case: Any) -> bool:
 
 def is_native(interpreter: litejit.Interpreter) -> bool:
     """Whether an invoke is one plan with no Python step."""
-    stage = interpreter._graph.stages[0]
-    return stage.runs_alone and not any(isinstance(step, Host) for step in stage.program.steps)
+    program = interpreter._graph.frame.whole
+    return program is not None and not any(step.function for step in program.steps)
 
 
 def seconds_per_sample(path: Path, case: Any) -> float:

@@ -19,8 +19,12 @@ from typing import Any
 import numpy as np
 from timing import cpu_name, race
 
+from litejit.interpreter.resolver import Resolver
+from litejit.interpreter.runtime import Runtime
+from litejit.ir import Product
 from litejit.jit import LANES, Array, inline, integer_simd, kernel, padded_zeros, simd
 from litejit.kernels.products.arithmetic import BYTES, FLOAT32, PAIRS, Arithmetic, accumulate
+from litejit.opkit.settings import Settings
 
 PEERS = {"LiteRT": "ai_edge_litert", "tflite-runtime": "tflite_runtime", "OpenVINO": "openvino"}
 
@@ -71,10 +75,10 @@ def peak_products(arithmetic: Arithmetic) -> float:
 
 def seconds_at_peak(interpreter: Any, peaks: dict[bool, float]) -> float:
     """The time that the model's convolutions and matrix products alone would take at the peak rate."""
-    from litejit.builtin_ops.products.ops import Product
-
-    layers = [node.op.layer for node in interpreter._graph.nodes if isinstance(node._op, Product)]
-    return sum(layer.output.size * layer.depth / peaks[layer.weights.dtype.kind == "f"] for layer in layers)
+    runtime = Runtime(interpreter._runtime.model, Resolver(), Settings(plan_only=True))
+    runtime.allocate(graph := runtime.graphs[0])
+    products = [each for each in graph.frame.stages[0].compiled.region.instructions if isinstance(each, Product)]
+    return sum(each.output.size * each.depth / peaks[each.weights.dtype.kind == "f"] for each in products)
 
 
 def measure(model: Path, threads: int, peaks: dict[bool, float]) -> dict[str, float]:

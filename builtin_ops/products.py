@@ -50,7 +50,7 @@ def _describe(
         function = TANH
     elif activation != "NONE":
         clamp = activation_range(activation) if x.dtype.kind == "f" else quantized_activation_range(activation, output)
-    operands = value_of(x), stored, bias and value_of(bias), value_of(output)
+    operands = value_of(x), stored, value_of(bias) if bias else None, value_of(output)
     describe(node, Product(*operands, blocks=blocks, clamp=clamp, function=function, **geometry))
 
 
@@ -166,7 +166,7 @@ def _fully_connected(node: Node) -> None:
     )
     by_blocks = weights.quantization is not None and weights.quantization.block is not None
     symmetric = not (options["asymmetric_quantize_inputs"] or by_blocks)
-    geometry = {"batch": rows, "channels": depth, "columns": columns, "weight_axes": (0, 1)}
+    geometry: dict[str, Any] = {"batch": rows, "channels": depth, "columns": columns, "weight_axes": (0, 1)}
     operands = x, weights, node.optional(2), options["fused_activation_function"], stored
     _describe(node, *operands, rescales_in_double=not shuffled, symmetric_inputs=symmetric, **geometry)
 
@@ -190,7 +190,12 @@ def matrix_product(node: Node, x: Tensor, y: Tensor, adjoint_x: bool, adjoint_y:
         rows, stacks = math.prod(shape[:-1]), ((), ())
     *leading, first, second = range(y.ndim)
     weight_axes = (*leading, first, second) if adjoint_y else (*leading, second, first)
-    geometry = {"batch": rows, "channels": x.shape[-2 if adjoint_x else -1], "columns": shape[-1], "stacks": stacks}
+    geometry: dict[str, Any] = {
+        "batch": rows,
+        "channels": x.shape[-2 if adjoint_x else -1],
+        "columns": shape[-1],
+        "stacks": stacks,
+    }
     _describe(node, x, y, None, weight_axes=weight_axes, x_by_columns=adjoint_x, symmetric_inputs=symmetric, **geometry)
 
 

@@ -78,7 +78,7 @@ def assemble(
         bases.append(base)
         return start + view.offset
 
-    targets, planned, rows = _targets(steps), [], []
+    targets, planned, rows = _targets(steps), list[PlannedStep](), list[tuple[int, ...]]()
     first_calls: dict[tuple[Kernel, TupleKind], int] = {}
     for step in steps:
         if isinstance(step, Call):

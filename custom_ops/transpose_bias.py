@@ -25,8 +25,17 @@ def _prepare(node: Node) -> None:
         for size, extent, stride in zip(x.shape[1:3], weights.shape[1:3], strides)
     ]
     out_shape = x.shape[0], *sizes, weights.shape[0]
-    geometry = {"strides": strides, "dilations": (1, 1)}
-    convolution(node, x, weights, bias, weight_axes=(0, 1, 2, 3), padding=padding, out_shape=out_shape, **geometry)
+    convolution(
+        node,
+        x,
+        weights,
+        bias,
+        weight_axes=(0, 1, 2, 3),
+        padding=padding,
+        out_shape=out_shape,
+        strides=strides,
+        dilations=(1, 1),
+    )
 
 
 OPS = [define("Convolution2DTransposeBias", _prepare, types="float32")]

@@ -169,20 +169,23 @@ class Interpreter(RuntimeOwner):
         if self._loans:
             self._require_no_views()
         # This spells out `exclusively`, since each Python call here costs as much as ten small ops.
-        runtime, calls, token = self._runtime, self._runtime.calls, object()
+        runtime, holds = self._runtime, False
         try:
             try:
-                if calls.setdefault(0, token) is not token:
-                    raise runtime.unavailable()
+                try:
+                    del runtime.idle; holds = True  # noqa: E702  # fmt: skip
+                except AttributeError:
+                    raise runtime.unavailable() from None
                 if program := self._graph.frame.whole:
                     program.run()
                 else:
                     runtime.invoke(self._graph)
             finally:
-                if calls.get(0) is token:
-                    del calls[0]
+                if holds:
+                    runtime.idle, holds = True, False
         except BaseException as failure:
-            runtime.release(token)
+            if holds:
+                runtime.idle = True
             if not isinstance(failure, StepError):
                 raise
             error = failure.for_user("invoke")
@@ -214,7 +217,7 @@ class Interpreter(RuntimeOwner):
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value into a tensor. It must have the tensor's type and shape."""
-        if operator.index(tensor_index) in self._ports and not self._runtime.calls:
+        if operator.index(tensor_index) in self._ports and hasattr(self._runtime, "idle"):
             array = self._graph.frame.slots[tensor_index].memory
             if type(value) is type(array) is np.ndarray and value.dtype is array.dtype and value.shape == array.shape:
                 array[...] = value
@@ -223,7 +226,7 @@ class Interpreter(RuntimeOwner):
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar for rank 0."""
-        if operator.index(tensor_index) in self._ports and not (subgraph_index or self._runtime.calls):
+        if operator.index(tensor_index) in self._ports and not subgraph_index and hasattr(self._runtime, "idle"):
             array = self._graph.frame.slots[tensor_index].memory
             if array is not None and array.ndim:
                 return array.copy()
@@ -240,7 +243,7 @@ class Interpreter(RuntimeOwner):
                 loan
                 and loan.array is self._graph.frame.slots[index].memory
                 and index in self._ports
-                and not self._runtime.calls
+                and hasattr(self._runtime, "idle")
             ):
                 return loan.view()
             graph = self._subgraph(0)

@@ -52,6 +52,10 @@ def _check_copies(model: schema.Model, limit: int) -> None:
 
 
 class Runtime:
+    # A call takes the runtime with `del runtime.idle`, which only one thread can do. No interrupt can come between that
+    # and the rest of its line, and a second release stands behind the first. A lock leaves a gap at both ends.
+    __slots__ = ("__dict__", "__weakref__", "idle")
+
     def __init__(
         self, model: schema.Model, resolver: Resolver, settings: Settings, content: Array | None = None, name: str = ""
     ) -> None:
@@ -62,8 +66,7 @@ class Runtime:
         settings.skipped_passes = skipped_by_user()
         self.nodes: list[Operation] = []  # all whose Init has run, in that order
         self.graphs: list[Graph] = []  # one for each subgraph, then copies for subgraphs with several callers
-        self.calls: dict[int, object] = {}  # holds the token of the one call that is under way
-        self.closed = False
+        self.idle, self.closed = True, False
         buffers = {id(each.data): each.data for graph in model.subgraphs for each in graph.tensors}
         settings.ledger.allow_for(sum(len(data) for data in buffers.values() if data is not None))
         try:
@@ -110,22 +113,22 @@ class Runtime:
 
     def exclusively(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function while no other call can begin."""
-        calls, token = self.calls, object()
-        # An interrupt may strike in the first release, so a second stands behind it. A lock has no such remedy.
+        holds = False
         try:
             try:
-                if calls.setdefault(0, token) is not token or self.closed:
-                    raise self.unavailable()
+                try:
+                    del self.idle; holds = True  # noqa: E702  # fmt: skip
+                except AttributeError:
+                    raise self.unavailable() from None
+                self.require_open()
                 return function(*args)
             finally:
-                self.release(token)
+                if holds:
+                    self.idle, holds = True, False
         except BaseException:
-            self.release(token)
+            if holds:
+                self.idle = True
             raise
-
-    def release(self, token: object) -> None:
-        if self.calls.get(0) is token:
-            del self.calls[0]
 
     def unavailable(self) -> RuntimeError:
         if self.closed:

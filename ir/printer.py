@@ -63,7 +63,7 @@ class _Printer:
 
     def expression(self, work: Elementwise) -> str:
         texts = [self.operand(value) for value in work.inputs]
-        uses, steps = [source for term in work.terms for source in term.sources], []
+        uses, steps = [source for term in work.terms for source in term.sources], list[str]()
         for formula, sources, parameters in work.terms:
             arguments = [*(texts[source] for source in sources), *map(_parameter, parameters)]
             text = f"{formula.__name__.strip('<_>')}({', '.join(arguments)})"

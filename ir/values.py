@@ -106,7 +106,8 @@ class Value(Typed):
     ) -> None:
         self.shape, self.dtype, self.name, self.type, self.quantization = shape, dtype, name, type, quantization
         self.is_constant, self.is_mutable = is_constant, is_mutable
-        self._view, self.array = (memory, None) if isinstance(memory, View) else (None, memory)
+        self._view = memory if isinstance(memory, View) else None
+        self.array = None if isinstance(memory, View) else memory
 
     @classmethod
     def of(cls, memory: View | Array) -> "Value":

@@ -102,9 +102,7 @@ def result_array(shape: ShapeLike, dtype: np.dtype[Any], out: Array | None) -> A
 
 def target_view(out: Array) -> View:
     """In place, although it lacks padding: samplers store exactly, and load no vector from their output."""
-    block = Block(out.nbytes)
-    block.place(np.asarray(out).reshape(-1).view(np.uint8))
-    return View(block, 0, out.shape, out.dtype)
+    return View(Block(out.nbytes, np.asarray(out).reshape(-1).view(np.uint8)), 0, out.shape, out.dtype)
 
 
 def operand(name: str, values: ArrayLike, result: Array) -> Array:

@@ -99,8 +99,8 @@ def _lower_pool(builder: Builder, work: Pool) -> None:
 def _lower_rows(builder: Builder, work: RowOp) -> None:
     x = work.x
     layout, columns = lay_out(x.size // x.shape[-1], x.shape[-1], x.dtype.itemsize)
-    is_kept = work.kept is not None
-    scratch = builder.scratch((builder.threads, layout.scratch_size * is_kept), work.kept if is_kept else np.float32)
+    size, dtype = (0, np.dtype(np.float32)) if work.kept is None else (layout.scratch_size, work.kept)
+    scratch = builder.scratch((builder.threads, size), dtype)
     work.output.view.may_overwrite([x.view] if x.is_temporary else [])
     arguments = x.flat, work.output.target, scratch, layout, work.parameters
     builder.run_parallel(

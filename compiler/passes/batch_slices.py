@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ...ir import BatchSlices, Elementwise, Instruction, Pool, Product, Region, RowOp, Value
 from ...ir.dataflow import Uses
@@ -28,11 +28,7 @@ def _sliced(threads: int, region: Region) -> Region:
         run = list(members)
         end += len(run)
         is_worthwhile = batch > 1 and len(run) > 1 and Product in map(type, run)
-        instructions += (
-            _in_slices(run, batch, threads, lambda value, end=end: uses.last_reader(value) >= end)
-            if is_worthwhile
-            else run
-        )
+        instructions += _in_slices(run, batch, threads, uses, end) if is_worthwhile else run
     return Region(instructions, region.results)
 
 
@@ -61,9 +57,7 @@ def _batch_of(work: Instruction) -> int:
     return batch if is_plain and height * width >= _FEWEST_PIXELS[type(work)] else 0
 
 
-def _in_slices(
-    run: Sequence[Instruction], batch: int, threads: int, is_read_later: Callable[[Value], bool]
-) -> Sequence[Instruction]:
+def _in_slices(run: Sequence[Instruction], batch: int, threads: int, uses: Uses, end: int) -> Sequence[Instruction]:
     operands, outputs = [value for work in run for value in _batched(work)], [work.outputs[0] for work in run]
     slices = min(max(value.nbytes for value in operands + outputs) // (_CACHED_BYTES * threads), _MOST_SLICES, batch)
     inner = {value.block for value in outputs}
@@ -91,6 +85,6 @@ def _in_slices(
         return sliced
 
     inputs = tuple({memory_of(value): value for value in operands if value.block not in inner}.values())
-    results = tuple(filter(is_read_later, outputs))
+    results = tuple(value for value in outputs if uses.last_reader(value) >= end)
     body = Region([on_parts(work) for work in run], tuple(map(part, results)))
     return [BatchSlices(inputs, tuple(map(part, inputs)), body, results, batch, size, run[0].nodes[:1])]

@@ -55,7 +55,7 @@ def run_passes(scope: Scope, form: Form, settings: Settings) -> Form:
             and not (settings.preserve and each.drops_tensors)
         ):
             before, form = form, each.rewrite(form, settings)
-            if (settings.checked or ALWAYS_CHECKED) and isinstance(form, Region):
+            if (settings.checked or ALWAYS_CHECKED) and isinstance(before, Region) and isinstance(form, Region):
                 from ...ir.verifier import verify
 
                 verify(before, form, each.name)

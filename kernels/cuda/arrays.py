@@ -14,7 +14,7 @@ from ..random.batched_normal import batched_truncated_normal
 from ..random.parameterized import Parameters
 from ..random.runner import Immediate, Stream
 from . import driver, elementwise
-from .launch import Launch
+from .launch import DeviceBlock, Launch
 from .parameterized import parameterized_truncated_normal
 from .samplers import TWINS
 
@@ -40,8 +40,8 @@ class DeviceArray:
             raise ValueError("out must be writable, aligned and C-contiguous")
         if interface.get("mask") is not None:
             raise ValueError("out must not have a mask")
-        self._view = View.unplaced(self.shape, self.dtype)
-        self._view.block.address = address
+        self._block = DeviceBlock(self.size * self.dtype.itemsize, address)
+        self._view = View(self._block, 0, self.shape, self.dtype)
 
     def fill(self, sampler: Callable[..., None], stream: Stream, *views: View) -> Any:
         twin = _batched_truncated_normal if sampler is batched_truncated_normal else TWINS.get(sampler)
@@ -60,7 +60,7 @@ class DeviceArray:
     def _run(self, launches: Sequence[Launch]) -> None:
         """It waits before and after, since the caller may use the array on any stream."""
         driver.require_device()
-        out = self._view.block
+        out = self._block
         memory: dict[Block, Any] = {out: driver.borrow(out.address, out.nbytes, self.owner)}
         for block in {view.block for launch in launches for view in launch.leaves(View)} - {out}:
             memory[block] = driver.allocate(block.nbytes)

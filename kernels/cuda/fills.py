@@ -15,7 +15,7 @@ from ..random.runner import Stream
 from ..random.truncated import LIMIT, STRETCH
 from . import variates
 from .elements import conversions
-from .launch import FromHost, Launch, position_of
+from .launch import DeviceBlock, FromHost, Launch, position_of
 from .primitives import Function, device, kernel, like, store_vector
 from .variates import block_at, joined, precise_normals, quick_normals
 
@@ -43,7 +43,8 @@ def _filler(maker: Maker, kind: str, size: int) -> Any:
 
 def _fill(maker: Maker, stream: Stream, out: View, parameters: Any = 0) -> list[Launch]:
     size = per_block(out.dtype)
-    is_aligned = (out.block.address | out.offset) % (size * out.dtype.itemsize) == 0  # a caller's array may not be
+    address = out.block.address if isinstance(out.block, DeviceBlock) else 0  # only a caller's array may be unaligned
+    is_aligned = (address | out.offset) % (size * out.dtype.itemsize) == 0
     args = position_of(stream), parameters, out.size // size * is_aligned, out
     return [Launch(_filler(maker, out.dtype.name, size), ceil_div(out.size, size), args)]
 

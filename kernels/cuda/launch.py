@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import View
+from ...jit.memory import Block
 from ..random.runner import Stream
+
+
+class DeviceBlock(Block):
+    """A caller's memory on the GPU."""
+
+    __slots__ = ("address",)
+
+    def __init__(self, nbytes: int, address: int) -> None:
+        super().__init__(nbytes)
+        self.address = address
 
 
 class FromHost(NamedTuple):

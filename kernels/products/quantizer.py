@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Vector, inline, simd
+from ...jit import LANES, Scalar, Vector, inline, simd
 from .arithmetic import BYTE_OFFSET
 
 
@@ -34,7 +34,7 @@ def _asymmetric(low: Vector, high: Vector) -> tuple[Vector, Vector, Vector]:
 
 
 @inline
-def choose_quantization(x: Any, start: Vector, size: Vector, symmetric: Vector) -> tuple[Vector, Vector, Vector]:
+def choose_quantization(x: Any, start: Scalar, size: Scalar, symmetric: Scalar) -> tuple[Vector, Vector, Vector]:
     """The scale, its inverse and the zero point. The scale is 1 for zeros, and NaN if a value is not finite."""
     low, high, poison = _extremes(x, start, size)
     scale, inverse, zero_point = simd.branch(symmetric, lambda: _symmetric(low, high), lambda: _asymmetric(low, high))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .arithmetic import BYTE_OFFSET
 from .quantizer import choose_quantization, quantize
 
@@ -29,13 +29,13 @@ class Ranges(NamedTuple):
 
 
 @inline
-def _fill(out: Any, start: Vector, stop: Vector, value: Vector) -> None:
+def _fill(out: Any, start: Scalar, stop: Scalar, value: Vector) -> None:
     values = simd.splat(value, out.dtype, 4 * LANES // out.dtype.itemsize)
     simd.loop(start, stop, values.lanes, lambda at: simd.store_first(out, at, values, stop - at))
 
 
 @inline
-def convert(x: Any, source: Vector, out: Any, target: Vector, length: Vector, zero_point: Any, scaling: Any) -> None:
+def convert(x: Any, source: Vector, out: Any, target: Scalar, length: Scalar, zero_point: Any, scaling: Any) -> None:
     """Copy values in the type of `out`, less any `zero_point`. `scaling` is an (inverse, zero point) to quantize by."""
     lanes = 4 * LANES // max(x.dtype.itemsize, min(out.dtype.itemsize, 4))
 
@@ -53,7 +53,7 @@ def _scaling_at(ranges: Any, at: Vector) -> Any:
 
 
 @inline
-def _level_of_zero(out: Any, lines: Any, line: Vector, level: Any, ranges: Any) -> Any:
+def _level_of_zero(out: Any, lines: Any, line: Scalar, level: Any, ranges: Any) -> Any:
     if ranges is None or out.dtype.itemsize > 1:
         return level
     return ranges.zero_points[line // (lines.sources.size // ranges.zero_points.size)].astype(np.int32) + BYTE_OFFSET
@@ -82,7 +82,7 @@ def measure_ranges(part: Part, x: Array, ranges: Ranges, symmetric: bool) -> Non
 @functools.cache
 def repeat_channels(times: int) -> Kernel:
     @inline
-    def repeat(x: Any, out: Any, at: Vector) -> None:
+    def repeat(x: Any, out: Any, at: Scalar) -> None:
         values = simd.shuffle(simd.load(x, at), [lane // times for lane in range(times * LANES)])
         simd.store_first(out, at * times, values, out.size - at * times)
 
@@ -95,7 +95,7 @@ def repeat_channels(times: int) -> Kernel:
 
 
 @inline
-def _gather(weights: Any, start: Vector, order: Any, at: Vector, zero_point: Any, out: Any) -> Vector:
+def _gather(weights: Any, start: Scalar, order: Any, at: Scalar, zero_point: Any, out: Any) -> Vector:
     picks = simd.load_first(order, at, order.size - at, -1)
     values = simd.gather(simd.window(weights, start, weights.size - start), simd.maximum(picks, 0)).astype(out.dtype)
     return simd.where(picks < 0, 0, values - zero_point)

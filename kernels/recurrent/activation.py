@@ -1,5 +1,6 @@
 """The fused activations of float recurrent ops, chosen at run time so that they share one kernel."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,5 +32,7 @@ class RnnCell(NamedTuple):
 
 
 @inline
-def advance_rnn(cell: RnnCell, gates: Array, start: Vector, batch: Vector, emit: Vector) -> None:
+def advance_rnn(
+    cell: RnnCell, gates: Array, start: Vector, batch: Vector, emit: Callable[[Vector, Vector], None]
+) -> None:
     simd.loop(0, cell.units, LANES, lambda at: emit(at, activate(cell.activation, simd.load(gates, start + at))))

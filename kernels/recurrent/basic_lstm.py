@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Scalar, Vector, inline, kernel, simd
 from ..maths import vector_math
 from ..maths.fixed_point import rounding_shift_right
 from . import fixed_math
@@ -20,7 +20,7 @@ class BasicResults(NamedTuple):
 
 
 @inline
-def _copy_row(source: Array, row: Vector, target: Array, start: Vector) -> None:
+def _copy_row(source: Array, row: Scalar, target: Array, start: Vector) -> None:
     width = source.shape[1]
     simd.loop(
         0,
@@ -54,7 +54,7 @@ def _fixed_cell(gates: list[Vector], memory: Vector) -> list[Vector]:
 
 
 @inline
-def _advance(sums: Array, memory: Array, results: BasicResults, row: Vector) -> None:
+def _advance(sums: Array, memory: Array, results: BasicResults, row: Scalar) -> None:
     cells = memory.shape[1]
     cell, lanes = (_float_cell, LANES) if memory.dtype == np.float32 else (_fixed_cell, SHORTS)
 

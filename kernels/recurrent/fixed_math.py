@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...jit import LANES, Vector, cpu, inline, simd, trace
+from ...jit import LANES, Operand, Vector, cpu, inline, simd, trace
 
 SHORTS = 2 * LANES
 ONE = 32767
@@ -15,7 +15,7 @@ def _fixed(real: float, integer_bits: int = 0) -> int:
 
 
 @inline
-def multiply(left: Vector, right: Vector) -> Vector:
+def multiply(left: Vector, right: Operand) -> Vector:
     """`left * right / 2^15`, halves rounded up. They must not both be the least int16."""
     left, right = trace.unify(left, right)
     if cpu.AVX2:

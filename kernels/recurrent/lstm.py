@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Vector, inline, simd
+from ...jit import LANES, Array, Scalar, Vector, inline, simd
 from ..maths.vector_math import sigmoid
 from .activation import Activation, activate
 from .sequence import Advance, add_elementwise
@@ -50,10 +50,12 @@ def lstm_step(arithmetic: Arithmetic) -> Advance:
     lanes = arithmetic.lanes
 
     @inline
-    def advance(cell: LstmCell, gates: Array, start: Vector, batch: Vector, emit: Vector) -> None:
+    def advance(
+        cell: LstmCell, gates: Array, start: Vector, batch: Vector, emit: Callable[[Vector, Vector], None]
+    ) -> None:
         memory, peephole, cells = cell.memory, cell.peephole, cell.memory.shape[1]
 
-        def condition(gate: Vector) -> None:
+        def condition(gate: Scalar) -> None:
             at = start + gate * cell.stride
             if peephole is not None:
                 weights_at = gate * peephole.weights.shape[1] + batch * peephole.batch_stride
@@ -80,7 +82,7 @@ def lstm_step(arithmetic: Arithmetic) -> Advance:
     return advance
 
 
-def total_of(gates: Array, start: Vector, count: Vector, term: Callable[[Vector], Vector], dtype: Any) -> Vector:
+def total_of(gates: Array, start: Vector, count: Vector, term: Callable[[Vector], Vector], dtype: Any) -> Scalar:
     """The sum of `term` over one gate."""
 
     def add(at: Vector, total: Vector) -> Vector:

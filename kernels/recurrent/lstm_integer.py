@@ -132,7 +132,7 @@ def _normalize_in_float(cell: LstmCell, gate: Vector, gates: Array, start: Vecto
         return totals[0] + value, totals[1] + value * value
 
     # One at a time, as the order of these sums shows in the result.
-    total, squares = simd.loop(0, cells, 1, add, (np.float32(0), np.float32(0)))
+    total, squares = simd.loop(0, cells, 1, add, (simd.constant(0, np.float32), simd.constant(0, np.float32)))
     mean = total / count
     variance = squares / count - mean * mean
     inverse = 1 / simd.sqrt(simd.where(variance == 0, 1e-8, variance))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..maths.fixed_point import rescale
 from ..products import tiles
 from ..products.arithmetic import BYTE_OFFSET, BYTES, FLOAT32, PAIRS
@@ -59,7 +59,7 @@ class Matrix(NamedTuple):
 
 
 @inline
-def stage_row(matrix: Matrix, source: Array, row: Vector) -> None:
+def stage_row(matrix: Matrix, source: Array, row: Scalar) -> None:
     """Convert a row for an integer product. `source` has rank 2."""
     staged, scaling = matrix.staged, matrix.scaling
     if staged is None or scaling is None:
@@ -90,7 +90,7 @@ def _epilogue(matrix: Matrix, total: Vector, row: Vector, column: Vector, earlie
         zero_point = scaling.row_zero_points[row] if isinstance(scaling, Hybrid) else scaling.zero_point
         total -= simd.load(matrix.sums, column) * (zero_point + BYTE_OFFSET)
     if isinstance(scaling, Hybrid):
-        scales = simd.load(scaling.scales, column) * scaling.row_scales[row]
+        scales: Vector = simd.load(scaling.scales, column) * scaling.row_scales[row]
         return (earlier + bias) + total.astype(np.float32) * scales
     total = _rescaled(scaling, total + bias, column)
     if scaling.narrowing is not None:
@@ -106,9 +106,9 @@ def multiply_panel(
     rows: tuple[Vector, Vector],
     panel: Vector,
     target: Array,
-    start: Vector,
+    start: Scalar,
     stride: Vector,
-    accumulate: Vector,
+    accumulate: Scalar,
 ) -> None:
     """Write or add one panel's results for a range of staged rows, with row 0 at `start` of the target."""
     x = source if matrix.staged is None else matrix.staged

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .product import Matrix, multiply_panel, stage_row
 
 # `advance(cell, gates, start, batch, emit)` turns one row of gates into `emit(position, vector)` calls.
@@ -34,7 +34,7 @@ class Projection(NamedTuple):
 
 
 def _multiply(
-    matrix: Matrix, time: Vector, source: Array, batches: tuple[Vector, Vector], target: Array, *placement: Vector
+    matrix: Matrix, time: Vector, source: Array, batches: tuple[Vector, Vector], target: Array, *placement: Scalar
 ) -> None:
     panels = matrix.weights.shape[0]
 
@@ -70,8 +70,8 @@ def sequence_kernel(advance: Advance) -> Kernel:
     @inline
     def step(
         walk: Walk,
-        time: Vector,
-        batches: tuple[Vector, Vector],
+        time: Scalar,
+        batches: tuple[Scalar, Scalar],
         gates: Array,
         recurrent: Matrix | None,
         diagonal: Array | None,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Vector, inline, integer_simd, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, integer_simd, kernel, simd
 from ..maths.fixed_point import rescale
 from .activation import Activation, activate
 
@@ -16,7 +16,7 @@ class OutputScaling(NamedTuple):
 
 
 @inline
-def _push(features: Array, state: Array, batch: Vector) -> None:
+def _push(features: Array, state: Array, batch: Scalar) -> None:
     """Move every memory one place towards its start, and end it with the new feature."""
     _, filters, length = state.shape
     size, lanes = filters * length, 4 * LANES // state.dtype.itemsize
@@ -47,8 +47,8 @@ def _weigh(
     bias: Array,
     epilogue: Activation | OutputScaling,
     output: Array,
-    batch: Vector,
-    first: Vector,
+    batch: Scalar,
+    first: Scalar,
 ) -> None:
     (units, span), lanes = weights.shape, 4 * LANES // state.dtype.itemsize
     starts = [simd.minimum(first + lane, units - 1) * span for lane in range(LANES)]

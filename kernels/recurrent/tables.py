@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...jit import LANES, Array, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Operand, Vector, inline, kernel, simd
 
 
 @inline
-def _scaled(values: Vector, scale: Vector) -> Vector:
+def _scaled(values: Vector, scale: Operand | None) -> Vector:
     return values if scale is None else values.astype(np.float32) * scale
 
 

@@ -5,17 +5,14 @@ import pytest
 
 from litejit.interpreter import Interpreter
 from litejit.jit import loader
-from litejit.jit.arguments import resolve
 from litejit.models import Spec, one_op
 from oracle import random_array, run
 
 
 def run_backwards(program, deadline):
-    for step in program.steps:
-        enter = loader.Entry(step.kernel.address(step.signature))
-        block = np.array(resolve(step.words), np.int64)
-        for item in reversed(range(1 if step.count is None else step.count)):
-            enter(block.ctypes.data, item, item + 1, 0)
+    for _, kernel, words, count, *_ in program._loop_arrays[0][:-1].tolist():
+        for item in reversed(range(max(count, 1))):
+            loader.Entry(kernel)(words, item, item + 1, 0)
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1024, 300), (1, 64, 1000), (2, 96, 84), (40, 64, 100)])

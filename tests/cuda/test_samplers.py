@@ -124,7 +124,7 @@ def test_no_cpu_kernel_gives_the_values(monkeypatch):
     model = stateful("RandomUniform", [50], np.float32)
     interpreter = loaded(model, device="cuda")
     steps = interpreter._graph.frame.stages[0].compiled.program.steps
-    assert [step.kernel.name for step in steps if hasattr(step, "kernel")] == ["skip"]
+    assert [step.kernel.name for step in steps if step.kernel] == ["skip"]
     monkeypatch.setattr(driver, "start", lambda *_: None)
     monkeypatch.setattr(driver, "allocate", lambda size, allocate=driver.allocate: zeroed(allocate(size)))
     assert not draws(model, device="cuda").any()

@@ -12,7 +12,7 @@ import pytest
 from toy_ops import INT, allocated, call, chain, counting_loop, ints
 
 from litejit import Interpreter, Limits, Op, OpError, custom_op
-from litejit.interpreter import InterpreterWithCustomOps, graph
+from litejit.interpreter import InterpreterWithCustomOps
 from litejit.jit.memory import is_padded
 from litejit.models import ModelBuilder, Spec, one_op
 
@@ -101,16 +101,9 @@ def test_an_intermediate_is_either_right_or_refused():
     assert read > 40 and refused > 40
 
 
-def test_an_intermediate_that_is_fused_away_says_so(monkeypatch):
-    def fuse(nodes, kept):
-        first, second = nodes
-        first._unbind()
-        second._unbind()
-        second.copy(first.inputs[0], second.output)
-
-    monkeypatch.setattr(graph, "rewrite", fuse)
+def test_an_intermediate_that_is_fused_away_says_so():
     with pytest.raises(ValueError, match=r"fused away.*experimental_preserve_all_tensors"):
-        allocated(chain("NativeWrap", "NativeWrap")).get_tensor(1)
+        allocated(chain("NEG", "ABS", spec=Spec([1 << 14]))).get_tensor(1)
 
 
 @pytest.mark.parametrize("wrap_op", ["NativeWrap", "Wrap"])

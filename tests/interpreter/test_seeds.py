@@ -150,6 +150,6 @@ def test_a_plain_invoke_imports_none_of_this(tmp_path):
     Interpreter(tmp_path / "model.tflite").allocate_tensors()
     script = (
         "import sys; from litejit.interpreter import Interpreter; it = Interpreter('model.tflite');"
-        "it.allocate_tensors(); it.invoke(); print([n for n in sys.modules if '._control' in n or 'sampling' in n])"
+        "it.allocate_tensors(); it.invoke(); print([n for n in sys.modules if '.state' in n or 'sampling' in n])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "[]\n"

@@ -11,7 +11,6 @@ import pytest
 from toy_ops import INT, allocated, call, chain, counting_loop, ints
 
 from litejit import Op, OpError, custom_op, kernel, state_array
-from litejit.jit.steps import Call
 from litejit.models import ModelBuilder, Spec, one_op
 from oracle import run
 
@@ -57,7 +56,7 @@ def test_the_function_runs_only_where_no_kernel_is_bound():
     assert run_one(op, X)[0].tolist() == [1, 2, 3]
     assert run_one(op, ints(1), outputs=INT)[0].tolist() == [-1]
     with allocated(one_op("Scale", [ROW], ROW), op) as interpreter:
-        assert [type(step) for step in interpreter._graph.frame.stages[0].compiled.program.steps] == [Call]
+        assert [bool(step.kernel) for step in interpreter._graph.frame.stages[0].compiled.program.steps] == [True]
 
 
 def test_a_decorated_function_is_still_itself():

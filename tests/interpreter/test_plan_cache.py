@@ -83,7 +83,7 @@ def test_results_after_a_return_to_earlier_shapes(name):
 def test_a_growing_loop_stops_preparing(monkeypatch):
     interpreter, x = Interpreter(model_content=model_of(GRAPHS["growing loop"])), np.ones((1, 8), np.float32)
     expected = [call(interpreter, x) for _ in range(3)][-1]
-    monkeypatch.delattr("litejit.interpreter.graph.prepare")
+    monkeypatch.delattr("litejit.interpreter.graph.Preparation")
     np.testing.assert_array_equal(call(interpreter, x), expected)
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from passes import assert_rewrites, instruction_count
 
-from litejit.interpreter import Interpreter
 from litejit.models import ModelBuilder, Spec
 from oracle import assert_matches_peer, random_array, run
 
@@ -13,14 +13,12 @@ X, COLUMN, ROW = (random_array(RNG, shape, np.float32) for shape in (SHAPE, (SHA
 
 
 def check(builder, *arrays):
-    """Returns how many nodes still have work of their own."""
+    """Returns how many instructions are left."""
     model = builder.build()
     for got, want in zip(run(model, *arrays), run(model, *arrays, experimental_preserve_all_tensors=True), strict=True):
         np.testing.assert_array_equal(got, want)
     assert_matches_peer(model, *arrays, atol=1e-4, rtol=1e-4)
-    interpreter = Interpreter(model_content=model)
-    interpreter.allocate_tensors()
-    return sum(bool(node._steps) for node in interpreter._runtime.graphs[0].nodes)
+    return instruction_count(model)
 
 
 def started():
@@ -29,6 +27,29 @@ def started():
         builder,
         builder.input(Spec(SHAPE)),
         lambda name, *inputs, **rest: builder.op(name, inputs, Spec(SHAPE), rest),
+    )
+
+
+def test_a_chain_ends_where_a_value_escapes():
+    builder, x, op = started()
+    shifted = op("SUB", x, ROW)
+    gated = op("MUL", shifted, op("LOGISTIC", shifted), fused_activation_function="RELU6")
+    builder.output(gated, op("TANH", gated))
+    assert_rewrites(
+        builder.build(),
+        "elementwise_chains",
+        before="""
+        given %0 float32[420x40]
+        %1 float32[420x40] = elementwise subtract(%0, const float32[40])
+        %2 float32[420x40] = elementwise sigmoid(%1)
+        %3 float32[420x40] = elementwise clamp(multiply(%1, %2), 0, 6)
+        %4 float32[420x40] = elementwise tanh(%3)
+        return %3, %4""",
+        after="""
+        given %0 float32[420x40]
+        %1 float32[420x40] = elementwise t0 = subtract(%0, const float32[40]); clamp(multiply(t0, sigmoid(t0)), 0, 6)
+        %2 float32[420x40] = elementwise tanh(%1)
+        return %1, %2""",
     )
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from passes import assert_rewrites
 
 from litejit.interpreter import Interpreter
 from litejit.models import ModelBuilder, Spec
@@ -26,6 +27,34 @@ def bottleneck(batch):
     pooled = builder.op("MAX_POOL_2D", [gated], ANY, {"filter_width": 2, "filter_height": 2, "stride_h": 2})
     builder.output(layer("CONV_2D", pooled, (4, 5, 5, 16), 4), total)
     return builder.build()
+
+
+def test_a_run_of_image_ops_takes_slices():
+    builder = ModelBuilder()
+    x = builder.op("CONV_2D", [builder.input(Spec((8, 64, 64, 3))), np.ones((16, 1, 1, 3), np.float32), None], ANY)
+    x = builder.op("MAX_POOL_2D", [builder.op("TANH", [x], ANY)], ANY, {"filter_width": 2, "stride_w": 2})
+    builder.output(builder.op("MEAN", [x, np.int32([0])], ANY))
+    assert_rewrites(
+        builder.build(),
+        "batch_slices",
+        before="""
+        given %0 float32[8x64x64x3]
+        %1 float32[8x64x64x16] = product %0, const float32[16x1x1x3]
+        %2 float32[8x64x64x16] = elementwise tanh(%1)
+        %3 float32[8x64x32x16] = pool max(%2) window=1x2
+        %4 float32[64x32x16] = reduce sum(%3) axes=[0]
+        return %4""",
+        after="""
+        given %0 float32[8x64x64x3]
+        %1 float32[8x64x32x16] = slices %0 size=2
+          body %2 float32[2x64x64x3]:
+            %3 float32[2x64x64x16] = product %2, const float32[16x1x1x3]
+            %4 float32[2x64x64x16] = elementwise tanh(%3)
+            %5 float32[2x64x32x16] = pool max(%4) window=1x2
+            return %5
+        %6 float32[64x32x16] = reduce sum(%1) axes=[0]
+        return %6""",
+    )
 
 
 @pytest.mark.parametrize(("batch", "threads"), [(4, 1), (7, 1), (12, 2)])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from passes import assert_rewrites
 
 from litejit import OpError
 from litejit.interpreter import Interpreter
@@ -30,6 +31,28 @@ def list_write(shape, skipped=1):
 def arrays(shape, position):
     rng = np.random.default_rng(0)
     return rng.random(shape, np.float32), rng.random((1, *shape[1:]), np.float32), np.array(position, np.int32)
+
+
+def test_two_slices_and_a_join_become_one_instruction():
+    assert_rewrites(
+        list_write((5,)),
+        "list_writes",
+        before="""
+        given %0 int32[]
+        %1 int32[] = elementwise add(%0, 1)
+        return %1, %0 as int32[1]
+        then, prepared during the invoke:
+        t8 = slice t0, t7, t6
+        t10 = reshape t4, t9
+        t12 = slice t0, t10, t11
+        t13 = join t8, t1, t12
+        return t13""",
+        after="""
+        given %0 int32[], %2 float32[5], %3 float32[1]
+        %1 int32[] = elementwise add(%0, 1)
+        %4 float32[5] = replace_row %2, %3, %0
+        return %4""",
+    )
 
 
 @pytest.mark.parametrize("position", [0, 2, 4])

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from passes import assert_rewrites, instruction_count
 
 from litejit import custom_op
-from litejit.interpreter import Interpreter
 from litejit.models import ModelBuilder, Spec
 from oracle import random_array, run, run_peer
 
@@ -33,7 +33,7 @@ def swish(builder, x):
 
 
 SPATIAL, CHANNELS = ([0, 0], [2, 1], [0, 3], [0, 0]), ([0, 0], [0, 0], [0, 0], [0, 17])
-# Each graph, and how many of its nodes still have work to do.
+# Each graph, and how many instructions are left of it.
 GRAPHS = {
     "pad": (lambda b, x: conv(b, pad(b, x, *SPATIAL), padding="VALID", stride_w=2), 1),
     "pad before depthwise": (lambda b, x: depthwise(b, pad(b, x, *SPATIAL), stride_h=2), 1),
@@ -57,6 +57,30 @@ def build(graph):
     return builder.build()
 
 
+def test_padding_residual_and_activation_join_the_product():
+    def graph(builder, x):
+        padded = pad(builder, x, [0, 0], [1, 1], [1, 1], [0, 0])
+        return swish(builder, builder.op("ADD", [conv(builder, padded, padding="VALID"), x], ANY))
+
+    assert_rewrites(
+        build(graph),
+        "products",
+        before="""
+        given %0 float32[1x9x11x20]
+        %1 float32[1x11x13x20] = copy %0 to [1x9x11x20] by [2860, 260, 20, 1] from 280 fill=0
+        %2 float32[1x9x11x20] = product %1, const float32[20x3x3x20], const float32[20] window=3x3
+        %3 float32[1x9x11x20] = elementwise add(%2, %0)
+        %4 float32[1x9x11x20] = elementwise sigmoid(%3)
+        %5 float32[1x9x11x20] = elementwise multiply(%3, %4)
+        return %5""",
+        after="""
+        given %0 float32[1x9x11x20]
+        %1 float32[1x9x11x20] = product %0, const float32[20x3x3x20], const float32[20] window=3x3 pad=1x1 \
+residual=%0 then=swish
+        return %1""",
+    )
+
+
 @pytest.mark.parametrize("name", GRAPHS)
 def test_fusing_changes_nothing(name):
     graph, working = GRAPHS[name]
@@ -64,9 +88,7 @@ def test_fusing_changes_nothing(name):
     (fused,) = run(model, x)
     np.testing.assert_array_equal(fused, run(model, x, experimental_preserve_all_tensors=True)[0])
     np.testing.assert_allclose(fused, run_peer(model, x)[0], atol=2e-5)
-    interpreter = Interpreter(model_content=model)
-    interpreter.allocate_tensors()
-    assert sum(bool(node._steps) for node in interpreter._graph.nodes) <= working
+    assert instruction_count(model) == working
 
 
 def test_quantized_padding_is_the_zero_point():
@@ -89,3 +111,31 @@ def test_an_image_narrower_than_the_window_keeps_its_bits():
     model = build(lambda b, x: conv(b, pad(b, x, [0, 0], [1, 1], [1, 1], [0, 0]), 8, padding="VALID"))
     for x in (floats(2, 5, 1, 20), floats(2, 1, 5, 20)):
         np.testing.assert_array_equal(run(model, x)[0], run(model, x, experimental_preserve_all_tensors=True)[0])
+
+
+def test_a_product_may_go_straight_into_a_variable():
+    builder, weights, x = ModelBuilder(), floats(3, 4), floats(1, 4)
+    product = builder.op("FULLY_CONNECTED", [builder.input(Spec([1, 4])), weights, None], Spec([1, 3]))
+    handle = builder.op("VAR_HANDLE", [], Spec([], "RESOURCE"), {"container": "", "shared_name": "state"})
+    builder.op("ASSIGN_VARIABLE", [handle, product], [])
+    builder.output(builder.op("READ_VARIABLE", [handle], Spec([1, 3])))
+    np.testing.assert_allclose(run(builder.build(), x)[0], x @ weights.T, atol=1e-5)
+
+
+def test_a_padding_is_not_read_after_its_source_is_overwritten():
+    @custom_op("Clear", prepare=lambda node: None)
+    def clear(x):
+        return np.zeros_like(x)
+
+    def graph(builder, x):
+        source = builder.op("NEG", [x], Spec(SHAPE))
+        padded = pad(builder, source, *SPATIAL)
+        builder.op("Clear", [source], source)
+        return conv(builder, padded, padding="VALID")
+
+    model, x = build(graph), floats(*SHAPE)
+    (fused,), (plain,) = (
+        run(model, x, custom_ops=[clear], experimental_preserve_all_tensors=on) for on in (False, True)
+    )
+    assert fused.std() > 0.1
+    np.testing.assert_array_equal(fused, plain)
