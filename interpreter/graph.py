@@ -111,7 +111,7 @@ class Graph:
             return
         cache = vars(self).get("_cache")
         if frame := cache and cache.get(self._key()):
-            for old, new in zip(self.inputs, (frame.slots[at] for at in self.spec.inputs)) if self.is_entry else ():
+            for old, new in zip(self.inputs, [frame.slots[at] for at in self.spec.inputs]) if self.is_entry else ():
                 if new is not old and not new.is_constant:
                     new.array[...] = old.array if old.is_placed else b"" if new.dtype.hasobject else 0
         else:

@@ -1,13 +1,11 @@
-"""Lowers copies. The plain ones need none of the strided kernels, which most models then never import."""
-
-import math
+"""Lowers the copies that need no strided kernel: of one run of bytes, or of objects."""
 
 import numpy as np
 
 from ... import ir
 from ...jit import View, ceil_div
 from ...jit.steps import Host
-from ...kernels.movement.copy import CHUNK, copy_bytes, replace_row
+from ...kernels.movement.copy import CHUNK, copy_bytes
 from .builder import Builder
 
 BYTES_PER_CYCLE = 16
@@ -22,20 +20,17 @@ def _run_of(view: View, layout: ir.Layout) -> View:
     return view.window(layout.start, layout.size).retyped(np.uint8)
 
 
-def lower_copy(builder: Builder, copy: ir.Copy) -> None:
-    if copy.output.dtype.hasobject:
-        builder.steps.append(
-            Host(builder.owner, lambda: _copy_objects(copy), [copy.shift.indices.flat] if copy.shift else ())
-        )
-    elif not (copy.shift or copy.filler) and copy.taken.is_dense and copy.placed.is_dense:
-        copy_run(builder, _run_of(copy.source.flat, copy.taken), _run_of(copy.output.target, copy.placed))
-    else:
-        from . import strided
+def is_plain_copy(copy: ir.Copy) -> bool:
+    is_one_run = not (copy.shift or copy.filler) and copy.taken.is_dense and copy.placed.is_dense
+    return is_one_run or copy.output.dtype.hasobject
 
-        if copy.filler:
-            strided.embed(builder, copy.source.flat, copy.output.target, copy.placed, copy.filler.flat)
-        else:
-            strided.move(builder, copy.source.flat, copy.taken, copy.output.target, copy.placed, copy.shift)
+
+def lower_plain_copy(builder: Builder, copy: ir.Copy) -> None:
+    if copy.output.dtype.hasobject:
+        indices = [copy.shift.indices.flat] if copy.shift else []
+        builder.steps.append(Host(builder.owner, lambda: _copy_objects(copy), indices))
+    else:
+        copy_run(builder, _run_of(copy.source.flat, copy.taken), _run_of(copy.output.target, copy.placed))
 
 
 def _copy_objects(copy: ir.Copy) -> None:
@@ -48,9 +43,3 @@ def _copy_objects(copy: ir.Copy) -> None:
         target[...] = source.reshape(target.shape)
     else:
         target.flat[placed.of(np.arange(target.size))] = source.flat[taken.of(np.arange(source.size))]
-
-
-def lower_replace_row(builder: Builder, work: ir.ReplaceRow) -> None:
-    rows, item, output = (view.retyped(np.uint8) for view in (work.rows.flat, work.item.flat, work.output.target))
-    count, *row = work.rows.shape
-    builder.run(replace_row, rows, item, output, work.position.flat, count, math.prod(row) * work.rows.dtype.itemsize)

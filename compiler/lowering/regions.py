@@ -1,22 +1,50 @@
 """Lowers a region, with its control flow as jumps."""
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ... import ir
 from ...jit import View
+from ...jit.compiled import fork_lock
 from ...jit.memory import Block
 from ...jit.steps import Call, Label, Step
 from ...opkit.errors import node_error
 from ...opkit.settings import Settings
 from .builder import Builder
-from .copies import lower_copy, lower_replace_row
+from .copies import is_plain_copy, lower_plain_copy
 
 
 def lower(region: ir.Region, settings: Settings) -> list[Step]:
     return _Lowering(settings).region(region)
+
+
+@functools.cache
+def _lowering_of(kind: type) -> Callable[[Builder, Any], None]:
+    """A model imports only the kernels that it needs."""
+    with fork_lock:
+        if kind is ir.Elementwise:
+            from .elementwise import lower_elementwise
+
+            return lower_elementwise
+        if kind is ir.Product:
+            from .products.forms import lower_product
+
+            return lower_product
+        if kind in (ir.Reduce, ir.Pool, ir.RowOp):
+            from .reductions import lower_reduction
+
+            return lower_reduction
+        if kind in (ir.Join, ir.Split):
+            from .joining import lower_columns
+
+            return lower_columns
+        from .strided import lower_replace_row, lower_strided_copy
+
+        return lower_strided_copy if kind is ir.Copy else lower_replace_row
 
 
 class _Lowering:
@@ -31,37 +59,15 @@ class _Lowering:
         builder = Builder(instruction.nodes[0], self._settings)
         try:
             self._dispatch(builder, instruction)
-            self._count_tables(builder, instruction)
         except Exception as error:
             raise node_error(repr(builder.owner), "prepare", error)  # noqa: B904 (it sets the cause)
         return builder.steps
 
     def _dispatch(self, builder: Builder, work: ir.Instruction) -> None:
-        """A model imports only the kernels that it needs."""
         match work:
-            case ir.Elementwise():
-                from .elementwise import lower_elementwise
-
-                lower_elementwise(builder, work)
-            case ir.Product():
-                from .products.forms import lower_product
-
-                lower_product(builder, work)
             case ir.Opaque():
                 for part in work.parts:
                     builder.steps += [part] if isinstance(part, Step) else self._instruction(part)
-            case ir.Copy():
-                lower_copy(builder, work)
-            case ir.Join() | ir.Split():
-                from .joining import lower_columns
-
-                lower_columns(builder, work)
-            case ir.Reduce() | ir.Pool() | ir.RowOp():
-                from .reductions import lower_reduction
-
-                lower_reduction(builder, work)
-            case ir.ReplaceRow():
-                lower_replace_row(builder, work)
             case ir.If():
                 self._if(builder, work)
             case ir.While():
@@ -70,15 +76,20 @@ class _Lowering:
                 self._once(builder, work)
             case ir.BatchSlices():
                 self._batch_slices(builder, work)
+            case _:
+                is_plain = isinstance(work, ir.Copy) and is_plain_copy(work)
+                (lower_plain_copy if is_plain else _lowering_of(type(work)))(builder, work)
+                self._hold_tables(builder, work)
 
-    def _count_tables(self, builder: Builder, instruction: ir.Instruction) -> None:
-        """Its packed weights and tables count against the model's limit, as they are made."""
-        if isinstance(instruction, ir.Product | ir.Elementwise | ir.Reduce | ir.Copy):
-            blocks = {view.block for step in builder.steps for view in step.views if view.block.bytes is not None}
-            if blocks := blocks - {value.known_block for value in (*instruction.inputs, *instruction.outputs)}:
-                self._held[id(builder.owner)] += sum([block.nbytes for block in blocks])
-                held, settings = self._held[id(builder.owner)], self._settings
-                settings.ledger.hold((id(builder.owner), "lowered"), held, settings.limits)
+    def _hold_tables(self, builder: Builder, work: ir.Instruction) -> None:
+        """Its packed weights and tables never change, and they count against the model's limit as they are made."""
+        operands = {value.known_block for value in (*work.inputs, *work.outputs)}
+        blocks = {view.block for step in builder.steps for view in step.views} - operands
+        for table in [block.bytes for block in blocks if block.bytes is not None]:
+            table.flags.writeable = False
+            self._held[id(builder.owner)] += table.nbytes
+        if held := self._held[id(builder.owner)]:
+            self._settings.ledger.hold((id(builder.owner), "lowered"), held, self._settings.limits)
 
     def _if(self, builder: Builder, work: ir.If) -> None:
         otherwise, end = Label(builder.owner), Label(builder.owner)
@@ -130,7 +141,7 @@ class _Lowering:
 
 def _copy_each(builder: Builder, sources: Sequence[ir.Value], targets: Sequence[ir.Value]) -> None:
     for source, target in zip(sources, targets, strict=True):
-        lower_copy(builder, ir.Copy.whole(source, target))
+        lower_plain_copy(builder, ir.Copy.whole(source, target))
 
 
 def _moved(step: Step, places: dict[Block, tuple[Block, int]]) -> Step:

@@ -4,14 +4,28 @@ import math
 
 import numpy as np
 
-from ...ir import Layout, Shift
+from ...ir import Copy, Layout, ReplaceRow, Shift
 from ...jit import View, ceil_div
 from ...kernels.movement import padding, strided_copy
+from ...kernels.movement.copy import replace_row
 from ...kernels.movement.gather import find_corner
 from ...kernels.movement.runs import Rows
 from ...kernels.movement.strided_copy import BLOCK, Axis
 from .builder import Builder
 from .copies import BYTES_PER_CYCLE, copy_run
+
+
+def lower_strided_copy(builder: Builder, copy: Copy) -> None:
+    if copy.filler:
+        _embed(builder, copy.source.flat, copy.output.target, copy.placed, copy.filler.flat)
+    else:
+        move(builder, copy.source.flat, copy.taken, copy.output.target, copy.placed, copy.shift)
+
+
+def lower_replace_row(builder: Builder, work: ReplaceRow) -> None:
+    rows, item, output = (view.retyped(np.uint8) for view in (work.rows.flat, work.item.flat, work.output.target))
+    count, *row = work.rows.shape
+    builder.run(replace_row, rows, item, output, work.position.flat, count, math.prod(row) * work.rows.dtype.itemsize)
 
 
 def _folded(taken: Layout, placed: Layout, unit: int) -> tuple[int, list[Axis]]:
@@ -49,7 +63,7 @@ def fill(builder: Builder, target: View, element: View) -> None:
     builder.run_parallel(padding.fill, ceil_div(raw.size, BLOCK), raw, element.retyped(np.uint8), cycles=raw.size / 32)
 
 
-def embed(builder: Builder, source: View, target: View, placed: Layout, element: View) -> None:
+def _embed(builder: Builder, source: View, target: View, placed: Layout, element: View) -> None:
     """Put the whole source at the places `placed`, which rise in its order, and the element everywhere else."""
     if not source.size:
         return fill(builder, target, element)

@@ -12,7 +12,7 @@ PRELUDE = """
 import sys
 import numpy as np
 from litejit import Interpreter
-from litejit._ops_file import load_ops
+from litejit.tools.ops_file import load_ops
 from litejit.models import ModelBuilder, Spec, one_op
 
 def run(model, x, **keywords):
