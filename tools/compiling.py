@@ -47,10 +47,10 @@ def compile(
     return Compilation(first.name, len(keys), time.perf_counter() - start, str(cache.directory()), cpu.NAME, notes)
 
 
-def _run_once(subject: ModelFile, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:
+def _run_once(model_file: ModelFile, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:
     """Adds the cache keys of the kernels that it ran."""
-    source = Inputs(subject, inputs, None)
-    with engine.open(subject.content) as interpreter, source.blamed():
+    source = Inputs(model_file, inputs, None)
+    with engine.open(model_file.content) as interpreter, source.blamed():
         invoke(interpreter, source.draw())
         stages = [stage for graph in runtime_of(interpreter).graphs for stage in graph.frame.stages]
         steps = [step for stage in stages for step in stage.compiled.program.steps]

@@ -108,24 +108,24 @@ def inspect(
     """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle."""
     if device not in ("cpu", "cuda"):
         raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
-    subject, resolver = ModelFile(model, signature), _LenientResolver(custom_ops)
-    graphs = subject.model.subgraphs
+    model_file, resolver = ModelFile(model, signature), _LenientResolver(custom_ops)
+    graphs = model_file.model.subgraphs
     uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
     buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}
-    plan = _plan(subject.model, resolver, device, ir)
-    outputs = map(describe, subject.outputs, subject.graph.outputs, subject.output_names)
+    plan = _plan(model_file.model, resolver, device, ir)
+    outputs = map(describe, model_file.outputs, model_file.graph.outputs, model_file.output_names)
     return Inspection(
-        model=subject.name,
-        file_bytes=len(subject.content),
+        model=model_file.name,
+        file_bytes=len(model_file.content),
         constant_bytes=sum(buffers.values()),
-        description=subject.model.description,
-        metadata=list(subject.model.metadata),
-        inputs=list(map(describe, subject.inputs, subject.graph.inputs, subject.input_names)),
+        description=model_file.model.description,
+        metadata=list(model_file.model.metadata),
+        inputs=list(map(describe, model_file.inputs, model_file.graph.inputs, model_file.input_names)),
         outputs=[replace(each, shape=each.shape or plan.shapes.get(each.index, ())) for each in outputs],
-        signatures=[_signature(each, graphs[each.subgraph]) for each in subject.model.signatures],
+        signatures=[_signature(each, graphs[each.subgraph]) for each in model_file.model.signatures],
         ops=[OpUse(name, version, count, supported) for (name, version, supported), count in uses.most_common()],
-        random_nodes=_random_nodes(subject.model),
-        state=_state(subject.model),
+        random_nodes=_random_nodes(model_file.model),
+        state=_state(model_file.model),
         arena=plan.arena,
         problem=plan.problem,
         missing_ops=plan.missing_ops,

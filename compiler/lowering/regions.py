@@ -78,7 +78,8 @@ class _Lowering:
                 self._batch_slices(builder, work)
             case _:
                 is_plain = isinstance(work, ir.Copy) and is_plain_copy(work)
-                (lower_plain_copy if is_plain else _lowering_of(type(work)))(builder, work)
+                lowering: Callable[[Builder, Any], None] = lower_plain_copy if is_plain else _lowering_of(type(work))
+                lowering(builder, work)
                 self._hold_tables(builder, work)
 
     def _hold_tables(self, builder: Builder, work: ir.Instruction) -> None:

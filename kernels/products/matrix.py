@@ -9,20 +9,24 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Operand, Part, Scalar, Vector, inline, kernel, simd
 from .arithmetic import Arithmetic, accumulate, as_operand, as_weights
 from .epilogue import Epilogue, starting_sums, store_tile
 
 
 class Tile(NamedTuple):
-    """The sums that stay in registers. With `fold` above 1 a column has that many lanes, each summing its own share
-    of the depth, so that a narrow layer fills its vectors. With `ways` above 1 that many sets of sums take the steps in
-    turn, so that a small tile does not wait on its own results; the steps of a run must divide among them."""
+    """The sums that stay in registers.
+
+    With `fold` above 1 a column has that many lanes, each summing its own share of the depth, so that a narrow layer
+    fills its vectors. A tile of few rows would wait on its own results. So its vectors may come from several `panels`
+    of weights, or several sets of sums (`ways`) may take the steps in turn, which must then divide among them.
+    """
 
     rows: int
     vectors: int
     fold: int = 1
     ways: int = 1
+    panels: int = 1
 
     @property
     def columns(self) -> int:
@@ -84,18 +88,18 @@ def sum_tile(
     weights: Any,
     position: Vector,
     biases: Callable[[], list[Vector]],
-    strides: tuple[Vector, Vector] | None = None,
+    strides: tuple[Sequence[Operand], Operand] | None = None,
 ) -> list[list[Vector]]:
     """The sums of one panel for each of `lines`, with a vector for every `LANES` columns.
 
     `runs(add_run, carry)` calls `carry = add_run(start, length, carry)` for each run of a line. The panel starts at
-    `position` of the weights. Unless it is packed, `strides` has the way to its next vector and to its next step.
+    `position` of the weights. Unless it is one packed panel, `strides` has each vector's place and a step's length.
     """
     depth_step, vector_size = tile.fold * arithmetic.group, LANES * arithmetic.group
-    apart, onward = strides or (vector_size, tile.vectors * vector_size)
+    places, onward = strides or (range(0, tile.vectors * vector_size, vector_size), tile.vectors * vector_size)
 
     def add_step(at: Vector, position: Vector, sums: list[list[Vector]]) -> list[list[Vector]]:
-        loaded = [simd.load(weights, position + v * apart, vector_size) for v in range(tile.vectors)]
+        loaded = [simd.load(weights, position + place, vector_size) for place in places]
         columns = [as_weights(arithmetic, each) for each in loaded]
         updated = []
         for line, row in zip(lines, sums):
@@ -123,6 +127,18 @@ def _added(left: list[list[Vector]], right: list[list[Vector]]) -> list[list[Vec
     return [[a + b for a, b in zip(*rows)] for rows in zip(left, right)]
 
 
+def _strides(
+    arithmetic: Arithmetic, tile: Tile, unpacked: Any, taps: Vector, run: Vector
+) -> tuple[Sequence[Operand], Operand] | None:
+    if unpacked is not None:
+        return [at * unpacked.vector for at in range(tile.vectors)], unpacked.step
+    if tile.panels == 1:
+        return None
+    vector_size, across = LANES * arithmetic.group, tile.vectors // tile.panels
+    panel_size = taps * ((run + (arithmetic.group - 1)) // arithmetic.group) * (across * vector_size)
+    return [at // across * panel_size + at % across * vector_size for at in range(tile.vectors)], across * vector_size
+
+
 def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Callable[..., None]:
     @inline
     def compute_tile(
@@ -148,7 +164,7 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Call
             return [starting_sums(epilogue, terms, column, arithmetic.total, LANES) for column in columns]
 
         lines = [simd.window(x, start, x.size - start) for start in offsets(0, rows.start_stride)]
-        strides = None if rows.unpacked is None else rows.unpacked[2:]
+        strides = _strides(arithmetic, tile, rows.unpacked, taps.size, run)
         sums = sum_tile(arithmetic, tile, lines, each_tap, weights, panel[WEIGHT_OFFSET], biases, strides)
         places = [place + panel[OUT_OFFSET] for place in offsets(1, rows.place_stride)]
         numbers = [row + panel[ROW_OFFSET] for row in numbers]

@@ -15,7 +15,7 @@ from .arithmetic import Arithmetic
 from .matrix import Tile
 
 _MOST_ROWS = 8  # each takes a general register
-_MOST_VECTORS = 5
+_MOST_VECTORS, _MOST_SPANNED = 5, 8  # of a panel, and of a tile over several
 _SUMS_IN_FLIGHT = 6  # fewer independent sums than this leave the multipliers waiting
 _STEP_OVERHEAD = 60
 
@@ -88,8 +88,13 @@ def _cycles(rates: Sequence[float], arithmetic: Arithmetic, panels: Panels, taps
 def slab(arithmetic: Arithmetic, panels: Panels, rows: int, taps: int, run: int, in_order: bool = False) -> Slab:
     """The best tile for some rows. With `in_order`, each lane sums its terms one after another."""
     most_ways = 1 if in_order else math.gcd(ceil_div(run, panels.fold * arithmetic.group), 4)
-    tiles = _tiles(arithmetic, panels.vectors, panels.fold, rows, most_ways)
-    cycles, tile = min((_cycles(_rates(arithmetic, each, rows), arithmetic, panels, taps, run), each) for each in tiles)
+    tiles = list(_tiles(arithmetic, panels.vectors, panels.fold, rows, most_ways))
+    if rows < 4 and panels.fold == 1:
+        most = min(_MOST_SPANNED, (_registers(arithmetic) - 3) // (rows + (rows > 1)))
+        spans = [span for span in (2, 3, 4) if panels.total % span == 0 and span * panels.vectors <= most]
+        tiles += [Tile(rows, span * panels.vectors, panels=span) for span in spans]
+    costs = (_cycles(_rates(arithmetic, each, rows), arithmetic, panels, taps, run) / each.panels for each in tiles)
+    cycles, tile = min(zip(costs, tiles))
     return Slab(tile, panels.start, panels.stop, cycles)
 
 

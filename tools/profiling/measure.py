@@ -39,15 +39,15 @@ def profile(
     signature: str | None = None,
 ) -> Profile:
     """Time a model by node and by op, invoking it for about `seconds`."""
-    subject, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed)
-    source = Inputs(subject, inputs, seed)
+    model_file, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed)
+    source = Inputs(model_file, inputs, seed)
     arrays = source.draw()
     start = time.perf_counter()
-    with engine.open(subject.content) as cold, source.blamed():
+    with engine.open(model_file.content) as cold, source.blamed():
         load_seconds = time.perf_counter() - start
         cold_seconds = sum(_start_up(cold, arrays))
     # The second interpreter finds its kernels in memory, so what it saves is the time to get them.
-    with engine.open(subject.content) as interpreter:
+    with engine.open(model_file.content) as interpreter:
         prepare_seconds, first_seconds = _start_up(interpreter, arrays)
         runtime = runtime_of(interpreter)
         timer = _Timer(runtime.graphs[0])
@@ -60,7 +60,7 @@ def profile(
         nodes = {node: timer.summary(node) for node in runtime.nodes if timer.is_listed(node)}
         origin = timer.spans[0][1] if timer.spans else 0
         return Profile(
-            model=subject.name,
+            model=model_file.name,
             threads=num_threads,
             invokes=len(whole),
             load_seconds=load_seconds,

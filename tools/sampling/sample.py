@@ -87,13 +87,17 @@ def sample(
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
     if client is not None and num_threads != 1:
         raise ValueError("give `num_threads` or `client`, not both; a cluster's workers have their own threads")
-    subject = ModelFile(model, signature)
-    source = Inputs(subject, inputs, seed, Media(pixels, rate))
-    # For a signature, the subject holds a model that is cut down to it, which a state would not fit.
-    content = subject.content if signature is None else model if isinstance(model, bytes) else Path(model).read_bytes()
+    model_file = ModelFile(model, signature)
+    source = Inputs(model_file, inputs, seed, Media(pixels, rate))
+    # For a signature, the model_file holds a model that is cut down to it, which a state would not fit.
+    content = (
+        model_file.content if signature is None else model if isinstance(model, bytes) else Path(model).read_bytes()
+    )
     ops = portable_ops(definitions_in(() if custom_ops is None else custom_ops))
-    names = subject.output_names
-    job = Job(Recipe(content, subject.name, subject.subgraph_index, source.draw(), names, seed, stack, state, ops))
+    names = model_file.output_names
+    job = Job(
+        Recipe(content, model_file.name, model_file.subgraph_index, source.draw(), names, seed, stack, state, ops)
+    )
     with ExitStack() as cleanup, source.blamed():
         cleanup.callback(job.close)
         notes = source.notes + _notes(job)
@@ -103,7 +107,7 @@ def sample(
         pieces = on_threads(job, spans, num_threads) if client is None else on_cluster(job, spans, client)
         total, arrays = _gather(cleanup.enter_context(closing(pieces)), names, count, progress or None)
     outputs = dict(zip(names, map(_statistics, total.firsts, total.moments)))
-    return Samples(subject.name, seed, start, count, outputs, notes, dict(zip(names, arrays)) if stack else None)
+    return Samples(model_file.name, seed, start, count, outputs, notes, dict(zip(names, arrays)) if stack else None)
 
 
 def _notes(job: Job) -> list[str]:

@@ -53,7 +53,7 @@ def _avoids_padding(product: Product, numerics: Numerics, sweeps: list[list[Swee
     whole = [each[0] for each in sweeps]
     walk = walk_of(product, whole, pads)
     return bool(walk.run * walk.taps.size) and all(
-        s.tile[2:] == (1, 1) for _, s in _slabs(product, numerics, whole, walk)
+        s.tile.fold == s.tile.ways == 1 for _, s in _slabs(product, numerics, whole, walk)
     )
 
 
