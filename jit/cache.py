@@ -10,9 +10,13 @@ _CHECKSUM_BYTES = 32
 
 
 def directory() -> Path:
+    """It raises OSError if there is no place for one."""
     if chosen := os.environ.get("LITEJIT_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "litejit")
+    for parent in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+        if os.path.isabs(parent):  # with no home, the "~" stays
+            return Path(parent, "litejit")
+    raise OSError("this user has no home folder for the code cache; set LITEJIT_CACHE_DIR to a writable folder")
 
 
 def key_for(description: str) -> str:
@@ -39,13 +43,13 @@ def load(key: str) -> bytes | None:
 
 
 def store(key: str, body: bytes) -> None:
-    partial = directory() / f"{key}.{os.urandom(8).hex()}.partial"
-    try:
+    with contextlib.suppress(OSError):
         directory().mkdir(0o700, parents=True, exist_ok=True)
-        # The folder keeps others out; a readable file lets an image's builder open the folder to its user.
-        with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
-            file.write(_FORMAT + _checksum(key, body) + body)
-        partial.replace(directory() / key)
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+        partial = directory() / f"{key}.{os.urandom(8).hex()}.partial"
+        try:
+            # The folder keeps others out; a readable file lets an image's builder open the folder to its user.
+            with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
+                file.write(_FORMAT + _checksum(key, body) + body)
+            partial.replace(directory() / key)
+        finally:
+            partial.unlink(missing_ok=True)

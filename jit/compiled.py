@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import cache, loader
+from . import cache, executable, interrupts, loader
 from .arguments import TupleKind, describe, flatten
 from .fingerprint import Fingerprint, toolchain
 from .memory import View, address_of, is_padded, padded_copy
@@ -57,9 +57,13 @@ class Kernel:
             if address := self.cached_address(signature, checked):
                 return address
             key = self.key(signature, checked)
-            # Importing Numba takes half a second, so only a miss pays for it.
-            code = importlib.import_module("litejit.jit.compiler").compile_kernel(self.function, signature, checked)
-            cache.store(key, code)
+            executable.require()
+            with interrupts.deferred():
+                # Importing Numba takes half a second, so only a miss pays for it.
+                compiler = importlib.import_module("litejit.jit.compiler")
+            with interrupts.deferred(unless_repeated=True), interrupts.garbage_collected():
+                code = compiler.compile_kernel(self.function, signature, checked)
+                cache.store(key, code)
             return loader.link(key, code)
 
     def bound(self, *args: Any) -> Callable[[], None]:

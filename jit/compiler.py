@@ -1,7 +1,9 @@
 """Compiles a kernel to object code: Numba turns it and its helpers into IR, and LLVM optimises the whole once."""
 
+import contextlib
+import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -9,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import codegen, compiler, errors, types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import typeof_impl
+from numba.core.registry import CPUDispatcher
 from numba.np import numpy_support
 
 from . import cpu
@@ -45,6 +47,7 @@ class _Unit:
 
 
 _unit = _Unit()
+_subroutines: dict[Any, Any] = {}  # the parts of Numba's library that were compiled with a kernel's flags
 
 
 def _compile_function(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
@@ -66,13 +69,11 @@ def _compile_function(function: Callable[..., Any], kinds: tuple[Any, ...]) -> A
     return _unit.results[function, kinds]
 
 
-def _register_helper(function: Callable[..., Any]) -> Any:
-    """Let kernels call a plain Python function, unless Numba already has its own idea of it."""
-    try:
-        return TYPING.resolve_value_type(function)
-    except ValueError:
-        pass
+@functools.cache
+def _helper_type(function: Callable[..., Any]) -> Any:
+    """The Numba type through which a kernel calls a plain Python function."""
 
+    @functools.wraps(function)  # for Numba's messages
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = _compile_function(function, signature.args)
         context.add_linking_libs([result.library])
@@ -81,12 +82,44 @@ def _register_helper(function: Callable[..., Any]) -> Any:
     def result_type(kinds: tuple[Any, ...]) -> Any:
         return _compile_function(function, kinds).signature.return_type
 
-    kind = callable_type(function, function, result_type, lower, literals=False)
-    TYPING.insert_global(function, kind)
-    return kind
+    return callable_type(lower, function, result_type, lower, literals=False)
 
 
-typeof_impl.register(Kernel)(lambda called, _: _register_helper(called.function))
+@contextlib.contextmanager
+def _isolated(helpers: Collection[Callable[..., Any]]) -> Iterator[None]:
+    """Keep what is compiled for a kernel apart from the user's own Numba code. The compiler lock must be held.
+
+    Numba compiles a callee with its caller's flags, and keeps the result for every later caller. So a kernel calls
+    a copy of each `@numba.njit` function, which also sees today's values of its globals.
+    """
+    numbas_type, numbas_subroutines = TYPING.resolve_value_type, TARGET.cached_internal_func
+    copies: dict[Any, Any] = {}
+
+    def copy_of(original: Any) -> Any:
+        if original not in copies:
+            copy = copies[original] = CPUDispatcher(original.py_func, original.locals, original.targetoptions)
+            if not original._can_compile:
+                for signature in original.nopython_signatures:
+                    copy.compile(signature)
+                copy.disable_compile()
+        return copies[original]
+
+    def value_type(value: Any) -> Any:
+        if isinstance(value, Kernel):
+            return _helper_type(value.function)
+        try:
+            return numbas_type(copy_of(value) if isinstance(value, CPUDispatcher) else value)
+        except ValueError:
+            if any(value is helper for helper in helpers):
+                return _helper_type(value)
+            raise
+
+    TYPING.resolve_value_type, TARGET.cached_internal_func = value_type, _subroutines
+    try:
+        yield
+    finally:
+        del TYPING.resolve_value_type
+        TARGET.cached_internal_func = numbas_subroutines
 
 
 def _unpack(builder: Any, kind: Kind, words: Iterator[Any]) -> tuple[Any, Any]:
@@ -152,14 +185,9 @@ def _explain(error: Exception) -> str:
 
 
 def optimised_module(function: Callable[..., Any], signature: TupleKind, checked: bool) -> Any:
-    with global_compiler_lock:
+    with global_compiler_lock, _isolated(Fingerprint(function).helpers):
         _unit.checked, _unit.results = checked, {}
-        reached = Fingerprint(function)
-        for helper in reached.helpers:
-            _register_helper(helper)
         try:
-            for dispatcher in reached.dispatchers:
-                dispatcher.recompile()  # Numba's own code, in memory or on disk, outlives an edit to what it reads
             module = _link_with_entry(function, signature)
             _optimise(module)
             if any(symbol.name.startswith("numba.dynamic.globals") for symbol in module.global_variables):

@@ -5,9 +5,10 @@ loader does not know is left to LLVM's linker.
 """
 
 import ctypes
-import mmap
 import struct
 from typing import NamedTuple
+
+from . import executable
 
 _MAGIC, _X86_64 = b"\x7fELF\x02\x01", 62
 _HEADER = struct.Struct("<18xH20xQ12xHH")  # machine, section table, section count, index of their names
@@ -57,8 +58,7 @@ def map_object(image: bytes, entry: str) -> int | None:
     symbols = list(_SYMBOL.iter_unpack(_contents(image, symbol_table)))
     stubs = size + -size % _STUB_BYTES
 
-    memory = mmap.mmap(-1, stubs + _STUB_BYTES * len(symbols), mmap.MAP_PRIVATE)
-    base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    memory, base = executable.allocate(stubs + _STUB_BYTES * len(symbols))
     for index, place in places.items():
         memory[place : place + sections[index].size] = _contents(image, sections[index])
     addresses, entry_address = [], None
@@ -85,7 +85,6 @@ def map_object(image: bytes, entry: str) -> int | None:
                     struct.pack_into("<i", memory, at, stub + len(_STUB) * (kind != _CALL) + addend - at)
                 else:
                     return None
-    if ctypes.pythonapi.mprotect(ctypes.c_void_p(base), ctypes.c_size_t(len(memory)), mmap.PROT_READ | mmap.PROT_EXEC):
-        return None
+    executable.seal(base, len(memory))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))  # a worker may still run this code as Python exits
     return entry_address

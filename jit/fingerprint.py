@@ -20,7 +20,8 @@ from . import cpu
 # These are covered by `toolchain`, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
 _VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics"))
-_RUN_TIME_MODULES = ("cache", "compiled", "elf", "steps", "workers")  # these shape no machine code
+# These shape no machine code.
+_RUN_TIME_MODULES = ("cache", "compiled", "elf", "executable", "interrupts", "steps", "workers")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
 
 
@@ -65,7 +66,6 @@ class Fingerprint:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.helpers: list[types.FunctionType] = []
-        self.dispatchers: list[Any] = []  # functions under `@numba.njit`, each after those that it calls
         self._parts: list[str] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id from being reused
         self._function(function)  # type: ignore[arg-type]
@@ -128,8 +128,8 @@ class Fingerprint:
         elif hasattr(item, "__wrapped__"):  # @inline, @kernel, @numba.njit, functools.cache, staticmethod
             self._parts.append(f"{type(item).__name__} {getattr(item, 'targetoptions', '')}")
             self._visit(item.__wrapped__, names)
-            if hasattr(item, "recompile"):
-                self.dispatchers.append(item)
+            if not getattr(item, "_can_compile", True):  # `@numba.njit` with signatures
+                self._parts.append(str(item.nopython_signatures))
         elif isinstance(item, types.FunctionType):
             if _is_library(item.__module__) and not item.__closure__:
                 self._parts.append(f"{item.__module__}.{item.__qualname__} {item.__code__.co_firstlineno}")

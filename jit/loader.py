@@ -6,7 +6,7 @@ import importlib
 import pickle
 from typing import Any
 
-from . import cpu, elf
+from . import cpu, elf, executable, interrupts
 
 ENTRY = "litejit_entry"
 
@@ -39,6 +39,7 @@ def packaged(image: bytes, imports: list[str]) -> bytes:
 
 
 def _link_with_llvm(key: str, image: bytes, imports: list[str]) -> int:
+    executable.require()
     library = cpu.llvm().JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(ENTRY)
     for name in imports:
         if not hasattr(ctypes.pythonapi, name):
@@ -55,7 +56,11 @@ def _link_with_llvm(key: str, image: bytes, imports: list[str]) -> int:
 def link(key: str, package: bytes) -> int:
     """Return the address of the code's entry point. Code stays loaded for the life of the process."""
     imports, _, image = package.partition(b"\n")
-    _addresses[key] = elf.map_object(image, ENTRY) or _link_with_llvm(key, image, imports.decode().split())
+    if address := elf.map_object(image, ENTRY):
+        _addresses[key] = address
+    else:
+        with interrupts.deferred():  # LLVM would refuse a second try under the same key
+            _addresses[key] = _link_with_llvm(key, image, imports.decode().split())
     return _addresses[key]
 
 

@@ -2,11 +2,14 @@
 
 import os
 import platform
+import pwd
 import resource
 import subprocess
 import sys
 
 import pytest
+
+from litejit.jit import cache, cpu
 
 SCRIPT = """
 import math, sys
@@ -29,8 +32,8 @@ except ValueError as error:
 """
 
 
-def start(cache, function="tanh", before=None, **environment):
-    environment = {**os.environ, "LITEJIT_CACHE_DIR": str(cache), **environment}
+def start(folder, function="tanh", before=None, **environment):
+    environment = {**os.environ, "LITEJIT_CACHE_DIR": str(folder), **environment}
     command = [sys.executable, "-c", SCRIPT.format(function=function)]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, preexec_fn=before)
 
@@ -96,3 +99,47 @@ def test_eight_processes_may_start_at_once(tmp_path):
         outcome(process)
     assert not list(tmp_path.glob("*.partial"))
     assert outcome(start(tmp_path))[0] == "cached"
+
+
+@pytest.mark.parametrize("relative", [{}, {"XDG_CACHE_HOME": "cache"}, {"HOME": "home"}])
+def test_with_no_home_nothing_is_stored(tmp_path, monkeypatch, relative):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", relative)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    cache.store("key", b"code")
+    assert cache.load("key") is None and not list(tmp_path.iterdir())
+    with pytest.raises(OSError, match="set LITEJIT_CACHE_DIR"):
+        cache.directory()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has PR_SET_MDWE")
+def test_a_ban_on_executable_memory_is_an_error(tmp_path):
+    ban = "import ctypes; assert not ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (65, 1, 0, 0, 0)))"
+    if subprocess.run([sys.executable, "-c", ban], capture_output=True).returncode:
+        pytest.skip("this kernel has no PR_SET_MDWE")
+
+    def last_words():
+        command = [sys.executable, "-c", ban + SCRIPT.format(function="tanh")]
+        environment = {**os.environ, "LITEJIT_CACHE_DIR": str(tmp_path)}
+        return subprocess.run(command, env=environment, capture_output=True, text=True).stderr.splitlines()[-1]
+
+    assert "may not make memory executable" in last_words()
+    outcome(start(tmp_path))
+    assert "may not make memory executable" in last_words()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the CPU is never remembered")
+def test_a_cpu_that_shows_fewer_features_is_looked_at_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("LITEJIT_CACHE_DIR", str(tmp_path))
+    facts = cpu._host()
+    monkeypatch.setattr(cpu.llvm(), "get_host_cpu_name", lambda: "narrower")
+    assert cpu._host() == facts
+    monkeypatch.setattr(cpu, "_feature_words", lambda: [0])
+    assert cpu._host()[1] == "narrower"
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="CPUID is x86's")
+def test_cpuid_agrees_with_llvm():
+    words, features = cpu._feature_words(), cpu.llvm().get_host_cpu_features()
+    for name, word, bit in (("sse2", 3, 26), ("bmi2", 5, 8), ("sha", 5, 29), ("sse4a", 14, 6), ("lzcnt", 14, 5)):
+        assert words[word] >> bit & 1 == features[name]
