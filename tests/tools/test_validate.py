@@ -10,8 +10,10 @@ from litejit.models import ModelBuilder, Spec, one_op
 from litejit.testing import assert_matches_peer
 from litejit.tools.demo import MODEL
 from litejit.tools.peer import worker
+from litejit.tools.validation import sides
 from litejit.tools.validation.measures import Measure, Tolerance
 
+LARGEST = np.finfo(float).max
 WRONG_TANH = "from litejit import custom_op\nimport numpy\nop = custom_op('TANH')(lambda x: numpy.tanh(x) * 1.001)"
 
 
@@ -121,6 +123,10 @@ def test_quantized_errors_count_steps(dequantized, error, exact, passes):
         ("absolute", [1, 1], [np.nan, 1], False),
         ("absolute", [1, 1], [np.inf, 1], False),
         ("absolute", [-1e9, 1, 1.1], [-1e9, 1, 1], False),
+        ("absolute", [-1e9, -1e9, 1.1], [-1e9, -1e9, 1], False),
+        ("absolute", [-np.inf, -np.inf, 1], [-LARGEST, -LARGEST, 1], True),
+        ("absolute", [-np.inf, -np.inf, 1.1], [-LARGEST, -LARGEST, 1], False),
+        ("absolute", [np.inf], [-LARGEST], False),
         ("absolute", [1, 1], [[1, 1]], False),
         ("values", [2**60 + 1], [2**60], False),
     ],
@@ -140,7 +146,9 @@ def test_the_parts_around_a_custom_op_are_checked():
 
 
 def test_the_body_of_a_loop_with_a_custom_op_is_checked():
-    assert "node 2 (Bend) of subgraph 2" in assert_matches_peer(counting_loop("Bend"), custom_ops=[bend]).unchecked[1]
+    report = validate(counting_loop("Bend"), custom_ops=[bend])
+    assert report.checks and report.status == "nothing checked"  # the loop makes every output
+    assert "node 2 (Bend) of subgraph 2" in report.unchecked[1]
     found = validate(counting_loop("Bend"), custom_ops=[bend, wrong_tanh]).divergence
     assert (found.subgraph, found.index, found.op) == (2, 0, "TANH")
     assert validate(counting_loop(), custom_ops=[wrong_tanh]).divergence.op == "WHILE"
@@ -149,6 +157,61 @@ def test_the_body_of_a_loop_with_a_custom_op_is_checked():
 def test_checking_nothing_is_no_pass():
     report = validate(one_op("Bend", [Spec((2,))], Spec((2,))), custom_ops=[bend])
     assert (report.status, report.passed) == ("nothing checked", False)
+
+
+def test_inner_tensors_alone_are_no_pass():
+    def model(also_inner):
+        builder = ModelBuilder()
+        inner = builder.op("TANH", [Spec((8,))], Spec((8,), name="inner"))
+        builder.output(builder.op("Bend", [inner], Spec((8,), name="y"), {}), *[inner] * also_inner)
+        return builder.build()
+
+    for also_inner, status in ((False, "nothing checked"), (True, "passed")):
+        report = validate(model(also_inner), custom_ops=[bend])
+        assert (report.status, len(report.checks), report.unchecked[-1]) == (status, 1, "the output y")
+    assert validate(model(False), custom_ops=[bend, wrong_tanh]).status == "mismatch"
+
+
+def masked(mask, then):
+    builder, scores = ModelBuilder(), Spec((8, 8))
+    builder.output(builder.op(then, [builder.op("ADD", [scores, np.float32(mask)], scores)], scores))
+    return builder.build()
+
+
+@pytest.mark.parametrize("first_masked", [1, 0], ids=["causal", "a whole row"])
+def test_a_mask_of_infinities_passes(first_masked):
+    assert_matches_peer(masked(np.triu(np.full((8, 8), -np.inf), first_masked), "SOFTMAX"), every_node=True)
+
+
+def test_a_nan_that_only_we_give_is_not_rounding():
+    touchy = custom_op("TANH")(lambda x: np.where(np.isinf(x), np.float32(np.nan), np.tanh(x)))
+    assert validate(masked(np.full((8, 8), -np.inf), "TANH"), custom_ops=[touchy]).status == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("steps", "nudge", "gain", "exact", "passes"),
+    [
+        (127, -1e-4, 1, True, True),
+        (127, 0, 1.02, True, False),
+        (120, 0, 1, True, False),
+        (120, 0, 1, False, True),
+        (127, 0, 1.1, False, False),
+    ],
+    ids=["ties", "a small gain", "another grid, exactly", "another grid", "a gain"],
+)
+def test_dynamic_range_inputs_may_round_another_way(steps, nudge, gain, exact, passes, monkeypatch):
+    monkeypatch.setattr(sides, "_XNNPACK", sides.REFERENCE)  # which takes only some such nodes
+    rng = np.random.default_rng(0)
+    weights, x = rng.integers(-127, 128, (16, 32), np.int8), rng.uniform(-126, 126, (8, 32)).astype(np.float32)
+    x[:, :2] = 127, 2.50001
+    inputs = [Spec(x.shape), Spec.constant(weights, scale=0.01), np.zeros(16, np.float32)]
+
+    @custom_op("FULLY_CONNECTED")
+    def product(x, *_, **options):
+        return np.float32(np.rint(x * (steps / 127) + nudge) @ weights.T * (0.01 * gain * 127 / steps))
+
+    model = one_op("FULLY_CONNECTED", inputs, Spec((8, 16)), version=3)
+    assert validate(model, [x], invokes=1, custom_ops=[product], exact=exact).passed == passes
 
 
 @pytest.mark.parametrize(("seed", "power", "passes"), [(0, 1, True), (0, 1.2, False), (5, 1, False)])

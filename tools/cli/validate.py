@@ -35,7 +35,7 @@ def validate(
 ) -> None:
     """Compare a model's results with LiteRT's or tflite-runtime's.
 
-    The exit code is 0 for a match, 1 for a mismatch, 2 for an error, and 3 if the peer failed or nothing was checked.
+    The exit code is 0 for a match, 1 for a mismatch, 2 for an error, and 3 if the peer failed or compared no output.
 
     Example: litejit validate model.tflite --peer-python old-env/bin/python
     """

@@ -1,5 +1,6 @@
 """Validates against a running peer."""
 
+import math
 from dataclasses import replace
 
 from ... import schema
@@ -16,7 +17,7 @@ from .measures import WIDENED, Measure, Tolerance
 from .nodes import first_divergence, sampled_difference
 from .report import Difference, Divergence, Validation, status_of
 from .saved import record
-from .sides import Invokes, Sides, compare
+from .sides import Invokes, Sides, compare, spreads_of
 from .surgery import cut, fed_inputs, needs_company, seed_called_builtins
 
 
@@ -37,6 +38,7 @@ class LiveValidation:
             notes.append("each invoke had a new interpreter, as the peer restarts random streams inside control flow")
         self._sides = Sides(engine, peer, tolerance, restart)
         self._checks: list[Difference] = []
+        self._compared: set[int] = set()  # tensors
         self._unchecked: list[str] = []
         self._divergence: Divergence | None = None
 
@@ -46,7 +48,9 @@ class LiveValidation:
             self._compare(inputs, every_node, save)
         except PeerFailure as error:
             failure = str(error)
-        status = status_of(self._checks, self._divergence)
+        outputs = dict(zip(self._graph.outputs, self._subject.output_names))
+        missed = [f"the output {name}" for at, name in outputs.items() if at not in self._compared and not failure]
+        status = status_of(self._checks, not self._compared.isdisjoint(outputs), self._divergence)
         if failure and status == "mismatch":
             self._notes.append(f"the peer failed before it could show which node diverges: {failure}")
         return Validation(
@@ -56,7 +60,7 @@ class LiveValidation:
             status="peer failed" if failure and status != "mismatch" else status,
             checks=self._checks,
             divergence=self._divergence,
-            unchecked=self._unchecked,
+            unchecked=[*self._unchecked, *missed],
             peer_failure=failure,
             notes=list(dict.fromkeys(self._notes)),
         )
@@ -83,10 +87,11 @@ class LiveValidation:
             actual = [[values[at] for at in division.compared] for values in ours]
             expected = sides.theirs(shared, given)
             self._checks, widened = sides.compare(shared, given, measures, actual, expected)
+            self._compared.update(division.compared)
             if widened and all(check.passed for check in self._checks):
                 self._notes.append(WIDENED)
             if save:
-                record(save, inputs, expected, sides.spreads(shared, given, measures, expected))
+                record(save, inputs, expected, spreads_of(measures, sides.others(shared, given), expected))
                 self._notes.append(f"saved the inputs and the peer's outputs in {save}")
             # The spread can be so wide, as when detections change places, that it proves little by itself.
             if every_node or widened or not all(check.passed for check in self._checks):
@@ -97,6 +102,7 @@ class LiveValidation:
             arrays = [ours[0][at] for at in fed_inputs(graph, graph.operators[number])]
             if difference := sampled_difference(model, number, replace(sides, restart=False), arrays):
                 self._checks.append(replace(difference, name=self._label(number)))
+                self._compared.update(graph.operators[number].outputs)
         for number in loops:
             self._check_first_pass(number, ours, every_node)
 
@@ -136,11 +142,11 @@ class LiveValidation:
         if not all(each.passed for each in compare(measures, actual, apart, Tolerance(), [0] * len(measures))):
             self._notes.append("litejit's own result changes when its nodes are fused or share memory")
             return
-        self._notes.append("so the difference is rounding that builds up from node to node; --exact avoids it")
-        self._checks = [
-            check if check.passed or measure.is_fixed(sides.tolerance) else replace(check, is_rounding=True)
-            for check, measure in zip(self._checks, measures)
-        ]
+        for at, (check, measure) in enumerate(zip(self._checks, measures)):
+            is_overflow = check.unit != "shape" and math.isinf(check.error)
+            if not (check.passed or measure.is_fixed(sides.tolerance) or is_overflow):
+                self._checks[at] = replace(check, is_rounding=True)
+                self._notes.append("so the difference is rounding that builds up from node to node; --exact avoids it")
 
     def _list_unchecked(self, division: Division, foreign: dict[int, str], sampled: list[int]) -> None:
         for at in sorted(division.lifted - set(sampled)):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from ... import schema
@@ -16,6 +17,7 @@ _SPREAD_FACTOR = 3
 WIDENED = f"the peer's own kernels disagree on this model, so {_SPREAD_FACTOR} times their spread is allowed"
 _FALSE_ALARM = 1e-6  # the chance that equal distributions are told apart
 _SMALLEST_ATOL = 1e-6
+_SMALLEST_MASK = 1e8
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class Measure:
         same = (actual == expected) | ((actual != actual) & (expected != expected))
         if self.unit == "values":
             return np.asarray(~same, np.float64)
+        if is_float(expected.dtype):
+            same |= _clamped(actual) == _clamped(expected)
         with np.errstate(all="ignore"):
             errors = np.abs(_wide(actual) - _wide(expected)) / self.step
         errors = np.where(same, 0, np.where(np.isnan(errors), np.inf, errors))
@@ -99,13 +103,34 @@ class Measure:
         if self.is_fixed(tolerance):
             return np.asarray((tolerance.atol or 0) + (tolerance.rtol or 0) * sizes)
         # A sum that nearly cancels keeps the rounding of its terms, whose size the median stands for.
-        typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 0
+        typical = float(np.median(ordinary)) if (ordinary := ordinary_sizes(expected)).size else 0
         rtol = {"float16": 2e-3, "bfloat16": 2e-2}.get(expected.dtype.name, 1e-4)
-        return np.asarray(np.maximum(rtol * (sizes + typical), _SMALLEST_ATOL))
+        return np.asarray(np.maximum(rtol * sizes + rtol * typical, _SMALLEST_ATOL))
 
 
 def _wide(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _clamped(array: Array) -> Array:
+    """LiteRT's reference kernels clamp infinities to the largest float, even with no activation. XNNPACK does not."""
+    largest = float(ml_dtypes.finfo(array.dtype).max)  # type: ignore[no-untyped-call]
+    return np.clip(_wide(array), -largest, largest)
+
+
+def ordinary_sizes(array: Array) -> Array:
+    """The sizes of the values, without zeros and without the huge number that an attention mask repeats."""
+    sizes = np.abs(_wide(array.ravel()))
+    huge, counts = np.unique(sizes[np.isfinite(sizes) & (sizes >= _SMALLEST_MASK)], return_counts=True)
+    return np.concatenate([sizes[(sizes > 0) & (sizes < _SMALLEST_MASK)], huge[counts == 1]])
+
+
+def with_overflows_of(other: Array, actual: Array, expected: Array) -> Array:
+    """`expected`, but with each infinity or NaN that `actual` shares with the result of the peer's other kernels."""
+    if not (is_float(expected.dtype) and other.shape == actual.shape == expected.shape):
+        return expected
+    shared = (np.isinf(actual) & (actual == other)) | (np.isnan(actual) & np.isnan(other))
+    return np.where(shared, other, expected)
 
 
 def compare_distributions(name: str, ours: Array, theirs: Array) -> Difference:

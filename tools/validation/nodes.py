@@ -6,6 +6,7 @@ from ... import schema
 from ...jit import Array, ceil_div
 from ..model_file.graphs import randomness, with_callees
 from .division import Division
+from .dynamic_range import is_dynamic_range, jittered
 from .measures import Measure, compare_distributions
 from .report import Difference, Divergence
 from .sides import Invokes, Sides, column
@@ -30,7 +31,8 @@ def first_divergence(model: schema.Model, division: Division, sides: Sides, inpu
         alone = cut(model, [node], fed, node.outputs, constants)
         given, expected = ([[values[at][n] for at in side] for n in range(len(inputs))] for side in (fed, node.outputs))
         measures = [Measure.of(graph.tensors[at].name or f"tensor {at}", graph, at) for at in node.outputs]
-        differences, _ = sides.compare(alone, given, measures, sides.ours(alone, given), expected)
+        nearby = jittered(given, sides.engine.exact) if is_dynamic_range(model, node) else ()
+        differences, _ = sides.compare(alone, given, measures, sides.ours(alone, given), expected, nearby)
         for difference in differences:
             if not difference.passed:
                 return Divergence(number, node.name, difference)

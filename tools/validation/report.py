@@ -72,7 +72,7 @@ class Validation:
             "passed": f"{self.model} matches {self.reference}{', as far as it was checked' * bool(self.unchecked)}.",
             "mismatch": f"{self.model} does not match {self.reference}.",
             "peer failed": f"{self.reference} failed on {self.model}: {self.peer_failure}",
-            "nothing checked": f"Nothing in {self.model} could be compared with {self.reference}.",
+            "nothing checked": f"No output of {self.model} could be compared with {self.reference}.",
         }[self.status]
 
     def __str__(self) -> str:
@@ -81,7 +81,8 @@ class Validation:
         return "\n".join([self.verdict(), *map(str, findings), *unchecked, *self.notes])
 
 
-def status_of(checks: list[Difference], divergence: Divergence | None = None) -> Status:
+def status_of(checks: list[Difference], has_output: bool, divergence: Divergence | None = None) -> Status:
+    """Inner tensors can show a mismatch, but only an output of the model can show a match."""
     if divergence or not all(check.passed for check in checks):
         return "mismatch"
-    return "passed" if checks else "nothing checked"
+    return "passed" if has_output else "nothing checked"

@@ -69,7 +69,7 @@ def against_saved(
             checks.append(measure.compare(column(actual, at), wanted, tolerance, spreads.get(at, 0)))
             if checks[-1].passed and not measure.compare(column(actual, at), wanted, tolerance).passed:
                 notes = [f"{WIDENED}; --exact is the sharper test"]
-    status = status_of(checks)
+    status = status_of(checks, bool(checks))
     if status == "mismatch":
         notes.append(
             "only a live peer can show which node diverges, or that it is just rounding (which --exact avoids)"

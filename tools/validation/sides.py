@@ -1,14 +1,14 @@
 """Runs a model on both sides, and compares what they give."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...jit import Array
 from ..engine import Engine
 from ..peer.client import Peer, PeerFailure
 from ..peer.worker import invoke
-from .measures import Measure, Tolerance
+from .measures import Measure, Tolerance, with_overflows_of
 from .report import Difference
 
 Invokes = list[list[Array]]  # the arrays of each invoke
@@ -47,28 +47,44 @@ class Sides:
             results += [self.peer.invoke(arrays) for arrays in batch]
         return results
 
-    def spreads(self, content: bytes, inputs: Invokes, measures: Sequence[Measure], expected: Invokes) -> list[float]:
-        """For each output, how far the peer's faster kernels are from its reference ones."""
-        found = [0.0] * len(measures)
-        for kernels in (_OPTIMIZED,) if self.restart else (_OPTIMIZED, _XNNPACK):
+    def others(self, content: bytes, inputs: Invokes, nearby: Iterable[Invokes] = ()) -> list[Invokes]:
+        """Results that are as good as the reference: of the peer's faster kernels, and from `nearby` inputs."""
+        faster = (_OPTIMIZED,) if self.restart else (_OPTIMIZED, _XNNPACK)
+        found = []
+        for given, kernels in [*((inputs, each) for each in faster), *((each, REFERENCE) for each in nearby)]:
             with contextlib.suppress(PeerFailure):
-                others = self.theirs(content, inputs, kernels)
-                for at, measure in enumerate(measures):
-                    found[at] = max(found[at], measure.spread(column(others, at), column(expected, at)))
+                found.append(self.theirs(content, given, kernels))
         return found
 
     def compare(
-        self, content: bytes, inputs: Invokes, measures: Sequence[Measure], actual: Invokes, expected: Invokes
+        self,
+        content: bytes,
+        inputs: Invokes,
+        measures: Sequence[Measure],
+        actual: Invokes,
+        expected: Invokes,
+        nearby: Iterable[Invokes] = (),
     ) -> tuple[list[Difference], bool]:
         """The differences, and whether the plain bounds failed, so that the peer's spread was measured."""
         found = compare(measures, actual, expected, self.tolerance, [0] * len(measures))
         if all(each.passed or measure.is_fixed(self.tolerance) for each, measure in zip(found, measures)):
             return found, False
-        spreads = self.spreads(content, inputs, measures, expected)
+        others = self.others(content, inputs, nearby)
+        spreads = spreads_of(measures, others, expected)
+        for other in others:
+            expected = [list(map(with_overflows_of, *arrays)) for arrays in zip(other, actual, expected)]
         return compare(measures, actual, expected, self.tolerance, spreads), True
 
     def _batches(self, inputs: Invokes) -> list[Invokes]:
         return [[arrays] for arrays in inputs] if self.restart else [inputs]
+
+
+def spreads_of(measures: Sequence[Measure], others: Sequence[Invokes], expected: Invokes) -> list[float]:
+    """For each output, how far the other results are from the expected ones."""
+    return [
+        max((measure.spread(column(other, at), column(expected, at)) for other in others), default=0.0)
+        for at, measure in enumerate(measures)
+    ]
 
 
 def compare(
