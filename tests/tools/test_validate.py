@@ -7,6 +7,7 @@ from commands import chain, counting_loop, error_of, litejit
 import oracle
 from litejit import custom_op, run, validate
 from litejit.models import ModelBuilder, Spec, one_op
+from litejit.schema import Blockwise
 from litejit.testing import assert_matches_peer
 from litejit.tools.demo import MODEL
 from litejit.tools.peer import worker
@@ -212,6 +213,18 @@ def test_dynamic_range_inputs_may_round_another_way(steps, nudge, gain, exact, p
 
     model = one_op("FULLY_CONNECTED", inputs, Spec((8, 16)), version=3)
     assert validate(model, [x], invokes=1, custom_ops=[product], exact=exact).passed == passes
+
+
+@pytest.mark.skipif("litert" not in oracle.peer.__name__, reason="tflite-runtime has no blockwise weights")
+def test_a_model_that_only_the_faster_kernels_run_is_compared_with_them():
+    rng, builder = np.random.default_rng(0), ModelBuilder()
+    scales = builder.tensor(rng.uniform(0.01, 0.1, (8, 2)).astype(np.float16))
+    weights = Spec.constant(rng.integers(-8, 8, (8, 64)), "INT4", block=Blockwise(scales, -1, 32))
+    inputs = [Spec((4, 64)), weights, np.zeros(8, np.float32)]
+    builder.output(builder.op("FULLY_CONNECTED", inputs, Spec((4, 8)), version=12))
+    assert "reference kernels refuse this model" in str(assert_matches_peer(builder.build()))
+    zeros = custom_op("FULLY_CONNECTED")(lambda *_, **options: np.zeros((4, 8), np.float32))
+    assert validate(builder.build(), custom_ops=[zeros]).status == "mismatch"
 
 
 @pytest.mark.parametrize(("seed", "power", "passes"), [(0, 1, True), (0, 1.2, False), (5, 1, False)])

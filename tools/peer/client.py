@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import textwrap
 from multiprocessing.connection import Pipe
 from typing import Any, Self
 
@@ -24,6 +23,12 @@ class PeerMissing(RuntimeError):
 
 class PeerFailure(RuntimeError):
     """The peer refused, crashed or gave no answer."""
+
+
+def _shortened(message: str) -> str:
+    """Its end stays, as that names the node and the stage."""
+    half = _LONGEST_MESSAGE // 2
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]} [...] {message[-half:]}"
 
 
 class Peer:
@@ -95,7 +100,7 @@ class Peer:
         except (EOFError, ConnectionError):
             raise PeerFailure(self._last_words()) from None
         if refusal:
-            raise PeerFailure(textwrap.shorten(refusal, _LONGEST_MESSAGE))
+            raise PeerFailure(_shortened(refusal))
         return result
 
     def _last_words(self) -> str:

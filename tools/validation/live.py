@@ -17,7 +17,7 @@ from .measures import WIDENED, Measure, Tolerance
 from .nodes import first_divergence, sampled_difference
 from .report import Difference, Divergence, Validation, status_of
 from .saved import record
-from .sides import Invokes, Sides, compare, spreads_of
+from .sides import REFERENCE, Invokes, Sides, compare, spreads_of
 from .surgery import cut, fed_inputs, needs_company, seed_called_builtins
 
 
@@ -85,6 +85,9 @@ class LiveValidation:
         if division.compared:
             measures = [Measure.of(self._name(at), graph, at) for at in division.compared]
             actual = [[values[at] for at in division.compared] for values in ours]
+            sides = self._sides = sides.able_to_prepare(shared)
+            if sides.reference != REFERENCE:
+                self._notes.append(f"the peer's reference kernels refuse this model, so it ran with {sides.reference}")
             expected = sides.theirs(shared, given)
             self._checks, widened = sides.compare(shared, given, measures, actual, expected)
             self._compared.update(division.compared)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...jit import Array
 from ..engine import Engine
@@ -32,6 +32,20 @@ class Sides:
     peer: Peer
     tolerance: Tolerance
     restart: bool
+    reference: str = REFERENCE  # the peer's kernels that give the expected results
+
+    def able_to_prepare(self, content: bytes) -> "Sides":
+        """The reference kernels refuse some models that the others run, such as those with blockwise weights."""
+        for kernels in self._kernel_sets():
+            try:
+                self.peer.load(content, kernels)
+                self.peer.allocate()
+            except PeerFailure as failure:
+                if "failed to prepare" in str(failure):
+                    continue
+                break
+            return replace(self, reference=kernels)
+        return self
 
     def ours(self, content: bytes, inputs: Invokes) -> Invokes:
         results = []
@@ -40,18 +54,18 @@ class Sides:
                 results += [invoke(interpreter, arrays) for arrays in batch]
         return results
 
-    def theirs(self, content: bytes, inputs: Invokes, kernels: str = REFERENCE) -> Invokes:
+    def theirs(self, content: bytes, inputs: Invokes, kernels: str | None = None) -> Invokes:
         results = []
         for batch in self._batches(inputs):
-            self.peer.load(content, kernels)
+            self.peer.load(content, kernels or self.reference)
             results += [self.peer.invoke(arrays) for arrays in batch]
         return results
 
     def others(self, content: bytes, inputs: Invokes, nearby: Iterable[Invokes] = ()) -> list[Invokes]:
-        """Results that are as good as the reference: of the peer's faster kernels, and from `nearby` inputs."""
-        faster = (_OPTIMIZED,) if self.restart else (_OPTIMIZED, _XNNPACK)
+        """Results that are as good as the reference: of the peer's other kernels, and from `nearby` inputs."""
+        runs = [(inputs, each) for each in self._kernel_sets() if each != self.reference]
         found = []
-        for given, kernels in [*((inputs, each) for each in faster), *((each, REFERENCE) for each in nearby)]:
+        for given, kernels in [*runs, *((each, self.reference) for each in nearby)]:
             with contextlib.suppress(PeerFailure):
                 found.append(self.theirs(content, given, kernels))
         return found
@@ -74,6 +88,9 @@ class Sides:
         for other in others:
             expected = [list(map(with_overflows_of, *arrays)) for arrays in zip(other, actual, expected)]
         return compare(measures, actual, expected, self.tolerance, spreads), True
+
+    def _kernel_sets(self) -> tuple[str, ...]:
+        return (REFERENCE, _OPTIMIZED) if self.restart else (REFERENCE, _OPTIMIZED, _XNNPACK)
 
     def _batches(self, inputs: Invokes) -> list[Invokes]:
         return [[arrays] for arrays in inputs] if self.restart else [inputs]
