@@ -33,6 +33,8 @@ class DeviceArray:
         self.owner, self.shape, self.dtype = owner, tuple(interface["shape"]), np.dtype(interface["typestr"])
         self.size, self.ndim = math.prod(self.shape), len(self.shape)
         address, is_readonly = interface["data"]
+        if not (isinstance(address, int) and 0 <= address < 2**64) or min(self.shape, default=0) < 0:
+            raise ValueError(f"out has the address {address!r} and the shape {list(self.shape)}, which no array has")
         in_order = [math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize for axis in range(self.ndim)]
         strides = zip(self.shape, interface.get("strides") or in_order, in_order)
         has_gaps = any(size > 1 and stride != wanted for size, stride, wanted in strides)

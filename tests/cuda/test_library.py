@@ -68,6 +68,8 @@ def test_an_empty_array(launched):
         ({"strides": (4, 8)}, "C-contiguous"),
         ({"data": (64, True)}, "writable"),
         ({"data": (66, False)}, "aligned"),
+        ({"data": (-64, False)}, "no array has"),
+        ({"data": (None, False)}, "no array has"),
         ({"mask": object()}, "mask"),
         ({"typestr": ">f4"}, "the result is float32"),
     ],

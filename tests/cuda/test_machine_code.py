@@ -2,6 +2,7 @@
 
 import re
 
+import cuda_driver
 import numpy as np
 import pytest
 from numba import cuda
@@ -25,7 +26,7 @@ def test_a_fill_is_straight_float32_code_with_a_vector_store(maker):
     assert not re.search(r"\bcall\b|\.local|\.f64", ptx)
 
 
-@pytest.mark.skipif(not cuda.is_available(), reason="it needs a GPU")
+@pytest.mark.skipif(cuda_driver.is_installed(), reason="it needs a GPU")
 def test_large_outputs():
     rng = np.random.default_rng(0)
     for model, tolerance in (

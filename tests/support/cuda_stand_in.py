@@ -1,4 +1,4 @@
-"""Stands in for a GPU: each launch is compiled to PTX for sm_90, and the LLVM code behind that PTX runs on the CPU.
+"""Stands in for a GPU: a kernel is compiled for sm_90 and sent to `cuda_driver`, and its LLVM code runs on the CPU.
 
 Numba's simulator runs a kernel as Python, so it cannot tell what types the compiler gives to the arithmetic. This can.
 """
@@ -7,13 +7,14 @@ import ctypes
 import functools
 import re
 import threading
-from types import SimpleNamespace
 
-import numpy as np
+import cuda_driver
 
 GRID = 3, 8  # blocks, and threads in each
-PTX = {}  # of each kernel and signature that has been launched
 
+_sources = {}  # each kernel's LLVM code, by name
+_C_TYPES = {"ptr": ctypes.c_void_p, "float": ctypes.c_float, "double": ctypes.c_double, "i1": ctypes.c_bool}
+_C_TYPES |= {f"i{bits}": getattr(ctypes, f"c_int{bits}") for bits in (8, 16, 32, 64)}
 _thread = threading.local()
 _LIBDEVICE = """
 define float @__nv_fmul_rn(float %x, float %y) { %z = fmul float %x, %y  ret float %z }
@@ -39,53 +40,29 @@ def _for_the_cpu(text):
 
 
 @functools.cache
-def _compiled(kernel, signature):
+def _compiled(name):
+    """The kernel for the CPU, and the types of its parameters."""
     from llvmlite import binding
-    from numba import cuda
-    from numba.cuda import compiler
 
-    options = {"cc": (9, 0), "launch_bounds": kernel.targetoptions["launch_bounds"]}
-    libraries, compile_library = [], compiler._compile_pyfunc_with_fixup
-
-    def keep_library(*args, **keywords):
-        libraries.append(result := compile_library(*args, **keywords))
-        return result
-
-    compiler._compile_pyfunc_with_fixup = keep_library
-    try:
-        ptx = PTX[kernel, signature] = cuda.compile_ptx(kernel.py_func, signature, **options)[0]
-    finally:
-        compiler._compile_pyfunc_with_fixup = compile_library
-    assert ".target sm_90" in ptx and ".extern" not in ptx
-
-    entry = re.search(r"\.entry (\w+)", ptx)[1]
     module = binding.parse_assembly(_LIBDEVICE)
-    for text in libraries[0][0].llvm_strs:
+    for text in _sources[name]:
         module.link_in(binding.parse_assembly(_for_the_cpu(text)))
-    for name, callback in _REGISTERS.items():
-        binding.add_symbol(f"stand_in_{name}", ctypes.cast(callback, ctypes.c_void_p).value)
+    kinds = [_C_TYPES[str(argument.type)] for argument in module.get_function(name).arguments]
+    for register, callback in _REGISTERS.items():
+        binding.add_symbol(f"stand_in_{register}", ctypes.cast(callback, ctypes.c_void_p).value)
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_default_triple().create_target_machine(binding.get_host_cpu_name(), opt=0, jit=True)
     engine = binding.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return ctypes.CFUNCTYPE(None)(engine.get_function_address(entry)), engine
+    return ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address(name)), kinds, engine
 
 
-def _words(arg):
-    """Numba's calling convention for kernels."""
-    if isinstance(arg, tuple):
-        return [word for item in arg for word in _words(item)]
-    if isinstance(arg, np.ndarray):
-        return list(map(ctypes.c_int64, (0, 0, arg.size, arg.itemsize, arg.ctypes.data, arg.size, arg.itemsize)))
-    return [np.ctypeslib.as_ctypes_type(np.asarray(arg).dtype)(arg)]
-
-
-def _start(kernel, threads, args):
-    from numba.cuda.typing.typeof import typeof
-
-    function, _ = _compiled(kernel, tuple(map(typeof, args)))
-    words, barrier = _words(args), threading.Barrier(GRID[1])
+def _launch(name, addresses):
+    function, kinds, _ = _compiled(name)
+    words = [kind.from_address(addresses[at]) for at, kind in enumerate(kinds)]
+    assert all(cuda_driver.is_reachable(word.value) for word in words if type(word) is ctypes.c_void_p and word.value)
+    barrier = threading.Barrier(GRID[1])
 
     def run(lane):
         _thread.lane, _thread.barrier = lane, barrier
@@ -101,20 +78,13 @@ def _start(kernel, threads, args):
     assert not barrier.broken, "the threads of a block did not all reach a barrier"
 
 
-def _borrow(address, nbytes, owner):
-    return np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))
+def install():
+    """Call it before numba-cuda is imported."""
+    cuda_driver.install(_launch)
+    from numba.cuda.codegen import CUDACodeLibrary
 
+    def keep_source(library, load=CUDACodeLibrary.get_cufunc):
+        _sources.setdefault(library._entry_name, library.llvm_strs)
+        return load(library)
 
-def install(patch):
-    from litejit.jit import padded_copy
-    from litejit.kernels.cuda import driver
-
-    # Numba asks the device for its compute capability whenever a kernel calls a function.
-    patch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
-    patch.setattr(driver, "require_device", lambda: None)
-    patch.setattr(driver, "synchronize", lambda: None)
-    patch.setattr(driver, "allocate", lambda nbytes: padded_copy(np.full(nbytes, 0xAB, np.uint8)))
-    patch.setattr(driver, "borrow", _borrow)
-    patch.setattr(driver, "upload", lambda source, target: np.copyto(target, source))
-    patch.setattr(driver, "download", lambda source, target: np.copyto(target, source))
-    patch.setattr(driver, "start", _start)
+    CUDACodeLibrary.get_cufunc = keep_source
