@@ -63,7 +63,7 @@ class Interpreter(RuntimeOwner):
     - `custom_ops`: ops made with `@custom_op`, or a module of them. They come before litejit's own.
     - `seed`: decides every draw, as `reseed` does. Without it the file's seeds apply.
     - `advance_like_tensorflow`: builtin random ops step through their streams as TensorFlow's do, not as LiteRT's.
-    - `device`: "cpu", or "cuda" to run random ops and their neighbours on a GPU. That needs `litejit[cuda]`.
+    - `device`: "cpu", or "cuda" to run random ops and their neighbours on a GPU. That needs numba-cuda.
     - `limits`: the most memory, nodes and nesting that the model may ask for.
     - `time_limit`: the seconds that one invoke may take. Past that it raises an `OpError` that is a TimeoutError too.
     - `debug`: kernels check every array access.

@@ -1,7 +1,7 @@
 """TensorFlow's random numbers as NumPy arrays, with no model. The names and arguments are those of `tf.random`.
 
 A `seed` is two integers. `out` is an array of the result's shape and type, which is filled and returned.
-With `litejit[cuda]` it may be on the GPU.
+With numba-cuda it may be on the GPU.
 """
 
 import operator

@@ -4,5 +4,6 @@ import importlib.util
 
 if importlib.util.find_spec("numba_cuda") is None:
     raise ModuleNotFoundError(
-        "running on a GPU needs the package numba-cuda; install it with: pip install 'litejit[cuda]'", name="numba_cuda"
+        "running on a GPU needs numba-cuda; install it with: pip install 'numba-cuda[cu13]>=0.30.4,<0.31'",
+        name="numba_cuda",
     )

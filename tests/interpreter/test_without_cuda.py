@@ -24,4 +24,4 @@ Interpreter(model_content=model, device="cuda")
 def test_nothing_of_cuda_is_imported_until_it_is_asked_for():
     result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert result.stdout == "[]\n"
-    assert "pip install 'litejit[cuda]'" in result.stderr
+    assert "pip install 'numba-cuda[cu13]" in result.stderr

@@ -111,7 +111,7 @@ def _cluster(address: str | None, ops: list[Path]) -> Iterator[Any]:
         import cloudpickle
         from distributed import Client
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'litejit[dask]'") from None
+        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     for file in ops:  # the workers cannot import it
         cloudpickle.register_pickle_by_value(sys.modules[f"_litejit_ops_{file.resolve().stem}"])
     with Client(address, set_as_default=False) as client:
