@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from . import cpu
+from .llvm_ir import ir
 from .trace import (
     INT64,
     AnyArray,
@@ -17,13 +17,12 @@ from .trace import (
     builder,
     call_function,
     inline,
+    ir_type,
 )
-
-_WORD = ir.IntType(64)
 
 
 def _word(words: AnyArray, at: Operand) -> Any:
-    return as_array_ref(words).pointer_at(at, _WORD)
+    return as_array_ref(words).pointer_at(at, ir_type(INT64))
 
 
 @inline
@@ -66,7 +65,9 @@ def yield_core() -> None:
 @inline
 def call(address: Operand, *args: Operand) -> Scalar:
     """Call a C function that takes and returns words."""
-    target = builder().inttoptr(as_value(address).ir, ir.FunctionType(_WORD, [_WORD] * len(args)).as_pointer())
+    target = builder().inttoptr(
+        as_value(address).ir, ir.FunctionType(ir_type(INT64), [ir_type(INT64)] * len(args)).as_pointer()
+    )
     return Vector(builder().call(target, [as_value(argument).ir for argument in args]), INT64)
 
 

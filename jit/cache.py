@@ -3,19 +3,18 @@
 import contextlib
 import os
 from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL on every start
-from pathlib import Path
 
 _FORMAT = b"litejit code 1\n"
 _CHECKSUM_BYTES = 32
 
 
-def directory() -> Path:
+def directory() -> str:
     """It raises OSError if there is no place for one."""
     if chosen := os.environ.get("LITEJIT_CACHE_DIR"):
-        return Path(chosen)
+        return chosen
     for parent in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
         if os.path.isabs(parent):  # with no home, the "~" stays
-            return Path(parent, "litejit")
+            return os.path.join(parent, "litejit")
     raise OSError("this user has no home folder for the code cache; set LITEJIT_CACHE_DIR to a writable folder")
 
 
@@ -34,7 +33,7 @@ def _trusted(status: os.stat_result) -> bool:
 
 def load(key: str) -> bytes | None:
     try:
-        with open(directory() / key, "rb") as file:
+        with open(os.path.join(directory(), key), "rb") as file:
             content = file.read() if _trusted(os.fstat(file.fileno())) else b""
     except OSError:
         return None
@@ -44,12 +43,13 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, body: bytes) -> None:
     with contextlib.suppress(OSError):
-        directory().mkdir(0o700, parents=True, exist_ok=True)
-        partial = directory() / f"{key}.{os.urandom(8).hex()}.partial"
+        os.makedirs(directory(), 0o700, exist_ok=True)
+        path = os.path.join(directory(), key)
+        partial = f"{path}.{os.urandom(8).hex()}.partial"
         try:
             # The folder keeps others out; a readable file lets an image's builder open the folder to its user.
             with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
                 file.write(_FORMAT + _checksum(key, body) + body)
-            partial.replace(directory() / key)
+            os.replace(partial, path)
         finally:
-            partial.unlink(missing_ok=True)
+            os.unlink(partial)  # it is gone already, unless something failed

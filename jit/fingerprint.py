@@ -9,7 +9,6 @@ import sys
 import types
 from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL on every start
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -30,11 +29,18 @@ def toolchain() -> str:
     """A digest of everything outside a kernel that shapes its code."""
     # Importing Numba to ask its version would cost more than the cache saves.
     numba = importlib.machinery.PathFinder.find_spec("numba")
-    sources = sorted(path for path in Path(__file__).parent.rglob("*.py") if path.stem not in _RUN_TIME_MODULES)
+    here, sources = os.path.dirname(__file__), []
+    for folder in (here, os.path.join(here, "simd")):  # importing pathlib or glob would take longer than all of this
+        names = sorted(name for name in os.listdir(folder) if name.endswith(".py"))
+        sources += [os.path.join(folder, name) for name in names if name[:-3] not in _RUN_TIME_MODULES]
     if numba and numba.origin:
-        sources.append(Path(numba.origin).with_name("_version.py"))
+        sources.append(os.path.join(os.path.dirname(numba.origin), "_version.py"))
     facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, llvmlite.__version__, np.__version__, sys.version_info[:2]
-    return blake2b(repr(facts).encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()
+    digest = blake2b(repr(facts).encode())
+    for source in sources:
+        with open(source, "rb") as file:
+            digest.update(file.read())
+    return digest.hexdigest()
 
 
 def _is_library(module: str | None) -> bool:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike, NDArray
+
+from .llvm_ir import ir
 
 # An `int` or a `float` in a kernel's own code is a `Vector` with no lanes in the inline functions that it calls.
 # No static type is both.
@@ -20,7 +21,6 @@ _Operator: TypeAlias = Callable[["Vector", "Operand"], "Vector"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 BOOL, INT64 = np.dtype(np.bool_), np.dtype(np.int64)
-_FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
 class Inline:
@@ -39,7 +39,7 @@ def inline(function: _Function) -> _Function:
 
 
 class Emitter(NamedTuple):
-    builder: ir.IRBuilder
+    builder: "ir.IRBuilder"
     checked: bool
     raise_error: Callable[[type[Exception], str], None]
 
@@ -62,15 +62,15 @@ def emitter() -> Emitter:
     return _emitters[-1]
 
 
-def builder() -> ir.IRBuilder:
+def builder() -> "ir.IRBuilder":
     return emitter().builder
 
 
-def ir_type(dtype: np.dtype[Any], lanes: int = 0) -> ir.Type:
+def ir_type(dtype: np.dtype[Any], lanes: int = 0) -> "ir.Type":
     if dtype.kind not in "biuf":
         raise TypeError(f"vector code has no {dtype} values")
     if dtype.kind == "f":
-        element = _FLOAT_TYPES[dtype.itemsize]
+        element = {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}[dtype.itemsize]()
     else:
         element = ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
     return ir.VectorType(element, lanes) if lanes else element
@@ -82,7 +82,7 @@ def mangled(dtype: np.dtype[Any], lanes: int) -> str:
     return f"v{lanes}{element}" if lanes else element
 
 
-def call_function(name: str, result: ir.Type, *args: Any) -> Any:
+def call_function(name: str, result: "ir.Type", *args: Any) -> Any:
     """Call an LLVM intrinsic or a C library function on IR values."""
     module = builder().module
     function = module.globals.get(name) or ir.Function(module, ir.FunctionType(result, [a.type for a in args]), name)
@@ -201,7 +201,7 @@ def constant(values: Any, dtype: DTypeLike, lanes: int = 0) -> Vector:
     dtype = np.dtype(dtype)
     element = ir_type(dtype)
 
-    def literal(number: Any) -> ir.Constant:
+    def literal(number: Any) -> "ir.Constant":
         if dtype.kind == "f":
             return ir.Constant(element, float(dtype.type(number)))
         if isinstance(number, float | np.floating) and number != int(number):
@@ -262,7 +262,7 @@ class ArrayRef:
     def stored_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8) if self.dtype.kind == "b" else self.dtype
 
-    def pointer_at(self, position: Operand, pointee: ir.Type) -> Any:
+    def pointer_at(self, position: Operand, pointee: "ir.Type") -> Any:
         emit = builder()
         first = emit.bitcast(self.pointer, ir_type(self.stored_dtype).as_pointer())
         return emit.bitcast(emit.gep(first, [as_value(position).astype(INT64).ir], inbounds=True), pointee.as_pointer())

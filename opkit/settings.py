@@ -10,7 +10,7 @@ from .ledger import Ledger
 from .weight_store import WeightStore
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Settings:
     threads: int = 1
     device: str = "cpu"

@@ -44,7 +44,7 @@ def compile(
     # An interpreter shrugs at a cache that it cannot write, but here the cache is the whole point.
     if not all(map(cache.load, keys)):
         raise OSError(f"the kernels were not stored in {cache.directory()}; set LITEJIT_CACHE_DIR to a writable folder")
-    return Compilation(first.name, len(keys), time.perf_counter() - start, str(cache.directory()), cpu.NAME, notes)
+    return Compilation(first.name, len(keys), time.perf_counter() - start, cache.directory(), cpu.NAME, notes)
 
 
 def _run_once(model_file: ModelFile, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from .. import cpu
 from ..cpu import LANES
+from ..llvm_ir import ir
 from ..memory import SLACK
 from ..trace import (
     INT64,

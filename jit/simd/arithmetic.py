@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from llvmlite import ir
 
 from .. import trace
+from ..llvm_ir import ir
 from ..trace import Operand, Vector, builder, call_function, inline, mangled, unify
 from .lanes import from_lanes
 
@@ -23,8 +23,8 @@ def _by_kind(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[[Oper
     return inline(apply)
 
 
-def _unary(name: str, *flags: Any) -> Callable[[Operand], Vector]:
-    return inline(lambda x: intrinsic(name, trace.as_value(x), *flags))
+def _unary(name: str, *flags: int) -> Callable[[Operand], Vector]:
+    return inline(lambda x: intrinsic(name, trace.as_value(x), *map(ir.IntType(1), flags)))
 
 
 sqrt, floor, ceil, trunc = _unary("sqrt"), _unary("floor"), _unary("ceil"), _unary("trunc")
@@ -36,7 +36,7 @@ rint, round_away = _unary("rint"), _unary("round")
 count_ones = _unary("ctpop")
 
 
-leading_zeros, trailing_zeros = _unary("ctlz", ir.IntType(1)(0)), _unary("cttz", ir.IntType(1)(0))
+leading_zeros, trailing_zeros = _unary("ctlz", 0), _unary("cttz", 0)
 
 
 copysign = _by_kind("copysign", "", "")

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, overload
 
-from llvmlite import ir
-
 from .. import trace
+from ..llvm_ir import ir
 from ..trace import INT64, Operand, Vector, as_value, builder, inline
 
 _Nest = TypeVar("_Nest")
@@ -110,7 +109,7 @@ def loop(
     return current
 
 
-def _as_written(module: ir.Module) -> Any:
+def _as_written(module: "ir.Module") -> Any:
     hints = [["llvm.loop.unroll.disable"], ["llvm.loop.isvectorized", ir.IntType(32)(1)]]
     operands = [module.add_metadata(hint) for hint in hints]
     node = ir.MDValue(module, [], name=str(len(module.metadata)))

@@ -1,10 +1,10 @@
 """Conversions between types."""
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from .. import cpu
+from ..llvm_ir import ir
 from ..trace import Operand, Vector, as_value, call_function, inline, ir_type
 from .arithmetic import clamp, maximum, minimum, rint, where
 from .lanes import splat

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from llvmlite import ir
 
 from ..cpu import LANES
+from ..llvm_ir import ir
 from ..trace import INT64, Operand, Scalar, Vector, as_value, builder, inline
 from .arithmetic import clamp, intrinsic, maximum, minimum
 from .lanes import interleave, iota

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from .. import trace
 from ..cpu import LANES
+from ..llvm_ir import ir
 from ..trace import Operand, Scalar, Vector, as_value, builder, inline, ir_type, unify
 
 

@@ -56,12 +56,11 @@ def test_memory_goes_with_the_step_that_uses_it(allocations):
     assert not allocations
 
 
-def test_the_arena_goes_with_the_interpreter(allocations):
+def test_the_arena_goes_when_the_interpreter_is_closed(allocations):
     interpreter = loaded(MODEL, device="cuda")
     invoke(interpreter)
     assert allocations
-    del interpreter
-    gc.collect()
+    interpreter.close()
     assert not allocations
 
 

@@ -22,14 +22,20 @@ from .surgery import cut, fed_inputs, needs_company, seed_called_builtins
 
 
 class LiveValidation:
-    """`subgraph` says which one of the user's model the subject is, if it is the body of a loop."""
+    """`subgraph` says which one of the user's model the model_file is, if it is the body of a loop."""
 
     def __init__(
-        self, subject: ModelFile, engine: Engine, peer: Peer, tolerance: Tolerance, notes: list[str], subgraph: int = 0
+        self,
+        model_file: ModelFile,
+        engine: Engine,
+        peer: Peer,
+        tolerance: Tolerance,
+        notes: list[str],
+        subgraph: int = 0,
     ) -> None:
-        self._subject, self._graph, self._notes, self._subgraph = subject, subject.graph, notes, subgraph
-        self._model, self._content = subject.model, subject.content
-        if seeded := seed_called_builtins(subject.model):
+        self._model_file, self._graph, self._notes, self._subgraph = model_file, model_file.graph, notes, subgraph
+        self._model, self._content = model_file.model, model_file.content
+        if seeded := seed_called_builtins(model_file.model):
             self._model, self._content = seeded, schema.write(seeded)
             notes.append("unseeded random nodes inside control flow were given seeds, and compared value by value")
         called = [self._model.subgraphs[at] for at in called_subgraphs(self._model, self._graph.operators)]
@@ -48,13 +54,13 @@ class LiveValidation:
             self._compare(inputs, every_node, save)
         except PeerFailure as error:
             failure = str(error)
-        outputs = dict(zip(self._graph.outputs, self._subject.output_names))
+        outputs = dict(zip(self._graph.outputs, self._model_file.output_names))
         missed = [f"the output {name}" for at, name in outputs.items() if at not in self._compared and not failure]
         status = status_of(self._checks, not self._compared.isdisjoint(outputs), self._divergence)
         if failure and status == "mismatch":
             self._notes.append(f"the peer failed before it could show which node diverges: {failure}")
         return Validation(
-            model=self._subject.name,
+            model=self._model_file.name,
             reference=self._sides.peer.name,
             invokes=len(inputs),
             status="peer failed" if failure and status != "mismatch" else status,
@@ -166,7 +172,7 @@ class LiveValidation:
     def _name(self, index: int) -> str:
         graph = self._graph
         if index in graph.outputs and not self._subgraph:
-            return self._subject.output_names[graph.outputs.index(index)]
+            return self._model_file.output_names[graph.outputs.index(index)]
         where = f"subgraph {self._subgraph}" if self._subgraph else "inner"
         return f"{graph.tensors[index].name or f'tensor {index}'} ({where})"
 

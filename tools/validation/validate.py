@@ -46,13 +46,13 @@ def validate(
         raise ValueError("steps, atol and rtol must be numbers from 0 up")
     if against and (peer or peer_python or save or every_node):
         raise ValueError("--against uses no peer, so it cannot go with --peer, --peer-python, --save or --every-node")
-    subject = ModelFile(model, signature)
+    model_file = ModelFile(model, signature)
     tolerance = Tolerance(0 if exact and steps is None else steps, atol, rtol)
     if against:
         engine = Engine(custom_ops, num_threads, seed, exact, timeout)
-        return against_saved(subject, against, inputs, engine, tolerance, seed)
+        return against_saved(model_file, against, inputs, engine, tolerance, seed)
     # The seed stays with the inputs: the peer could not follow it into the random nodes.
-    source, engine = Inputs(subject, inputs, seed), Engine(custom_ops, num_threads, None, exact, timeout)
+    source, engine = Inputs(model_file, inputs, seed), Engine(custom_ops, num_threads, None, exact, timeout)
     with Peer(peer, peer_python, timeout) as running, source.blamed():
-        validation = LiveValidation(subject, engine, running, tolerance, source.notes)
+        validation = LiveValidation(model_file, engine, running, tolerance, source.notes)
         return validation.run([source.draw() for _ in range(invokes)], every_node, save)
