@@ -136,6 +136,12 @@ class CallOnce(SharingOp):
 
 class Composite(Op):
     def prepare(self, node: Node) -> None:
+        # It is the one composite that LiteRT runs by name, and converters write wrong decompositions of it.
+        if node.options["name"] == "odml.scaled_dot_product_attention" and site_of(node).settings.default_delegate:
+            from .attention import attention, replaces_decomposition  # most models never need its kernels
+
+            if replaces_decomposition(node):
+                return attention(node, node.options["composite_attributes"] or b"")
         self.arguments = node.require(None, outputs=None)
         self.callee = _callee(node, "decomposition_subgraph_index")
         _check_results(node, self.callee)

@@ -3,6 +3,9 @@
 MODULES = """
 litejit.custom_ops.audio AudioSpectrogram Mfcc
 litejit.custom_ops.detection TFLite_Detection_PostProcess
+litejit.custom_ops.genai.attention odml.scaled_dot_product_attention
+litejit.custom_ops.genai.caches odml.update_external_kv_cache odml.update_kv_cache
+litejit.custom_ops.genai.experts moe
 litejit.custom_ops.hadamard aeq.hadamard_rotation
 litejit.custom_ops.mediapipe Landmarks2TransformMatrix MaxPoolingWithArgmax2D MaxUnpooling2D TransformLandmarks
 litejit.custom_ops.mediapipe TransformTensorBilinear

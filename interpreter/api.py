@@ -32,7 +32,10 @@ _OWN_ATTRIBUTES = ("_graph", "_loans", "_ports", "_runtime")
 
 
 class OpResolverType(enum.Enum):
-    """`BUILTIN_REF` makes quantized results equal LiteRT's reference kernels bit for bit. The others are alike."""
+    """`BUILTIN_REF` makes quantized results equal LiteRT's reference kernels bit for bit.
+
+    It and `BUILTIN_WITHOUT_DEFAULT_DELEGATES` run every composite as its decomposition. Otherwise all are alike.
+    """
 
     AUTO = 0
     BUILTIN = 1
@@ -102,6 +105,7 @@ class Interpreter(RuntimeOwner):
             threads=int(num_threads or 1),
             device=device,
             reference=experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
+            default_delegate=experimental_op_resolver_type in (OpResolverType.AUTO, OpResolverType.BUILTIN),
             preserve=bool(experimental_preserve_all_tensors),
             checked=bool(debug),
             compress_zero_points=experimental_compress_quantization_zero_points,
@@ -146,7 +150,8 @@ class Interpreter(RuntimeOwner):
         from .state.serialization import arguments_in, restore
 
         arguments = arguments_in(parts)
-        resolver_type = OpResolverType.BUILTIN_REF if parts["reference"] else OpResolverType.AUTO
+        plain = "AUTO" if parts.get("default_delegate", True) else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+        resolver_type = OpResolverType["BUILTIN_REF" if parts["reference"] else plain]
         Interpreter.__init__(self, experimental_op_resolver_type=resolver_type, **arguments)
         vars(self).update(parts["attributes"])
         restore(self._runtime, parts)
@@ -329,7 +334,11 @@ class InterpreterWithCustomOps(Interpreter):
 
     def __init__(self, custom_op_registerers: Iterable[Any] | None = None, **kwargs: Any) -> None:
         try:
-            ops = definitions_in(custom_op_registerers or ())
+            # Programs give LiteRT's GenAI registerer as a function or by name, and its ops are always here.
+            given = custom_op_registerers or ()
+            if isinstance(given, list | tuple):
+                given = [each for each in given if getattr(each, "__name__", each) != "GenAIOpsRegisterer"]
+            ops = definitions_in(given)
         except TypeError as error:
             raise ValueError(f"litejit cannot use a registerer of C++ kernels: {error}") from None
         super().__init__(custom_ops=ops + definitions_in(kwargs.pop("custom_ops", None) or ()), **kwargs)

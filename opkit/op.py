@@ -44,6 +44,8 @@ class Op:
 
 
 class SharingOp(Op):
+    resource: str | None = None  # names state that all nodes with this name read and write, with no handle
+
     def share(self, shared: dict[Hashable, Any]) -> None:
         """Runs after `init`, so that state which several nodes reach can be restored before any is prepared."""
 

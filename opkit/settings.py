@@ -15,6 +15,7 @@ class Settings:
     threads: int = 1
     device: str = "cpu"
     reference: bool = False  # equal LiteRT's reference kernels bit for bit
+    default_delegate: bool = True  # do as LiteRT's does, where that differs by more than rounding
     preserve: bool = False  # every tensor keeps its value to the end of an invoke
     checked: bool = False  # kernels check bounds
     plan_only: bool = False  # shapes and the arena are worked out, but nothing is compiled and nothing can run

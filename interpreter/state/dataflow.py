@@ -7,6 +7,7 @@ from typing import cast
 
 from ...builtin_ops.lookup.tables import Find, Hashtable, Size
 from ...builtin_ops.resources import AssignVariable, ReadVariable, VarHandle
+from ...opkit.op import SharingOp
 from ...opkit.slot import Slot
 from ..graph import Graph
 from ..operation import Operation
@@ -28,7 +29,9 @@ def family(node: Operation) -> Iterator[Operation]:
 
 
 def resource_name(node: Operation) -> str | None:
-    """The name of the variable or table that the node makes a handle of."""
+    """The name of the variable or table that the node makes a handle of, or of the cache that it updates."""
+    if isinstance(node.op, SharingOp) and node.op.resource:
+        return node.op.resource
     if isinstance(node.op, VarHandle):
         return f"variable {json.dumps(node.op.key[1:])}"
     return f"table {node.op.key}" if isinstance(node.op, Hashtable) else None
@@ -132,6 +135,8 @@ class Dataflow:
         def earlier_handles(vertex: Vertex) -> Iterator[Vertex]:
             return (each for each in self.sources[vertex] if not isinstance(each, Slot) or each.spec.type == "RESOURCE")
 
+        if isinstance(node.op, SharingOp) and node.op.resource:
+            self.reads[node] = self.writes[node] = {node.op.resource}
         handles = [slot for slot in self.inputs(node) if slot.spec.type == "RESOURCE"]
         if handles and not node.callees:
             makers = (each for each in _reach(handles, earlier_handles) if isinstance(each, Operation))

@@ -34,6 +34,7 @@ def serialize(runtime: Runtime) -> dict[str, Any]:
             "advance_like_tensorflow": settings.shared["advance_like_tensorflow"],
         },
         "reference": settings.reference,
+        "default_delegate": settings.default_delegate,
         "limits": dataclasses.asdict(settings.limits),
         "graphs": {
             graph.index: {

@@ -188,6 +188,10 @@ def swish(x: Vector) -> Vector:
     return x * sigmoid(x)
 
 
+def soft_cap(x: Vector, cap: Vector) -> Vector:
+    return tanh(x / cap) * cap
+
+
 def leaky_relu(x: Vector, slope: Vector) -> Vector:
     return simd.where(x < 0, x * slope, x)
 

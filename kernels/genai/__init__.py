@@ -1,0 +1,1 @@
+"""Kernels for key and value caches, and for mixtures of experts."""
