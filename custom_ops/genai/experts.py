@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...builtin_ops.movement.copies import fill
-from ...jit import LANES, Array, ceil_div, padded_zeros
+from ...jit import LANES, Array, ceil_div, padded_zeros, round_up
 from ...kernels.elementwise import formulas
-from ...kernels.genai.experts import WIDTH, Matrices, Routes, combine, gate_kernel, sort_routes
+from ...kernels.genai.experts import PANELS_AN_ITEM, WIDTH, Matrices, Routes, combine, gate_kernel, sort_routes
 from ...kernels.products.packing import constant
 from ...opkit import Node, Tensor, define
 from ...opkit.node import site_of
@@ -67,7 +67,7 @@ def _groups(scales: Array, depth: int) -> Array:
 def _in_panels(parts: Sequence[Array], as_pairs: bool = False) -> Array:
     """From [column, expert, depth] to [expert, panel, depth, column], with an equal share of a panel for each part."""
     (columns, experts, depth), share = parts[0].shape, WIDTH // len(parts)
-    panels = ceil_div(columns, share)
+    panels = round_up(ceil_div(columns, share), PANELS_AN_ITEM)
     packed = padded_zeros((experts, panels, depth, WIDTH >> as_pairs), np.uint8 if as_pairs else parts[0].dtype)
     padded = np.zeros((len(parts), panels * share, depth), parts[0].dtype)
     for expert in range(experts):
@@ -77,7 +77,7 @@ def _in_panels(parts: Sequence[Array], as_pairs: bool = False) -> Array:
             values = values[:, : WIDTH // 2] & 15 | values[:, WIDTH // 2 :] << 4
         packed[expert] = values.swapaxes(1, 2)
     packed.flags.writeable = False
-    return packed.ravel()
+    return packed
 
 
 def _pack(layers: Sequence[_Layer], form: _Form) -> Matrices:
@@ -86,9 +86,8 @@ def _pack(layers: Sequence[_Layer], form: _Form) -> Matrices:
     groups = [_groups(each, form.depth) for each in scales]
     # Layers that share a panel may have groups of different sizes.
     starts = np.flatnonzero(np.diff(sum(groups), prepend=-1)) if scales else [0]
-    packed = _in_panels([each[..., group[starts]] for each, group in zip(scales, groups)]) if scales else None
-    panels = ceil_div(len(layers) * form.columns, WIDTH)
-    return Matrices(weights, packed, constant([*starts, form.depth], np.int64), panels, form.columns)
+    packed = _in_panels([each[..., group[starts]] for each, group in zip(scales, groups)]).ravel() if scales else None
+    return Matrices(weights.ravel(), packed, constant([*starts, form.depth], np.int64), weights.shape[1], form.columns)
 
 
 def _matrices(node: Node, layers: Sequence[_Layer], form: _Form) -> Matrices:
@@ -123,10 +122,11 @@ def _prepare(node: Node) -> None:
     routes = Routes(node.scratch(experts + 1, np.int64), node.scratch(count, np.int64), active)
     gated, cycles = node.scratch(count * hidden, np.float32), count * hidden * model / LANES
     node.run(sort_routes, choices.flat, routes.starts, routes.order)
-    node.run_parallel(gate_kernel(activation), first.panels, x.flat, first, routes, gated, cycles=2 * cycles)
+    items = first.panels // PANELS_AN_ITEM
+    node.run_parallel(gate_kernel(activation), items, x.flat, first, routes, gated, cycles=2 * cycles)
     fill(node, node.output)
     arguments = gated, second, routes, shares.flat, gains.flat, node.output.flat
-    node.run_parallel(combine, second.panels, *arguments, cycles=cycles)
+    node.run_parallel(combine, second.panels // PANELS_AN_ITEM, *arguments, cycles=cycles)
 
 
 OPS = [define("moe", _prepare, types="float32, with float32, int8 or int4 weights")]

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, cpu, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, simd
 from ..elementwise.loops import Formula
 
-VECTORS = 4
-WIDTH = VECTORS * LANES  # the columns of a panel
-_HEIGHTS = (6 if cpu.REGISTERS > 16 else 3), 2, 1
+WIDTH = 2 * LANES  # the columns of a panel
+PANELS_AN_ITEM = 2  # of the work range
+_TILES = (6, 1), (2, 2), (1, 2)  # rows and panels. A short tile takes two, so that it does not wait on its own sums.
 
 
 class Matrices(NamedTuple):
@@ -23,7 +23,7 @@ class Matrices(NamedTuple):
     weights: Any  # [expert, panel, depth, column]
     scales: Any  # [expert, panel, group, column], or None
     bounds: Any  # along the depth: where each group starts, and where the last ends
-    panels: int
+    panels: int  # of one expert: whole work items
     columns: int  # of the result
 
 
@@ -53,25 +53,24 @@ def sort_routes(choices: Array, starts: Array, order: Array) -> None:
 
 def _step_weights(weights: Any, step: Vector) -> list[Vector]:
     if weights.dtype != np.uint8:
-        return [simd.load(weights, step * WIDTH + at).astype(np.float32) for at in range(0, WIDTH, LANES)]
-    pairs = [simd.load(weights, step * (WIDTH // 2) + at) for at in range(0, WIDTH // 2, LANES)]
-    pairs = [pair.view(np.int8).astype(np.int32) for pair in pairs]
-    return [half.astype(np.float32) for half in (*(p << 28 >> 28 for p in pairs), *(p >> 4 for p in pairs))]
+        return [simd.load(weights, step * WIDTH + at).astype(np.float32) for at in (0, LANES)]
+    pairs = simd.load(weights, step * LANES).view(np.int8).astype(np.int32)
+    return [half.astype(np.float32) for half in (pairs << 28 >> 28, pairs >> 4)]
 
 
-def _sums(x: Any, rows: Sequence[Vector], matrices: Matrices, panel: Vector) -> list[list[Vector]]:
-    """Some rows of `x` times one panel, counted through all the experts."""
+def _sums(x: Any, rows: Sequence[Vector], matrices: Matrices, panels: Sequence[Vector]) -> list[list[Vector]]:
+    """Some rows of `x` times some panels, which are counted through all the experts."""
     bounds, groups = matrices.bounds, matrices.bounds.size - 1
-    depth, zeros = bounds[groups], [[simd.splat(0, np.float32)] * VECTORS] * len(rows)
+    depth, zeros = bounds[groups], [[simd.splat(0, np.float32)] * 2 * len(panels)] * len(rows)
     lines = [simd.window(x, row * depth, depth) for row in rows]
 
     def add_step(at: Vector, sums: list[list[Vector]]) -> list[list[Vector]]:
-        weights = _step_weights(matrices.weights, panel * depth + at)
+        weights = [each for panel in panels for each in _step_weights(matrices.weights, panel * depth + at)]
         return [[simd.fma(w, line[at], total) for w, total in zip(weights, row)] for line, row in zip(lines, sums)]
 
     def add_group(group: Vector, totals: list[list[Vector]]) -> list[list[Vector]]:
         sums = simd.loop(bounds[group], bounds[group + 1], 1, add_step, zeros, at_least_once=True)
-        scales = [simd.load(matrices.scales, (panel * groups + group) * WIDTH + at) for at in range(0, WIDTH, LANES)]
+        scales = [each for panel in panels for each in _step_weights(matrices.scales, panel * groups + group)]
         return [[simd.fma(*each) for each in zip(row, scales, before)] for row, before in zip(sums, totals)]
 
     if matrices.scales is None:
@@ -79,41 +78,49 @@ def _sums(x: Any, rows: Sequence[Vector], matrices: Matrices, panel: Vector) -> 
     return simd.loop(0, groups, 1, add_group, zeros, at_least_once=True)
 
 
-def _each_tile(part: Any, starts: Any, tile: Callable[[Vector, Vector, list[Vector]], None]) -> None:
-    """Calls `tile(expert, panel, places in the order)` for the part's panels."""
+def _multiply(
+    part: Any, x: Any, matrices: Matrices, starts: Any, row_of: Callable[[Vector], Vector], store: Callable[..., None]
+) -> None:
+    """Calls `store(expert, place, panel, two vectors of sums)` for each place in the order of the routes."""
 
-    def one_panel(expert: Vector, panel: Vector) -> None:
-        first, stop = starts[expert], starts[expert + 1]
-        for height in _HEIGHTS:
+    def tile(height: int, count: int, expert: Vector, first: Vector, panel: Vector) -> None:
+        places, panels = [first + row for row in range(height)], [panel + at for at in range(count)]
+        sums = _sums(x, [*map(row_of, places)], matrices, [expert * matrices.panels + each for each in panels])
+        for place, row in zip(places, sums):
+            for at, each in enumerate(panels):
+                store(expert, place, each, row[2 * at : 2 * at + 2])
 
-            def rows_from(at: Vector, height: int = height) -> None:
-                tile(expert, panel, [at + row for row in range(height)])
+    def tiles(height: int, count: int, expert: Vector, item: Vector, first: Vector) -> Vector:
+        def down(panel: Vector) -> None:
+            simd.loop(first, stop - height + 1, height, lambda at: tile(height, count, expert, at, panel))
 
-            simd.loop(first, stop - height + 1, height, rows_from)
-            first = stop - (stop - first) % height
+        stop: Vector = starts[expert + 1]
+        simd.loop(item * PANELS_AN_ITEM, (item + 1) * PANELS_AN_ITEM, count, down)
+        return stop - (stop - first) % height
+
+    def one_item(expert: Vector, item: Vector) -> None:
+        first = starts[expert]
+        for height, count in _TILES:
+            first = tiles(height, count, expert, item, first)
 
     def one_expert(expert: Vector) -> None:
         with simd.when(starts[expert] < starts[expert + 1]):
-            simd.loop(part.start, part.stop, 1, lambda panel: one_panel(expert, panel))
+            simd.loop(part.start, part.stop, 1, lambda item: one_item(expert, item))
 
     simd.loop(0, starts.size - 1, 1, one_expert)
 
 
 @functools.cache
 def gate_kernel(activation: Formula) -> Kernel:
-    """The first half of a panel has gates, and the second half what they multiply. A work item is a panel."""
+    """The first half of a panel has gates, and the second half what they multiply."""
 
     @inline
     def gate_panels(part: Any, x: Any, matrices: Any, routes: Any, hidden: Any) -> None:
-        def tile(expert: Vector, panel: Vector, places: list[Vector]) -> None:
-            tokens = [routes.order[place] // routes.each for place in places]
-            for place, sums in zip(places, _sums(x, tokens, matrices, expert * matrices.panels + panel)):
-                for at, (gates, values) in enumerate(zip(sums, sums[VECTORS // 2 :])):
-                    column = panel * (WIDTH // 2) + at * LANES
-                    gated = activation(gates) * values
-                    simd.store_first(hidden, place * matrices.columns + column, gated, matrices.columns - column)
+        def store(_: Vector, place: Vector, panel: Vector, sums: list[Vector]) -> None:
+            gated, column = activation(sums[0]) * sums[1], panel * LANES
+            simd.store_first(hidden, place * matrices.columns + column, gated, matrices.columns - column)
 
-        _each_tile(part, routes.starts, tile)
+        _multiply(part, x, matrices, routes.starts, lambda place: routes.order[place] // routes.each, store)
 
     @kernel
     def gate(part: Part, x: Array, matrices: Matrices, routes: Routes, hidden: Array) -> None:
@@ -124,20 +131,19 @@ def gate_kernel(activation: Formula) -> Kernel:
 
 @inline
 def _combine_panels(part: Any, hidden: Any, matrices: Any, routes: Any, shares: Any, gains: Any, out: Any) -> None:
-    def tile(expert: Vector, panel: Vector, places: list[Vector]) -> None:
-        for place, sums in zip(places, _sums(hidden, places, matrices, expert * matrices.panels + panel)):
-            route = routes.order[place]
-            share, start = shares[route] * gains[expert], route // routes.each * matrices.columns + panel * WIDTH
-            for at, each in zip(range(0, WIDTH, LANES), sums):
-                total = simd.fma(each, share, simd.load(out, start + at))
-                simd.store_first(out, start + at, total, matrices.columns - panel * WIDTH - at)
+    def store(expert: Vector, place: Vector, panel: Vector, sums: list[Vector]) -> None:
+        route = routes.order[place]
+        share, start = shares[route] * gains[expert], route // routes.each * matrices.columns
+        for column, each in zip((panel * WIDTH, panel * WIDTH + LANES), sums):
+            total = simd.fma(each, share, simd.load(out, start + column))
+            simd.store_first(out, start + column, total, matrices.columns - column)
 
-    _each_tile(part, routes.starts, tile)
+    _multiply(part, hidden, matrices, routes.starts, lambda place: place, store)
 
 
 @kernel
 def combine(
     part: Part, hidden: Array, matrices: Matrices, routes: Routes, shares: Array, gains: Array, out: Array
 ) -> None:
-    """Adds each route's result, times its share and its expert's gain, to its token. A work item is a panel."""
+    """Adds each route's result, times its share and its expert's gain, to its token."""
     _combine_panels(part, hidden, matrices, routes, shares, gains, out)
