@@ -61,7 +61,7 @@ def _levels(weights: Tensor, form: _Form) -> Array:
 def _groups(scales: Array, depth: int) -> Array:
     """The group at each depth. The last one takes what is left over."""
     count = scales.shape[2]
-    return np.minimum(np.arange(depth) // max(depth // count, 1), count - 1)
+    return np.asarray(np.minimum(np.arange(depth) // max(depth // count, 1), count - 1))
 
 
 def _in_panels(parts: Sequence[Array], as_pairs: bool = False) -> Array:

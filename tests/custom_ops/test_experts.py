@@ -58,6 +58,22 @@ def test_experts_match_litert_through_resizes(keywords):
         np.testing.assert_allclose(result, run_peer(model, *inputs, resolver="AUTO")[0], atol=2e-5, rtol=1e-5)
 
 
+def test_int4_rows_of_odd_length_equal_the_same_in_int8():
+    rng = np.random.default_rng(0)
+    levels, scales = random_array(rng, (3, 7, 2, 7), np.int8) >> 4, np.full((7, 2), 0.1, np.float32)
+    inputs = random_array(rng, (4, 7), np.float32), np.ones(4, np.float32), np.array([0, 1, 1, 0], np.int32)
+
+    def model(weight_type):
+        weights = [each for layer in levels for each in (Spec.constant(layer, weight_type.upper()), scales)]
+        operands = [*(Spec(each.shape, each.dtype) for each in inputs), *weights, [1.0, 2.0]]
+        sizes = {"num_experts": 2, "num_active_experts": 1, "model_dim": 7, "hidden_dim": 7}
+        return one_op("moe", operands, Spec((4, 7)), {**sizes, "weight_type": weight_type, "activation": "silu"})
+
+    np.testing.assert_allclose(
+        run(model("int4"), *inputs), run_peer(model("int8"), *inputs, resolver="AUTO"), atol=1e-5
+    )
+
+
 def test_no_tokens_give_no_results():
     assert run(mixture(), *routed(0))[0].shape == (1, 0, MODEL)
 
