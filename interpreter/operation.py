@@ -1,6 +1,7 @@
 """One node with its op, and the Prepare that turns it into instructions."""
 
 import functools
+import warnings
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .. import schema
 from ..compiler.passes.pipeline import run_passes
 from ..ir import Instruction, Opaque, Pending, Region
-from ..jit import Array
+from ..jit import Array, Shape
 from ..jit.steps import Binder, Host, Step
 from ..opkit import Definition, Node, Op, Trait
 from ..opkit.errors import node_error
@@ -32,6 +33,7 @@ class Operation(Site):
         self.was_prepared = False
         self.after_prepare: Callable[[], None] | None = None  # runs once, for state that needs a prepared op
         self._folded: tuple[list[Array], list[Array]] | None = None  # its constant inputs, and what came of them
+        self._watched: dict[Slot, Shape] = {}  # dynamic outputs, with the shapes that were last checked
         try:
             self.op = self.new_op()
         except Exception as error:
@@ -94,6 +96,7 @@ class Operation(Site):
         self.is_bound = False
         self.op.prepare(self.node)
         self.was_prepared = True
+        self._watch_shapes(inputs, outputs)
         if waiting := self.after_prepare:
             waiting()
             self.after_prepare = None
@@ -122,6 +125,28 @@ class Operation(Site):
     def _eval(self) -> None:
         if self.op.eval(self.node) is not None:  # type: ignore[func-returns-value]
             raise ValueError("`eval` returned a value; store a result with node.output.assign(array)")
+        for slot, checked in self._watched.items():
+            if slot.shape != checked:
+                self._watched[slot] = slot.shape
+                self._check_shape(slot)
+
+    def _watch_shapes(self, inputs: list[Slot], outputs: list[Slot]) -> None:
+        """A user's op should give the shapes that the file declares, unless its inputs have left theirs."""
+        self._watched = {}
+        if Trait.SHIPPED not in self.traits and all(slot.spec.allows(slot.shape) for slot in inputs):
+            for slot in (slot for slot in outputs if slot.spec.shape):  # [] often stands for an unknown shape
+                self._check_shape(slot)
+                if slot.is_dynamic:
+                    self._watched[slot] = slot.shape
+
+    def _check_shape(self, slot: Slot) -> None:
+        # Some converters declare any shape for an op that they do not know, so this cannot be an error.
+        if slot.shape != slot.spec.shape and not slot.spec.allows(slot.shape):
+            warnings.warn(
+                f"{self!r} gives {slot.spec.name!r} the shape {list(slot.shape)}, but the model declares "
+                f"{list(slot.spec.shape_signature or slot.spec.shape)}; a shape signature has -1 for an open size",
+                stacklevel=1,
+            )
 
     def _fold(self, work: Sequence[Instruction], outputs: list[Slot]) -> Sequence[Instruction]:
         self.binder = None

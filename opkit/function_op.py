@@ -1,10 +1,13 @@
 """The `Op` behind a decorated function."""
 
 import contextlib
+import difflib
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any
 
@@ -14,6 +17,9 @@ from ..jit import Array
 from .node import Node
 from .op import Op
 from .tensor import as_strings
+
+# What TensorFlow's converter adds to a node: its types and counts, and internal notes.
+_INFERRED = re.compile(r"[A-Z_].*|dtype").fullmatch
 
 
 class WithOptions:
@@ -31,15 +37,15 @@ class WithOptions:
             return [Parameter(f"x{at}", Parameter.POSITIONAL_ONLY) for at in range(self.function.nin)]
         return list(inspect.signature(self.function).parameters.values())
 
-    def _of_kind(self, *kinds: object) -> list[Parameter]:
+    def of_kind(self, *kinds: object) -> list[Parameter]:
         return [parameter for parameter in self._parameters if parameter.kind in kinds]
 
     def bind(self, node: Node, arguments: list[Any]) -> Callable[[], Any]:
         return functools.partial(self.function, *self._positional(node, arguments), **self._keywords(node))
 
     def _positional(self, node: Node, arguments: list[Any]) -> list[Any]:
-        parameters = self._of_kind(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-        if len(arguments) > len(parameters) and not self._of_kind(Parameter.VAR_POSITIONAL):
+        parameters = self.of_kind(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+        if len(arguments) > len(parameters) and not self.of_kind(Parameter.VAR_POSITIONAL):
             raise ValueError(f"it has {len(arguments)} inputs, and {self.name} takes {len(parameters)}")
         values = arguments + [None] * (len(parameters) - len(arguments))
         for at, parameter in enumerate(parameters):
@@ -56,8 +62,8 @@ class WithOptions:
         return values
 
     def _keywords(self, node: Node) -> dict[str, Any]:
-        keywords = dict(node.options) if self._of_kind(Parameter.VAR_KEYWORD) else {}
-        for parameter in self._of_kind(Parameter.KEYWORD_ONLY):
+        keywords = dict(node.options) if self.of_kind(Parameter.VAR_KEYWORD) else {}
+        for parameter in self.of_kind(Parameter.KEYWORD_ONLY):
             if parameter.name == "node":
                 keywords["node"] = node
             elif parameter.name in node.options:
@@ -65,6 +71,28 @@ class WithOptions:
             elif parameter.default is Parameter.empty:
                 raise ValueError(f"{self.name} needs the option {parameter.name!r}; the node has {list(node.options)}")
         return keywords
+
+
+def _warn_of_stray_options(node: Node, functions: Sequence[WithOptions], sees_node: bool) -> None:
+    """A keyword that takes its default, beside an option that nothing takes, is most often a misspelling."""
+    keywords = [parameter for function in functions for parameter in function.of_kind(Parameter.KEYWORD_ONLY)]
+    names = {parameter.name for parameter in keywords}
+    if not (defaulted := sorted(name for name in names - {"node"} if name not in node.options)):
+        return
+    # A function that gets the node, or all options, may read any of them.
+    sees_all = sees_node or "node" in names or any(each.of_kind(Parameter.VAR_KEYWORD) for each in functions)
+    strays = [
+        option
+        for option in node.options
+        if option not in names
+        and (difflib.get_close_matches(option.lower(), defaulted, cutoff=0.8) or not (sees_all or _INFERRED(option)))
+    ]
+    if strays:
+        warnings.warn(
+            f"{node!r}: no keyword of {functions[0].name} takes the options {strays}, while {defaulted} take their "
+            "defaults. Check the spelling, or take the rest with `**_`.",
+            stacklevel=1,
+        )
 
 
 def _is_option(name: str, node: Node) -> bool:
@@ -80,10 +108,15 @@ class FunctionOp(Op):
         self._function, self._shape, self._prepare, self.pure = function, shape, prepare, pure
         self._call: Callable[[], Any] | None = None
         self._target: Array | None = None  # the memory of a lone numeric output
+        self._was_checked = False
 
     def prepare(self, node: Node) -> None:
         self._call = self._target = None
         self._function.bind(node, node.inputs)  # a mismatch is found now, and not in the first invoke
+        if not self._was_checked:
+            rules = [rule for rule in (self._shape, self._prepare) if rule]
+            _warn_of_stray_options(node, [self._function, *rules], sees_node=self._prepare is not None)
+            self._was_checked = True
         if self._prepare:
             self._prepare.bind(node, [node])()
         elif self._shape:

@@ -4,13 +4,14 @@ import operator
 import pickle
 import struct
 import traceback
+import warnings
 
 import numba
 import numpy as np
 import pytest
 from toy_ops import INT, allocated, call, chain, counting_loop, ints
 
-from litejit import Op, OpError, custom_op, kernel, state_array
+from litejit import Interpreter, Op, OpError, custom_op, kernel, state_array
 from litejit.models import ModelBuilder, Spec, one_op
 from oracle import run
 
@@ -362,3 +363,52 @@ def test_a_helper_under_njit_follows_an_edit(monkeypatch):
         monkeypatch.setitem(globals(), "X", np.array([factor]))
         apply(x := np.ones(1, np.float32))
         assert x[0] == factor
+
+
+def warnings_from(model, op, x):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        interpreter = Interpreter(model_content=model, custom_ops=[op])
+        interpreter.resize_tensor_input(0, x.shape)
+        interpreter.allocate_tensors()
+        for _ in range(2):
+            call(interpreter, x)
+    return [str(each.message) for each in caught]
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "options", "stray"),
+    [
+        (lambda x, *, factor=1: x, None, {"factr": 3}, "factr"),
+        (lambda x, *, factor=1: x, None, {"gain": 3}, "gain"),
+        (lambda x, *, factor=1: x, None, {"Factor": 3}, "Factor"),
+        (lambda x, *, factor=1, node: x, None, {"factr": 3}, "factr"),
+        (lambda x: x, lambda x, *, factor=1: x.shape, {"factr": 3}, "factr"),
+        (lambda x, *, factor=1: x, None, {"factor": 3, "gain": 3}, None),
+        (lambda x, *, factor=1: x, None, {"T": 0, "_output_quantized": True}, None),
+        (lambda x, *, factor=1: x, lambda x, *, gain: x.shape, {"gain": 3}, None),
+        (lambda x, *, factor=1, **_: x, None, {"gain": 3}, None),
+        (lambda x, *, factor=1, node: x, None, {"gain": 3}, None),
+    ],
+)
+def test_an_option_that_nothing_takes_beside_a_default_draws_one_warning(function, shape, options, stray):
+    said = warnings_from(one_op("Op", [ROW], ROW, options), custom_op("Op", shape=shape)(function), X)
+    assert [repr(stray) in each and "'factor'" in each for each in said] == [True] * bool(stray)
+
+
+@pytest.mark.parametrize("shape", [None, lambda x: x.shape])
+@pytest.mark.parametrize(
+    ("declared", "x", "is_wrong"),
+    [
+        (Spec([3, 1]), X, True),
+        (Spec([4]), X, True),
+        (Spec([1, 1], signature=[-1, 1]), X, True),
+        (Spec([3]), X, False),
+        (Spec([]), X, False),
+        (Spec([1], signature=[-1]), X, False),
+        (Spec([3]), X[:2], False),
+    ],
+)
+def test_a_shape_that_the_model_rules_out_draws_one_warning(shape, declared, x, is_wrong):
+    said = warnings_from(one_op("Op", [ROW], declared), custom_op("Op", shape=shape)(lambda x: x), x)
+    assert ["the shape [3], but the model declares" in each for each in said] == [True] * is_wrong
