@@ -10,15 +10,23 @@ import numpy as np
 from ..jit import Array
 from ..opkit.slot import Slot
 from ..opkit.tensor import as_strings
+from ..schema import PACKED_BITS
 from .graph import Graph
 
 _PRESERVE = "Pass experimental_preserve_all_tensors=True to keep every tensor."
 
 
 def slot_at(graph: Graph, index: int, error: type[Exception] = ValueError) -> Slot:
-    if not 0 <= operator.index(index) < len(graph.frame.slots):
-        raise error(f"Invalid tensor index {index}: the graph has {len(graph.frame.slots)} tensors")
+    count = len(graph.frame.slots)
+    if not 0 <= operator.index(index) < count:
+        excess = f" exceeds max tensor index {count}" * (index >= count)  # LiteRT's words, which programs look for
+        raise error(f"Invalid tensor index {index}{excess}: the graph has {count} tensors, numbered from 0")
     return graph.frame.slots[index]
+
+
+def is_plain(slot: Slot) -> bool:
+    """Whether it holds any numbers of its dtype, in the bytes that a file would."""
+    return not (slot.dtype.hasobject or slot.spec.type in PACKED_BITS)
 
 
 def _label(slot: Slot) -> str:
@@ -62,7 +70,10 @@ def write(graph: Graph, slot: Slot, value: Any) -> None:
     if slot.spec.type == "STRING" and array.dtype.kind in "SUOT":
         if not isinstance(value, np.ndarray):
             raise ValueError(f"Cannot set {_label(slot)}: strings come in a NumPy array, not a {type(value).__name__}")
-        array = as_strings(array)
+        # NumPy drops trailing NUL bytes from an item, and a lone one is often a serialized message.
+        array = as_strings(array.tobytes() if array.dtype.kind == "S" and not array.ndim else array)
+    elif slot.spec.type.startswith("FLOAT8") and array.dtype in (np.int8, np.uint8):
+        array = array.view(slot.dtype)
     if array.dtype != slot.dtype and not np.can_cast(array.dtype, slot.dtype, "equiv"):
         expected = "strings" if slot.spec.type == "STRING" else slot.dtype
         raise ValueError(f"Cannot set {_label(slot)}: got a value of type {array.dtype} but expected {expected}")
@@ -72,6 +83,14 @@ def write(graph: Graph, slot: Slot, value: Any) -> None:
             f"Cannot set {_label(slot)}: Dimension mismatch. Got {list(array.shape)} but expected {list(slot.shape)}"
             + hint
         )
+    if (bits := PACKED_BITS.get(slot.spec.type)) and array.size:
+        low = -(1 << bits - 1) if slot.dtype.kind == "i" else 0
+        high = low + (1 << bits) - 1
+        if array.min() < low or array.max() > high:
+            raise ValueError(
+                f"Cannot set {_label(slot)}: Values for {slot.spec.type} input must be between {low} and {high}, "
+                f"and these run from {array.min()} to {array.max()}"
+            )
     contents(graph, slot)[...] = array
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .. import schema
 from ..compiler.program import StepError
 from ..jit import Array
 from ..opkit.settings import Settings
@@ -18,7 +17,7 @@ from . import access, delegate, details
 from .collector import without_collector
 from .details import Details
 from .graph import Graph
-from .load import load
+from .load import load, parse
 from .resolver import Resolver, definitions_in
 from .runtime import Runtime, RuntimeOwner
 from .signature import SignatureRunner
@@ -45,9 +44,13 @@ class OpResolverType(enum.Enum):
 
 def _check_arguments(resolver_type: object, threads: object, device: object, limits: object, time_limit: Any) -> None:
     if not isinstance(resolver_type, OpResolverType):
-        raise ValueError(f"experimental_op_resolver_type must be litejit's OpResolverType, not {resolver_type!r}")
-    if threads is not None and not (isinstance(threads, int) and threads >= 1):
-        raise ValueError(f"num_threads must be an int of at least 1, not {threads!r}")
+        raise ValueError(
+            f"Unrecognized passed in op resolver type: {resolver_type}. It must be one of litejit's OpResolverType."
+        )
+    if not isinstance(threads, int | None):
+        raise ValueError(f"type of num_threads should be int, not {type(threads).__name__}")
+    if threads is not None and threads < 1:
+        raise ValueError(f"num_threads should >= 1, and it is {threads}")
     if device not in ("cpu", "cuda"):
         raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
     if device == "cuda":
@@ -116,10 +119,10 @@ class Interpreter(RuntimeOwner):
         resolver, content = Resolver(() if custom_ops is None else custom_ops), load(model_path, model_content)
         name = os.path.basename(os.fsdecode(model_path)) if model_path else "model_content"
         self._runtime = without_collector(
-            lambda: Runtime(schema.read(content, settings.limits), resolver, settings, content, name)
+            lambda: Runtime(parse(content, settings.limits), resolver, settings, content, name)
         )
         self._graph = graph = self._runtime.graphs[0]
-        self._ports = {slot.index for slot in (*graph.inputs, *graph.outputs) if not slot.dtype.hasobject}
+        self._ports = {slot.index for slot in (*graph.inputs, *graph.outputs) if access.is_plain(slot)}
         self._loans: dict[int, access.Loan] = {}
         if seed is not None:
             self.reseed(seed)
@@ -305,10 +308,15 @@ class Interpreter(RuntimeOwner):
         self._runtime.require_open()
         count = len(self._runtime.model.subgraphs)
         if not 0 <= index < count:
-            raise ValueError(f"Invalid subgraph index {index}: the model has {count} subgraphs")
+            raise ValueError(
+                f"Invalid subgraph index {index}: subgraph_index is out of range, as the model has {count}"
+            )
         return self._runtime.graphs[index]
 
     # Private in LiteRT too, but tools call them.
+
+    def _safe_to_run(self) -> bool:
+        return not any(loan.is_out() for loan in self._loans.values())
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
         return details.tensor_details(self._subgraph(int(subgraph_index)), int(tensor_index))
@@ -327,18 +335,27 @@ class Interpreter(RuntimeOwner):
         }
 
 
+def _registers_genai_ops(registerer: object) -> bool:
+    """LiteRT's GenAI registerer, as a function or by name. Its ops are always here."""
+    return str(getattr(registerer, "__name__", registerer)).rpartition(".")[2] == "GenAIOpsRegisterer"
+
+
 class InterpreterWithCustomOps(Interpreter):
     """LiteRT's way to add ops. Here the list holds ops made with `@custom_op`, as `custom_ops` does."""
 
     __module__ = "litejit.interpreter"
 
     def __init__(self, custom_op_registerers: Iterable[Any] | None = None, **kwargs: Any) -> None:
+        registerers = custom_op_registerers or ()
+        if isinstance(registerers, list | tuple):
+            registerers = [each for each in registerers if not _registers_genai_ops(each)]
+            if symbols := [each for each in registerers if isinstance(each, str)]:
+                raise ValueError(
+                    f"Looking up symbol {symbols[0]!r} failed: litejit cannot use a registerer of C++ kernels; "
+                    "pass an op made with @custom_op"
+                )
         try:
-            # Programs give LiteRT's GenAI registerer as a function or by name, and its ops are always here.
-            given = custom_op_registerers or ()
-            if isinstance(given, list | tuple):
-                given = [each for each in given if getattr(each, "__name__", each) != "GenAIOpsRegisterer"]
-            ops = definitions_in(given)
+            ops = definitions_in(registerers)
         except TypeError as error:
             raise ValueError(f"litejit cannot use a registerer of C++ kernels: {error}") from None
         super().__init__(custom_ops=ops + definitions_in(kwargs.pop("custom_ops", None) or ()), **kwargs)

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from .. import schema
 from ..jit import Array, padded_copy, padded_zeros
 
 
@@ -17,8 +18,15 @@ def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Array:
     if path:
         return _read_file(os.fspath(path))
     if content is None:
-        raise ValueError("`model_path` or `model_content` must be specified")
+        raise ValueError("`model_path` or `model_content` must be specified.")
     return padded_copy(np.frombuffer(content, np.uint8))
+
+
+def parse(content: Array, limits: schema.Limits) -> schema.Model:
+    try:
+        return schema.read(content, limits)
+    except schema.MalformedError as error:  # programs look for LiteRT's words
+        raise ValueError(f"{error}. The model is not a valid Flatbuffer buffer.") from None
 
 
 def _read_file(path: str) -> Array:

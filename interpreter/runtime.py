@@ -151,7 +151,9 @@ class Runtime:
     def invoke(self, graph: Graph) -> None:
         if not graph.frame.stages:
             self.require_open()
-            raise RuntimeError("the model is not ready: call allocate_tensors() before invoke(), and after a resize")
+            raise RuntimeError(
+                "Invoke called on model that is not ready: call allocate_tensors() first, and again after a resize"
+            )
         if self.settings.time_limit is not None:
             self.settings.deadline = time.monotonic() + self.settings.time_limit
         graph.invoke()

@@ -1,20 +1,23 @@
 """The `.tflite` format: bytes to a verified, immutable model, and back."""
 
+from ._decode import MalformedError
 from ._layout import BUILTIN_NAMES, TENSOR_TYPES
 from ._limits import Limits
 from ._model import Blockwise, Model, Operator, Quantization, Signature, Subgraph, Tensor
 from ._options import Options, builtin_options, custom_options, flex_options
 from ._read import read
 from ._sparse import SparseDimension, Sparsity
-from ._types import dtype_of, type_of
-from ._values import pack
+from ._types import PACKED_BITS, dtype_of, type_of
+from ._values import pack, stored_bytes, unpack
 from ._write import write
 
 __all__ = [
     "BUILTIN_NAMES",
+    "PACKED_BITS",
     "TENSOR_TYPES",
     "Blockwise",
     "Limits",
+    "MalformedError",
     "Model",
     "Operator",
     "Options",
@@ -30,6 +33,8 @@ __all__ = [
     "flex_options",
     "pack",
     "read",
+    "stored_bytes",
     "type_of",
+    "unpack",
     "write",
 ]

@@ -26,6 +26,10 @@ _u16, _i32, _u32 = _UNPACK["u16"], _UNPACK["i32"], _UNPACK["u32"]
 _TABLE_BYTES = 8
 
 
+class MalformedError(ValueError):
+    """The bytes are no FlatBuffer of a model, whatever such a model might say."""
+
+
 class Decoder:
     """Reads one file. Many offsets may lead to one place, so all reading is paid from a budget linear in its size."""
 
@@ -77,13 +81,13 @@ class Decoder:
             raise ValueError(f"the model is damaged: it describes far more data than its {self._size} bytes can hold")
 
     def _outside(self, what: str) -> ValueError:
-        return ValueError(f"the model is truncated or damaged: {what} lies outside its {self._size} bytes")
+        return MalformedError(f"the model is truncated or damaged: {what} lies outside its {self._size} bytes")
 
     def _plan(self, name: str, vtable: int) -> _Plan:
         if vtable < 0 or vtable + (size := _u16(self._memory, vtable)[0]) > self._size:
             raise self._outside(f"the field list of a {name} table")
         if size < 4 or size % 2:
-            raise ValueError(f"the model is damaged: the field list of a {name} table is {size} bytes long")
+            raise MalformedError(f"the model is damaged: the field list of a {name} table is {size} bytes long")
         loaders = _loaders(name)
         count = min(size // 2 - 2, loaders[-1][-1].slot + 1)
         offsets = struct.unpack_from(f"<{count}H", self._memory, vtable + 4)

@@ -1,5 +1,6 @@
 """Tells a `.tflite` file from the things that get mistaken for one."""
 
+from ._decode import MalformedError
 from ._layout import IDENTIFIER
 
 HEAD_BYTES = 256
@@ -18,12 +19,12 @@ def require_tflite(head: bytes) -> None:
     if head[4:8] == IDENTIFIER:
         return
     if not head:
-        raise ValueError("the model is empty")
+        raise MalformedError("the model is empty")
     if other := _other_format(head):
-        raise ValueError(f"not a .tflite model: this is {other}")
+        raise MalformedError(f"not a .tflite model: this is {other}")
     if len(head) < 8:
-        raise ValueError(f"the model is truncated: it has only {len(head)} bytes")
-    raise ValueError(f"not a .tflite model: its identifier is {head[4:8]!r}, not {IDENTIFIER!r}")
+        raise MalformedError(f"the model is truncated: it has only {len(head)} bytes")
+    raise MalformedError(f"not a .tflite model: its identifier is {head[4:8]!r}, not {IDENTIFIER!r}")
 
 
 def _other_format(head: bytes) -> str | None:

@@ -1,7 +1,7 @@
 """A model as immutable Python objects."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +49,11 @@ class Tensor:
     @property
     def dtype(self) -> np.dtype[Any]:
         return dtype_of(self.type)
+
+    def allows(self, shape: Sequence[int]) -> bool:
+        """Whether a shape differs from the file's only in the sizes that the file leaves open."""
+        declared = self.shape_signature or self.shape
+        return len(shape) == len(declared) and all(size in (-1, given) for size, given in zip(declared, shape))
 
     def array(self) -> Array:
         """The constant's value: dense, unpacked, read-only, and a view of the file where possible."""

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...opkit import Node, Tensor, define
+from ...opkit.tensor import slot_of
 from .operands import ANY, integer, integers, positive_axis, require_integers
 
+_FIXED = ": the model fixes that shape, so this resize cannot work; convert the model again with the size that you need"
 
-def reshape(node: Node, x: Tensor, shape: Sequence[int]) -> None:
+
+def reshape(node: Node, x: Tensor, shape: Sequence[int], advice: str = "") -> None:
     """One size may be -1, for whatever is left."""
     sizes = list(shape)
     if sizes.count(-1) == 1:
@@ -18,7 +21,7 @@ def reshape(node: Node, x: Tensor, shape: Sequence[int]) -> None:
         total = math.prod(filter(None, x.shape)) if 0 in known else x.size
         sizes[sizes.index(-1)] = total // math.prod(filter(None, known))
     if min(sizes, default=0) < 0 or math.prod(sizes) != x.size:
-        raise ValueError(f"cannot reshape {x!r} to {list(shape)}")
+        raise ValueError(f"cannot reshape {x!r} to {list(shape)}{advice}")
     node.output.require_dtype(x.dtype)
     node.alias(x, node.output, sizes)
 
@@ -86,10 +89,11 @@ def identity(node: Node) -> None:
 
 def _reshape(node: Node) -> None:
     (x,), shape = node.require(1, optional=1), node.optional(1)
+    advice = _FIXED if x.shape != slot_of(x).spec.shape else ""
     if shape is not None and shape.ndim == 1 and shape.dtype == np.int32:
-        return reshape(node, x, integers(shape))
+        return reshape(node, x, integers(shape), advice if slot_of(shape).spec.data is not None else "")
     sizes = _listed(node.options["new_shape"])
-    reshape(node, x, [] if sizes == [0] else sizes)  # old converters wrote a scalar's shape as [0]
+    reshape(node, x, [] if sizes == [0] else sizes, advice)  # old converters wrote a scalar's shape as [0]
 
 
 def _squeeze(node: Node) -> None:

@@ -363,3 +363,99 @@ def test_the_only_signature_needs_no_key():
     builder.output(y := builder.op("ADD", [x, BIAS], ROW))
     builder.signature("serving_default", {"x": x}, {"y": y})
     Both.load(builder.build()).ok(lambda it: it.get_signature_runner()(x=X))
+
+
+def loaded(module, **keywords):
+    return module.Interpreter(model_content=ADD, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("kind", "phrase", "action"),
+    [
+        (ValueError, "Looking up symbol 'No' failed", lambda m: m.InterpreterWithCustomOps(["No"], model_content=ADD)),
+        (ValueError, "num_threads should >= 1", lambda m: loaded(m, num_threads=-1)),
+        (ValueError, "type of num_threads should be int", lambda m: loaded(m, num_threads=4.2)),
+        (ValueError, "passed in op resolver type: test", lambda m: loaded(m, experimental_op_resolver_type="test")),
+        (ValueError, "The model is not a valid Flatbuffer buffer", lambda m: m.Interpreter(model_content=b"short")),
+        (ValueError, "not a valid Flatbuffer buffer", lambda m: m.Interpreter(model_content=b"wrong_identifier")),
+        (ValueError, "not a valid Flatbuffer buffer", lambda m: m.Interpreter(model_content=ADD[:99])),
+        (ValueError, "Could not open 'no_such_file'", lambda m: m.Interpreter(model_path="no_such_file")),
+        (ValueError, "`model_path` or `model_content` must be specified.", lambda m: m.Interpreter()),
+        (RuntimeError, "Invoke called on model that is not ready", lambda m: loaded(m).invoke()),
+        (ValueError, "tensor index 4 exceeds max tensor index 3", lambda m: loaded(m)._get_tensor_details(4, 0)),
+        (ValueError, "Invalid node index", lambda m: loaded(m)._get_op_details(4)),
+        (ValueError, "subgraph_index is out of range", lambda m: loaded(m).get_tensor_details(subgraph_index=1)),
+        (ValueError, "subgraph_index is out of range", lambda m: loaded(m).get_tensor_details(subgraph_index=-1)),
+    ],
+)
+def test_messages_hold_the_phrases_that_programs_look_for(kind, phrase, action):
+    for module in (ours, peer):
+        with pytest.raises(kind, match=re.escape(phrase)):
+            action(module)
+
+
+def test_a_held_view_makes_a_run_unsafe():
+    for interpreter in map(loaded, (ours, peer)):
+        interpreter.allocate_tensors()
+        view = interpreter.tensor(0)()
+        assert not interpreter._safe_to_run()
+        with pytest.raises(RuntimeError, match="There is at least 1 reference"):
+            interpreter.invoke()
+        del view
+        assert interpreter._safe_to_run()
+
+
+def test_the_genai_registerer_is_accepted():
+    registerers = ["pywrap_genai_ops.GenAIOpsRegisterer"]
+    assert ours.InterpreterWithCustomOps(registerers, model_content=ADD).get_input_details()[0]["name"] == "row"
+
+
+def holder(module, shape, kind):
+    builder = ModelBuilder()
+    builder.output(x := builder.input(Spec(shape, kind)))
+    builder.signature("hold", {"x": x}, {"x": x})
+    interpreter = module.Interpreter(model_content=builder.build())
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        *((kind, np.frombuffer(b"\x38\xb0", t)) for kind in ("FLOAT8_E4M3FN", "FLOAT8_E5M2") for t in ("u1", "i1")),
+        ("STRING", np.array(b"\x08\x01\x10\x00")),
+        ("STRING", np.array([b"a", b"bcd"])),
+        ("STRING", np.array([b"a\0"], object)),
+    ],
+)
+def test_set_tensor_stores_the_same_bytes(kind, value):
+    stored = []
+    for module in (ours, peer):
+        interpreter = holder(module, value.shape, kind)
+        interpreter.set_tensor(0, value)
+        result = interpreter.get_tensor(0)
+        stored.append(result.tolist() if kind == "STRING" else result.tobytes())
+    assert stored[0] == stored[1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "low", "high"), [("INT4", "i1", -8, 7), ("UINT4", "u1", 0, 15), ("INT2", "i1", -2, 1)]
+)
+def test_small_integers_must_fit_their_bits(kind, dtype, low, high):
+    interpreter = holder(ours, [2], kind)
+    interpreter.set_tensor(0, np.array([low, high], dtype))
+    for misfit in (np.array([0, value]).astype(dtype) for value in (low - 1, high + 1)):
+        with pytest.raises(ValueError, match=f"between {low} and {high}"):
+            interpreter.set_tensor(0, misfit)
+        with pytest.raises(ValueError, match=f"between {low} and {high}"):
+            interpreter.get_signature_runner()(x=misfit)
+    assert interpreter.get_tensor(0).tolist() == [low, high]
+
+
+@pytest.mark.parametrize("as_option", [False, True])
+def test_a_resize_that_fails_in_reshape_blames_the_model(as_option):
+    inputs, options = ([ROW], {"new_shape": [3]}) if as_option else ([ROW, np.int32([3])], None)
+    interpreter = ours.Interpreter(model_content=one_op("RESHAPE", inputs, Spec([3]), options))
+    interpreter.resize_tensor_input(0, [2, 3])
+    with pytest.raises(RuntimeError, match=r"cannot reshape 'row' \[2, 3\] to \[3\]: the model fixes that shape"):
+        interpreter.allocate_tensors()
