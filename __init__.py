@@ -1,7 +1,8 @@
 """A .tflite interpreter with Numba kernels.
 
-The public API is what `litejit`, `litejit.interpreter`, `litejit.compat`, `litejit.models`, `litejit.random` and
-`litejit.testing` list in `__all__`, without names that begin with an underscore. Every other module is private.
+The public API is what `litejit`, `litejit.interpreter`, `litejit.compiled_model`, `litejit.compat`, `litejit.models`,
+`litejit.random` and `litejit.testing` list in `__all__`, without names that begin with an underscore. Every other
+module is private.
 """
 
 import importlib

@@ -1,9 +1,10 @@
 """From a stage's IR to a program: passes, lowering, the arena, the plan."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from ..ir import Region
+from ..jit import padded_zeros
 from ..jit.compiled import ALWAYS_CHECKED
 from ..jit.memory import Block
 from ..jit.steps import Step
@@ -23,10 +24,12 @@ class Compiled(NamedTuple):
     steps: Sequence[Step] = ()
 
 
-def compile_region(region: Region, settings: Settings, owner: Hashable) -> Compiled:
-    """`owner` names the arena in the ledger."""
+def compile_region(region: Region, settings: Settings, owner: Hashable, apart: Collection[Block] = ()) -> Compiled:
+    """`owner` names the arena in the ledger. Blocks that are `apart` become buffers, each with a base of its own."""
     region = run_passes("stage", region, settings)
     steps, kept = lower(region, settings), [value.block for value in region.results if value.block]
+    for block in apart:  # only now, as passes fuse only into blocks that have no place
+        block.bytes = padded_zeros(block.nbytes, "uint8")
     if settings.device == "cuda":
         from .cuda.placement import place
 

@@ -77,16 +77,19 @@ class Program:
         rows = plan.table.tolist()
         self._loops = any(kind in (JUMP, JUMP_UNLESS) and target <= at for at, (kind, target, *_) in enumerate(rows))
         self._shares_work = any(row[0] == SPLIT_CALL for row in rows)
-        self._is_one_call = bool(self._end) and not (self._loops or any(self._hosts))
+        self.is_native = bool(self._end) and not any(self._hosts)
+        self._is_one_call = self.is_native and not self._loops
+        self.own_addresses = [address_of(each) for each in buffers]
         self._budget = 1  # the weight of the steps between returns, where a loop or a deadline calls for them
         if not all(self._hosts):
             self._link(rows)
 
     def _link(self, rows: list[list[int]]) -> None:
-        plan, (positions, bases) = self.plan, self.plan.relocations
-        memory = np.array([address_of(each) for each in (self.arena, *plan.weights, *reversed(self._buffers))])
+        plan, (self._positions, self._base_of) = self.plan, self.plan.relocations
+        self._offsets = plan.words[self._positions]
+        self._bases = np.array([*map(address_of, (self.arena, *plan.weights)), *reversed(self.own_addresses)])
         self._words = words = padded_copy(plan.words)
-        words[positions] += memory[bases]
+        self._conditions = [(at, row[2]) for at, row in enumerate(rows) if row[0] == JUMP_UNLESS]
         kernels, first_word = (
             _addresses(plan, sorted({row[1] for row in rows if row[0] <= SPLIT_CALL})),
             address_of(words),
@@ -94,10 +97,9 @@ class Program:
         for row in rows:
             if row[0] <= SPLIT_CALL:
                 row[1:3] = kernels[row[1]], first_word + 8 * row[2]
-            elif row[0] == JUMP_UNLESS:
-                row[2] = int(words[row[2]])
         outcome = padded_zeros(2, np.int64)
         self._loop_arrays = padded_copy(rows, np.int64), self._workers.shared, outcome
+        self.relink(self.own_addresses)
         self._loop_words = np.array([(address_of(each), each.size) for each in self._loop_arrays], np.int64)
         self._loop_address = address_of(self._loop_words)
         loop = native_loop.run_steps
@@ -111,6 +113,16 @@ class Program:
             for at in range(self._end)
             if at == 0 or self._hosts[at - 1]
         }
+
+    def relink(self, addresses: Sequence[int]) -> None:
+        """Put the buffers at these addresses. Python steps still see their own memory.
+
+        The caller keeps the new memory alive during a run, and repeats a relink that was interrupted.
+        """
+        self._bases[1 + len(self.plan.weights) :] = addresses[::-1]
+        self._words[self._positions] = self._offsets + self._bases[self._base_of]
+        for row, word in self._conditions:
+            self._loop_arrays[0][row, 2] = self._words[word]
 
     def run(self, deadline: float | None = None) -> None:
         """Run to the end. Past `deadline` on the monotonic clock, it stops between steps with a TimeoutError."""

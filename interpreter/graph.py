@@ -12,6 +12,7 @@ from ..compiler.passes.pipeline import run_passes
 from ..compiler.program import Program, StepError
 from ..ir import Outline, Region, Value
 from ..jit import Array, Shape
+from ..jit.memory import Block
 from ..opkit import Tensor, Trait
 from ..opkit.settings import Settings
 from ..opkit.slot import Scope, Slot
@@ -142,9 +143,20 @@ class Graph:
         if self.settings.preserve:
             known = [slot for graph in self.family() for slot in graph.scope.slots if slot.has_memory]
             region = region._replace(results=tuple([slot.value for slot in known]))
-        compiled = compile_region(region, self.settings, (id(self), prepared.start))
+        apart = self._apart(slots) if self.settings.outputs_apart and self.is_entry and prepared.is_whole else ()
+        compiled = compile_region(region, self.settings, (id(self), prepared.start), apart)
         follows = [(slot, slot.memory) for slot in last.dynamic] if last else []
         return Stage(prepared.end, compiled, prepared.dynamic, follows, prepared.guards)
+
+    def _apart(self, slots: list[Slot]) -> set[Block]:
+        """The outputs' blocks, which stay out of the arena."""
+        outputs = [slots[at] for at in self.spec.outputs if slots[at].has_memory and slots[at].value.is_temporary]
+        for slot in outputs:
+            try:
+                slot.reserve()
+            except ValueError as error:
+                raise RuntimeError(str(error)) from None
+        return {slot.view.block for slot in outputs}
 
     # Running
 

@@ -19,6 +19,7 @@ class Settings:
     preserve: bool = False  # every tensor keeps its value to the end of an invoke
     checked: bool = False  # kernels check bounds
     plan_only: bool = False  # shapes and the arena are worked out, but nothing is compiled and nothing can run
+    outputs_apart: bool = False  # outputs are outside the arena, so that a caller's buffers can take their place
     compress_zero_points: bool = False  # in a tensor's details
     skipped_passes: Collection[str] = ()
     limits: schema.Limits = field(default_factory=schema.Limits)
