@@ -19,6 +19,10 @@ T = TypeVar("T")
 
 _DEFAULT_KEY = "<placeholder signature>"
 _HOST_MEMORY = 1
+_RESOLVERS = {
+    CpuKernelMode.REFERENCE: OpResolverType.BUILTIN_REF,
+    CpuKernelMode.BUILTIN: OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+}
 
 
 def _ports(names: Mapping[str, int], order: Sequence[int], is_output: bool) -> list[Port]:
@@ -67,10 +71,9 @@ def _arguments(accelerators: HardwareAccelerator | None, options: Options | None
             f"litejit runs a CompiledModel on the CPU, and the options ask for {wanted} alone; "
             "add `| HardwareAccelerator.CPU` to allow that"
         )
-    is_reference = options.cpu_options.kernel_mode == CpuKernelMode.REFERENCE
     return {
         "num_threads": max(1, operator.index(options.cpu_options.num_threads)),
-        "experimental_op_resolver_type": OpResolverType.BUILTIN_REF if is_reference else OpResolverType.AUTO,
+        "experimental_op_resolver_type": _RESOLVERS.get(options.cpu_options.kernel_mode, OpResolverType.AUTO),
     }
 
 

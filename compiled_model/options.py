@@ -15,7 +15,7 @@ class HardwareAccelerator(enum.IntFlag):
 
 
 class CpuKernelMode(enum.IntEnum):
-    """`REFERENCE` is `OpResolverType.BUILTIN_REF`. The others are alike."""
+    """`REFERENCE` is `OpResolverType.BUILTIN_REF`, and `BUILTIN` is `BUILTIN_WITHOUT_DEFAULT_DELEGATES`."""
 
     DELEGATE = 0
     XNNPACK = 0

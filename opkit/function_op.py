@@ -1,7 +1,6 @@
 """The `Op` behind a decorated function."""
 
 import contextlib
-import difflib
 import functools
 import inspect
 import operator
@@ -79,6 +78,8 @@ def _warn_of_stray_options(node: Node, functions: Sequence[WithOptions], sees_no
     names = {parameter.name for parameter in keywords}
     if not (defaulted := sorted(name for name in names - {"node"} if name not in node.options)):
         return
+    import difflib  # slow, and most nodes never get here
+
     # A function that gets the node, or all options, may read any of them.
     sees_all = sees_node or "node" in names or any(each.of_kind(Parameter.VAR_KEYWORD) for each in functions)
     strays = [

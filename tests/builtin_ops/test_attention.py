@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from litejit import OpError
+from litejit import OpError, custom_op, validate
 from litejit.interpreter import Interpreter, OpResolverType
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.schema import custom_options
@@ -93,6 +93,12 @@ def test_the_resolver_type_decides_as_in_litert_and_is_pickled(resolver):
     interpreter.invoke()
     result = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
     np.testing.assert_allclose(result, run_peer(model, *inputs, resolver=resolver.name)[0], atol=1e-5)
+
+
+def test_validate_does_not_trust_the_decomposition():
+    assert validate(composite(USUAL), every_node=True).status == "passed"
+    decomposed = custom_op("STABLEHLO_COMPOSITE")(lambda query, *_: query.copy())
+    assert validate(composite(USUAL), custom_ops=[decomposed]).status == "mismatch"
 
 
 def test_one_interpreter_takes_shapes_and_a_float64_scale_that_litert_does_not():

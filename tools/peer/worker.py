@@ -76,11 +76,14 @@ class _Server:
         for name in names:
             if importlib.util.find_spec(PACKAGES[name]):
                 self.runtime = importlib.import_module(f"{PACKAGES[name]}.interpreter")
+                has_genai_ops = importlib.util.find_spec(genai := f"{PACKAGES[name]}.pywrap_genai_ops")
+                self.registerers = [importlib.import_module(genai).GenAIOpsRegisterer] if has_genai_ops else []
                 return f"{name} {getattr(sys.modules[PACKAGES[name]], '__version__', '')}".strip()
         return None
 
     def load(self, content: bytes, kernels: str, threads: int) -> None:
-        self.interpreter = self.runtime.Interpreter(
+        self.interpreter = self.runtime.InterpreterWithCustomOps(
+            self.registerers,
             model_content=content,
             num_threads=threads,
             experimental_op_resolver_type=self.runtime.OpResolverType[kernels],

@@ -91,8 +91,10 @@ class LiveValidation:
         if division.compared:
             measures = [Measure.of(self._name(at), graph, at) for at in division.compared]
             actual = [[values[at] for at in division.compared] for values in ours]
-            sides = self._sides = sides.able_to_prepare(shared)
-            if sides.reference != REFERENCE:
+            sides = self._sides = sides.for_nodes(model, division.nodes).able_to_prepare(shared)
+            if sides.by_name:
+                self._notes.append("the peer ran with its default delegate, which knows attention by name")
+            elif sides.reference != REFERENCE:
                 self._notes.append(f"the peer's reference kernels refuse this model, so it ran with {sides.reference}")
             expected = sides.theirs(shared, given)
             self._checks, widened = sides.compare(shared, given, measures, actual, expected)

@@ -32,7 +32,8 @@ def first_divergence(model: schema.Model, division: Division, sides: Sides, inpu
         given, expected = ([[values[at][n] for at in side] for n in range(len(inputs))] for side in (fed, node.outputs))
         measures = [Measure.of(graph.tensors[at].name or f"tensor {at}", graph, at) for at in node.outputs]
         nearby = jittered(given, sides.engine.exact) if is_dynamic_range(model, node) else ()
-        differences, _ = sides.compare(alone, given, measures, sides.ours(alone, given), expected, nearby)
+        own = sides.for_nodes(model, [node])
+        differences, _ = own.compare(alone, given, measures, own.ours(alone, given), expected, nearby)
         for difference in differences:
             if not difference.passed:
                 return Divergence(number, node.name, difference)

@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from ... import schema
 from ...jit import Array
 from ..engine import Engine
+from ..model_file.graphs import with_callees
 from ..peer.client import Peer, PeerFailure
 from ..peer.worker import invoke
 from .measures import Measure, Tolerance, with_overflows_of
@@ -33,6 +35,15 @@ class Sides:
     tolerance: Tolerance
     restart: bool
     reference: str = REFERENCE  # the peer's kernels that give the expected results
+    by_name: bool = False  # only XNNPACK counts, as the others run a decomposition that may be wrong
+
+    def for_nodes(self, model: schema.Model, nodes: Iterable[schema.Operator]) -> "Sides":
+        inner = (each for node in nodes for _, each in with_callees(model, node))
+        has_attention = any(
+            each.name == "STABLEHLO_COMPOSITE" and each.options["name"] == "odml.scaled_dot_product_attention"
+            for each in inner
+        )
+        return replace(self, by_name=has_attention and not self.engine.exact)
 
     def able_to_prepare(self, content: bytes) -> "Sides":
         """The reference kernels refuse some models that the others run, such as those with blockwise weights."""
@@ -90,6 +101,8 @@ class Sides:
         return compare(measures, actual, expected, self.tolerance, spreads), True
 
     def _kernel_sets(self) -> tuple[str, ...]:
+        if self.by_name:
+            return (_XNNPACK,)
         return (REFERENCE, _OPTIMIZED) if self.restart else (REFERENCE, _OPTIMIZED, _XNNPACK)
 
     def _batches(self, inputs: Invokes) -> list[Invokes]:
