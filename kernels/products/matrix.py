@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...jit import LANES, Array, Kernel, Operand, Part, Scalar, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .arithmetic import Arithmetic, accumulate, as_operand, as_weights
 from .epilogue import Epilogue, starting_sums, store_tile
 
@@ -88,7 +88,7 @@ def sum_tile(
     weights: Any,
     position: Vector,
     biases: Callable[[], list[Vector]],
-    strides: tuple[Sequence[Operand], Operand] | None = None,
+    strides: tuple[Sequence[Vector | int], Vector | int] | None = None,
 ) -> list[list[Vector]]:
     """The sums of one panel for each of `lines`, with a vector for every `LANES` columns.
 
@@ -129,7 +129,7 @@ def _added(left: list[list[Vector]], right: list[list[Vector]]) -> list[list[Vec
 
 def _strides(
     arithmetic: Arithmetic, tile: Tile, unpacked: Any, taps: Vector, run: Vector
-) -> tuple[Sequence[Operand], Operand] | None:
+) -> tuple[Sequence[Vector | int], Vector | int] | None:
     if unpacked is not None:
         return [at * unpacked.vector for at in range(tile.vectors)], unpacked.step
     if tile.panels == 1:
