@@ -1,8 +1,9 @@
-"""IF, WHILE, CALL_ONCE and STABLEHLO_COMPOSITE.
+"""IF, WHILE, CALL_ONCE and their StableHLO kin.
 
 With fixed shapes, a subgraph becomes a region of the caller's IR. Otherwise Python drives it.
 """
 
+import operator
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from .. import ir
-from ..jit import Array, Shape, View, padded_copy
+from ..jit import LANES, Array, Shape, View, padded_copy
 from ..opkit import Node, Op, Options, Tensor, Trait, define, describe, value_of
 from ..opkit.node import Subgraph, alias, site_of
 from ..opkit.op import SharingOp
+from .elementwise.common import retyped
 
 
 def _check_results(node: Node, callee: Subgraph) -> None:
@@ -63,6 +65,52 @@ class If(Op):
 
     def eval(self, node: Node) -> None:
         _assign(node, self.branches[0 if self.condition.data.item() else 1].call(self.arguments))
+
+
+class Case(Op):
+    """An index that is out of range takes the last branch."""
+
+    def prepare(self, node: Node) -> None:
+        node.require(1, optional=len(node.inputs), outputs=None)
+        self.index, *self.arguments = node.require(None, outputs=None)
+        self.branches = list(site_of(node).callees.values())
+        if self.index.dtype != np.int32 or self.index.size != 1:
+            raise ValueError(f"the index must be one int32, not {self.index.dtype} {list(self.index.shape)}")
+        if not self.branches:
+            raise ValueError("it has no branches")
+        for branch in self.branches:
+            _check_results(node, branch)
+        arguments = [value_of(tensor) for tensor in self.arguments]
+        regions = [region for branch in self.branches if (region := branch.inline(arguments))]
+        is_fixed = len(regions) == len(self.branches) and len({(*_shapes(each.results),) for each in regions}) == 1
+        if not is_fixed or any(output.dtype.hasobject for output in node.outputs):
+            return _drive_from_python(node)
+        for result, output in zip(regions[0].results, node.outputs):
+            output.resize(result.shape)
+        describe(node, *self._bisect(node, regions, 0, tuple(map(value_of, node.outputs))))
+
+    def _bisect(
+        self, node: Node, regions: Sequence[ir.Region], first: int, outputs: tuple[ir.Value, ...]
+    ) -> list[ir.Instruction]:
+        """Chooses among the branches from `first` on. Without its sign, a negative index is beyond them all."""
+
+        def choice(some: Sequence[ir.Region], start: int) -> ir.Region:
+            if len(some) == 1:
+                return some[0]
+            results = tuple(each.over(node.scratch(each.shape, each.dtype)) for each in outputs)
+            return ir.Region(self._bisect(node, some, start, results), results)
+
+        half, nodes = len(regions) // 2, (site_of(node),)
+        if not half:
+            return [*regions[0].instructions, *map(ir.Copy.whole, regions[0].results, outputs)]
+        index, is_low = retyped(value_of(self.index).reshaped((1,)), np.uint32), value_of(node.scratch(1, np.bool_))
+        test = ir.Term(operator.lt, (0,), (np.uint32(first + half),))
+        low, high = choice(regions[:half], first), choice(regions[half:], first + half)
+        return [ir.Elementwise((index,), (test,), is_low, 1, LANES, nodes), ir.If(is_low, low, high, outputs, nodes)]
+
+    def eval(self, node: Node) -> None:
+        index = self.index.data.item()
+        _assign(node, self.branches[index if 0 <= index < len(self.branches) else -1].call(self.arguments))
 
 
 class While(Op):
@@ -159,6 +207,8 @@ class Composite(Op):
 OPS = [
     define("IF", If, 1, "any", traits=Trait.NONE),
     define("WHILE", While, 1, "any", traits=Trait.NONE),
+    define("STABLEHLO_CASE", Case, 1, "any", traits=Trait.NONE),
+    define("STABLEHLO_WHILE", While, 1, "any", traits=Trait.NONE),
     define("CALL_ONCE", CallOnce, 1, traits=Trait.STATEFUL),
     define("STABLEHLO_COMPOSITE", Composite, 1, "any", traits=Trait.NONE),
 ]

@@ -1,7 +1,7 @@
 """Which module holds each op. docs/update_ops.py writes this file."""
 
 MODULES = """
-litejit.builtin_ops.control_flow CALL_ONCE IF STABLEHLO_COMPOSITE WHILE
+litejit.builtin_ops.control_flow CALL_ONCE IF STABLEHLO_CASE STABLEHLO_COMPOSITE STABLEHLO_WHILE WHILE
 litejit.builtin_ops.elementwise.arithmetic ADD ADD_N ATAN2 BITWISE_XOR DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM
 litejit.builtin_ops.elementwise.arithmetic MUL POW PRELU RIGHT_SHIFT SQUARED_DIFFERENCE SUB
 litejit.builtin_ops.elementwise.conversion BUCKETIZE CAST DEQUANTIZE FAKE_QUANT QUANTIZE
@@ -43,4 +43,17 @@ litejit.builtin_ops.reductions.segments UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_S
 litejit.builtin_ops.reductions.softmax LOG_SOFTMAX SOFTMAX
 litejit.builtin_ops.resize RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
 litejit.builtin_ops.resources ASSIGN_VARIABLE READ_VARIABLE VAR_HANDLE
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_ABS STABLEHLO_ADD STABLEHLO_AND STABLEHLO_CBRT
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_CLAMP STABLEHLO_COMPARE STABLEHLO_CONVERT STABLEHLO_COSINE
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_DIVIDE STABLEHLO_EXPONENTIAL STABLEHLO_FLOOR STABLEHLO_LOG
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_LOGISTIC STABLEHLO_MAXIMUM STABLEHLO_MINIMUM
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_MULTIPLY STABLEHLO_NEGATE STABLEHLO_OR STABLEHLO_POWER
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_REMAINDER STABLEHLO_RSQRT STABLEHLO_SELECT
+litejit.builtin_ops.stablehlo.elementwise STABLEHLO_SHIFT_LEFT STABLEHLO_SUBTRACT STABLEHLO_TANH
+litejit.builtin_ops.stablehlo.indexing STABLEHLO_GATHER STABLEHLO_SCATTER
+litejit.builtin_ops.stablehlo.movement STABLEHLO_BROADCAST_IN_DIM STABLEHLO_CONCATENATE STABLEHLO_DYNAMIC_SLICE
+litejit.builtin_ops.stablehlo.movement STABLEHLO_DYNAMIC_UPDATE_SLICE STABLEHLO_IOTA STABLEHLO_PAD
+litejit.builtin_ops.stablehlo.movement STABLEHLO_RESHAPE STABLEHLO_SLICE STABLEHLO_TRANSPOSE
+litejit.builtin_ops.stablehlo.reductions STABLEHLO_REDUCE STABLEHLO_REDUCE_WINDOW
+litejit.builtin_ops.stablehlo.sort STABLEHLO_SORT
 """

@@ -30,16 +30,11 @@ T = TypeVar("T")
 _TENSORS_A_NODE = 16  # a subgraph with more tensors and operands than this for each node counts as more nodes
 
 
-def _callees(operator: schema.Operator) -> dict[str, int]:
-    options = {} if operator.is_custom else operator.options
-    return {option: options[option] for option in options if option.endswith("subgraph_index")}
-
-
 def _check_copies(model: schema.Model, limit: int) -> None:
     """Each call gets its own copy of a subgraph, so a small file can stand for any number of nodes."""
     if len(model.subgraphs) == 1:
         return
-    calls = [[at for node in graph.operators for at in _callees(node).values()] for graph in model.subgraphs]
+    calls = [[at for node in graph.operators for at in node.callees.values()] for graph in model.subgraphs]
     sizes: dict[int, int] = {}
     for index in TopologicalSorter(dict(enumerate(calls))).static_order():
         graph = model.subgraphs[index]
@@ -97,7 +92,7 @@ class Runtime:
         for index in taken:
             self.graphs[index].is_entry = True
         for node in self.nodes:  # it grows as copies are made
-            for option, index in _callees(node.spec).items():
+            for option, index in node.spec.callees.items():
                 node.callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
                 taken.add(index)
         for node in self.nodes:

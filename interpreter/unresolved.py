@@ -20,7 +20,11 @@ def unresolved_error(nodes: Sequence[Node], resolver: Resolver) -> RuntimeError:
     by_name: dict[str, list[Node]] = {}
     for node in nodes:
         by_name.setdefault(node.name, []).append(node)
-    lines = [f"Encountered unresolved custom op: {', '.join(map(printable, by_name))}."]
+    by_kind: dict[str, list[str]] = {"custom": [], "builtin": []}
+    for name, (first, *_) in by_name.items():
+        by_kind["custom" if site_of(first).spec.is_custom else "builtin"].append(printable(name))
+    found = (f"Encountered unresolved {kind} op: {', '.join(names)}." for kind, names in by_kind.items() if names)
+    lines = [" ".join(found)]
     if accelerators := [_ACCELERATORS[name] for name in by_name if name in _ACCELERATORS]:
         lines += [
             f"This file was compiled for {accelerators[0]}: its layers are now that accelerator's machine code, "

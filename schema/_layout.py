@@ -64,6 +64,8 @@ ENUMS = {
     "MirrorMode": ("i8", _words("REFLECT SYMMETRIC")),
     "RngAlgorithm": ("i8", _words("DEFAULT PHILOX THREEFRY")),
     "WindowFunction": ("i32", _words("UNSUPPORTED ADD MUL MINIMUM MAXIMUM ALL ANY")),
+    "ComparisonDirection": ("u32", _words("EQ NE GE GT LE LT")),
+    "ComparisonType": ("u32", _words("NOTYPE FLOAT FLOAT_TOTAL_ORDER SIGNED UNSIGNED")),
     "OptionsFormat": ("i8", _words("FLEXBUFFERS")),
 }
 
@@ -102,7 +104,8 @@ _ASYMMETRIC = "asymmetric_quantize_inputs:bool"
 _WINDOW = "padding:Padding stride_w:i32 stride_h:i32"
 _DILATION = "dilation_w_factor:i32=1 dilation_h_factor:i32=1"
 
-# Which of an operator's two unions, the tag in it, the builtins, their fields. Tables without fields are left out.
+# Which of an operator's two unions, the tag in it, the builtins, their fields. Tables without fields are left out,
+# as are those of the StableHLO ops that have no kernel.
 _OPTIONS = (
     (1, 1, "CONV_2D", f"{_WINDOW} {_ACTIVATION} {_DILATION} quantized_bias_type:TensorType"),
     (1, 2, "DEPTHWISE_CONV_2D", f"{_WINDOW} depth_multiplier:i32 {_ACTIVATION} {_DILATION}"),
@@ -190,6 +193,38 @@ _OPTIONS = (
     (1, 114, "RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL", "seed:i64 seed2:i64"),
     (1, 115, "BUCKETIZE", "boundaries:[f32]"),
     (1, 116, "GELU", "approximate:bool"),
+    (2, 1, "STABLEHLO_CONCATENATE", "dimension:i64"),
+    (2, 2, "STABLEHLO_BROADCAST_IN_DIM", "broadcast_dimensions:[i64]"),
+    (2, 3, "STABLEHLO_SLICE", "start_indices:[i64] limit_indices:[i64] strides:[i64]"),
+    (2, 6, "STABLEHLO_REDUCE", "dimensions:[i64] body_subgraph_index:i32"),
+    (
+        2,
+        7,
+        "STABLEHLO_SCATTER",
+        "indices_are_sorted:bool update_window_dims:[i64] inserted_window_dims:[i64] scatter_dims_to_operand_dims:[i64]"
+        " index_vector_dim:i64 unique_indices:bool update_computation_subgraph_index:i32",
+    ),
+    (2, 8, "STABLEHLO_COMPARE", "comparison_direction:ComparisonDirection compare_type:ComparisonType"),
+    (2, 9, "STABLEHLO_DYNAMIC_SLICE", "slice_sizes:[i64]"),
+    (2, 10, "STABLEHLO_PAD", "edge_padding_low:[i64] edge_padding_high:[i64] interior_padding:[i64]"),
+    (2, 11, "STABLEHLO_IOTA", "iota_dimension:i64"),
+    (
+        2,
+        13,
+        "STABLEHLO_REDUCE_WINDOW",
+        "window_dimensions:[i64] window_strides:[i64] base_dilations:[i64] window_dilations:[i64] padding:[i64]"
+        " body_subgraph_index:i32",
+    ),
+    (2, 14, "STABLEHLO_SORT", "dimension:i64 is_stable:bool comparator_subgraph_index:i32"),
+    (2, 15, "STABLEHLO_WHILE", "cond_subgraph_index:i32 body_subgraph_index:i32"),
+    (
+        2,
+        16,
+        "STABLEHLO_GATHER",
+        "offset_dims:[i64] collapsed_slice_dims:[i64] start_index_map:[i64] index_vector_dim:i64 slice_sizes:[i64]"
+        " indices_are_sorted:bool",
+    ),
+    (2, 17, "STABLEHLO_TRANSPOSE", "permutation:[i64]"),
     (2, 19, "STABLEHLO_RNG_BIT_GENERATOR", "algorithm:RngAlgorithm"),
     (2, 20, "REDUCE_WINDOW", "reduce_function:WindowFunction"),
     (
@@ -199,6 +234,7 @@ _OPTIONS = (
         "name:str decomposition_subgraph_index:i32 composite_attributes:bytes"
         " composite_attributes_format:OptionsFormat version:i32",
     ),
+    (2, 23, "STABLEHLO_CASE", "branch_subgraph_indices:[i32]"),
 )
 
 # The union field and tag of each builtin that has options. Its table goes by the builtin's own name.

@@ -92,6 +92,15 @@ class Operator:
     intermediates: tuple[int, ...] = ()
     options: Options = field(default_factory=Options)
 
+    @property
+    def callees(self) -> dict[str, int]:
+        """The subgraphs that it calls, by the option that names each. A case's are "branch0_subgraph_index" on."""
+        options = {} if self.is_custom else self.options
+        if self.name == "STABLEHLO_CASE":
+            branches = options.get("branch_subgraph_indices") or ()
+            return {f"branch{number}_subgraph_index": index for number, index in enumerate(branches)}
+        return {option: options[option] for option in options if option.endswith("subgraph_index")}
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Subgraph:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-from ._layout import OPTION_SLOTS, fields
 from ._limits import Limits
 from ._model import Model, Operator, Quantization, Signature, Subgraph, Tensor
 from ._sparse import stored_count
@@ -147,17 +146,11 @@ def _check_operator(operator: Operator, tensors: Sequence[Tensor], sources: dict
 
 
 @cache
-def _subgraph_options(name: str) -> list[str]:
-    """The options of a builtin that hold a subgraph's index."""
-    return [field.name for field in fields(name) if "subgraph" in field.name] if name in OPTION_SLOTS else []
-
-
 def _check_calls(subgraphs: Sequence[Subgraph], limits: Limits) -> None:
     callees: dict[int, set[int]] = {number: set() for number in range(len(subgraphs))}
     for number, subgraph in enumerate(subgraphs):
         for index, operator in enumerate(subgraph.operators):
-            for option in () if operator.is_custom else _subgraph_options(operator.name):
-                callee = operator.options[option]
+            for option, callee in operator.callees.items():
                 if callee not in callees:
                     error = ValueError(f"{option} {callee} is out of range: the model has {len(subgraphs)} subgraphs")
                     raise locate(error, number, f"node {index} ({operator.name})")

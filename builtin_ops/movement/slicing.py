@@ -3,11 +3,11 @@
 import functools
 from typing import NamedTuple
 
-from ...ir import Corner, Layout, Shift
+from ...ir import Corner, Layout, Shift, Value
 from ...jit import ceil_div
 from ...kernels.movement.scatter import copy_unless_same
 from ...kernels.movement.strided_copy import BLOCK
-from ...opkit import Node, Tensor, define, value_of
+from ...opkit import Node, Output, Tensor, define, value_of
 from .copies import move, take
 from .operands import ANY, integers, require_integers, source_bytes, target_bytes
 
@@ -103,20 +103,32 @@ def slice_box(node: Node) -> None:
     stops = [full if count == -1 else start + count for start, count, full in zip(starts, sizes, x.shape)]
     if not all(0 <= start <= stop <= full for start, stop, full in zip(starts, stops, x.shape)):
         raise ValueError(f"cannot take the sizes {sizes} from {starts} of {x!r}")
-    shift = None if is_fixed else Shift(value_of(begin), _corners(whole, sizes))
+    shift = None if is_fixed else Shift(value_of(begin), box_corners(whole, sizes))
     take(node, x, whole.sliced([*map(range, starts, stops)]), node.output, shift=shift)
 
 
-def _corners(whole: Layout, sizes: list[int]) -> list[Corner]:
+def box_corners(whole: Layout, sizes: list[int]) -> list[Corner]:
     axes = enumerate(zip(whole.shape, sizes, whole.strides))
     return [Corner(axis, 0, full - size, 0, stride) for axis, (full, size, stride) in axes]
 
 
+def copy_for_update(node: Node, x: Tensor, output: Output) -> None:
+    """Start the output as `x`. It takes the place of `x` if nothing else needs that, not even another input."""
+    if sum(each is not None and each.flat.block is x.flat.block for each in node.inputs) == 1:
+        output.may_overwrite(x)
+    raw = target_bytes(output)
+    node.run_parallel(copy_unless_same, ceil_div(raw.size, BLOCK), source_bytes(x), raw, cycles=raw.size / 16)
+
+
 def dynamic_update_slice(node: Node) -> None:
-    """Starts are clamped, so that the update always fits."""
     x, update, starts = node.require(3)
-    output, whole = node.output, Layout.dense(x.shape)
     _require_vector(starts, x.ndim)
+    update_box(node, x, update, value_of(starts))
+
+
+def update_box(node: Node, x: Tensor, update: Tensor, starts: Value) -> None:
+    """Starts are clamped, so that the update always fits."""
+    output, whole = node.output, Layout.dense(x.shape)
     for tensor in (update, output):
         tensor.require_dtype(x.dtype)
     if update.ndim != x.ndim or any(part > full for part, full in zip(update.shape, x.shape)):
@@ -127,10 +139,8 @@ def dynamic_update_slice(node: Node) -> None:
     if x.dtype.hasobject:
         node.copy(x, output)
     else:
-        output.may_overwrite(x)
-        raw = target_bytes(output)
-        node.run_parallel(copy_unless_same, ceil_div(raw.size, BLOCK), source_bytes(x), raw, cycles=raw.size / 16)
-    shift = Shift(value_of(starts), _corners(whole, list(update.shape)), moves_target=True, clamps=True)
+        copy_for_update(node, x, output)
+    shift = Shift(starts, box_corners(whole, list(update.shape)), moves_target=True, clamps=True)
     move(node, update, Layout.dense(update.shape), output, whole._replace(shape=update.shape), shift)
 
 

@@ -114,13 +114,13 @@ class Dataflow:
         """A call hands its values on one by one. Its own vertex stands for its condition."""
         inputs, outputs, called = self.inputs(node), self.outputs(node), callees(node)
         self._link([node], outputs)
-        if node.name == "WHILE" and called:
+        if node.name in ("WHILE", "STABLEHLO_WHILE") and called:
             for values in (inputs, self.outputs(called["body"])):
                 for state in (self.inputs(called["cond"]), self.inputs(called["body"]), outputs):
                     self._pair(values, state)
             self._link(self.outputs(called["cond"]), [node])
-        elif node.name in ("IF", "STABLEHLO_COMPOSITE") and called:
-            conditions = int(node.name == "IF")
+        elif node.name in ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE") and called:
+            conditions = int(node.name != "STABLEHLO_COMPOSITE")
             self._link(inputs[:conditions], [node])
             for callee in called.values():
                 self._pair(inputs[conditions:], self.inputs(callee))

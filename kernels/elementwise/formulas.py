@@ -125,6 +125,11 @@ def shift_left(x: Vector, bits: Vector) -> Vector:
     return x << simd.clamp(bits, 0, 8 * x.dtype.itemsize - 1)
 
 
+def shift_left_or_zero(x: Vector, bits: Vector) -> Vector:
+    """0 for a count that is negative, or at least the width."""
+    return simd.where((bits & (8 * x.dtype.itemsize - 1)) == bits, shift_left(x, bits), 0)
+
+
 def shift_right(x: Vector, bits: Vector) -> Vector:
     return x >> simd.clamp(bits, 0, 8 * x.dtype.itemsize - 1)
 

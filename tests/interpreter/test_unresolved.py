@@ -23,6 +23,16 @@ def skeleton_of(message):
     return textwrap.dedent(message[message.index("\n    import numpy") :])
 
 
+def test_a_builtin_is_not_called_a_custom_op():
+    main = ModelBuilder()
+    main.output(main.op("STABLEHLO_DOT_GENERAL", [ROW, ROW], ROW))
+    with pytest.raises(RuntimeError, match=r"^Encountered unresolved builtin op: STABLEHLO_DOT_GENERAL\.\n"):
+        Interpreter(model_content=main.build()).allocate_tensors()
+    main.output(main.op("Mine", [ROW], ROW))
+    first_line = message_for(main.build()).splitlines()[0]
+    assert first_line.endswith("custom op: Mine. Encountered unresolved builtin op: STABLEHLO_DOT_GENERAL.")
+
+
 def test_it_lists_every_missing_op_once_with_what_it_takes():
     main = ModelBuilder()
     callee = main.subgraph()

@@ -31,6 +31,8 @@ GENERATED_ENUMS = {
     "MirrorMode": fb.MirrorPadMode,
     "RngAlgorithm": fb.RngAlgorithm,
     "WindowFunction": fb.ReduceWindowFunction,
+    "ComparisonDirection": fb.StablehloComparisonDirection,
+    "ComparisonType": fb.StablehloComparisonType,
     "OptionsFormat": fb.CustomOptionsFormat,
 }
 UNIONS = {"builtin_options": enum_names(fb.BuiltinOptions), "builtin_options_2": enum_names(fb.BuiltinOptions2)}
@@ -69,7 +71,8 @@ def test_builtin_and_type_names():
 @pytest.mark.parametrize("enum", ENUMS)
 def test_enum_values(enum):
     names = ENUMS[enum][1]
-    assert enum_names(GENERATED_ENUMS[enum])[: len(names)] == names
+    theirs = tuple(re.sub("^STABLEHLO_COMPARISON_[A-Z]+_", "", name) for name in enum_names(GENERATED_ENUMS[enum]))
+    assert theirs[: len(names)] == names
 
 
 def test_union_tags():
@@ -102,7 +105,7 @@ def test_every_builtin_has_its_own_options_table():
     expected = {}
     for table in (name for names in UNIONS.values() for name in names[1:]):
         stem = table.removesuffix("Options")
-        is_left_out = stem.startswith("Stablehlo") and stem != "StablehloRngBitGenerator"
+        is_left_out = stem in ("StablehloConvolution", "StablehloCustomCall", "StablehloDotGeneral")
         if vars(getattr(fb, table + "T")()) and not is_left_out:
             namesakes = [name for name in BUILTIN_NAMES if name.replace("_", "") == stem.upper()]
             expected |= dict.fromkeys(OTHER_NAMES.get(stem, "").split() or namesakes, table)
@@ -120,7 +123,7 @@ def test_options_cross_with_the_generated_classes(name):
             is_flag = field.of == "bool"
             values[field.name] = not field.default if is_flag else 1 if "subgraph" in field.name else field.slot + 2
         else:
-            values[field.name] = samples[field.kind]
+            values[field.name] = (1, 1) if "subgraph" in field.name else samples[field.kind]
     builder = ModelBuilder()
     builder.subgraph()
     builder.op(name, [], Spec(()), values)

@@ -38,7 +38,7 @@ def called_subgraphs(model: schema.Model, operators: tuple[schema.Operator, ...]
     found: set[int] = set()
     waiting = list(operators)
     while waiting:
-        for index in _callees(waiting.pop()):
+        for index in waiting.pop().callees.values():
             if index not in found:
                 found.add(index)
                 waiting += model.subgraphs[index].operators
@@ -51,8 +51,3 @@ def with_callees(model: schema.Model, operator: schema.Operator) -> Iterator[tup
     for index in sorted(called_subgraphs(model, (operator,))):
         graph = model.subgraphs[index]
         yield from ((graph, inner) for inner in graph.operators)
-
-
-def _callees(operator: schema.Operator) -> list[int]:
-    options = {} if operator.is_custom else operator.options
-    return [options[name] for name in options if name.endswith("subgraph_index")]

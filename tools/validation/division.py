@@ -12,7 +12,7 @@ from ..peer.client import Peer, PeerFailure
 from .sides import REFERENCE
 from .surgery import cut, fed_inputs, is_handle
 
-_NO_SUCH_OP = re.compile(r"unresolved custom op|Didn't find op|(Select|Regular) TensorFlow op|code out of range")
+_NO_SUCH_OP = re.compile(r"unresolved \w+ op|Didn't find op|(Select|Regular) TensorFlow op|code out of range")
 
 
 class Division:
