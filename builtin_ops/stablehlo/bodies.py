@@ -60,7 +60,7 @@ def folds_of(node: Node, option: str, count: int, is_scatter: bool = False) -> l
             case _:
                 raise ValueError(
                     "its subgraph must combine each operand's two values with one add, multiply, maximum, minimum, "
-                    "and, or or" + ", or subtract or return one of them" * is_scatter
+                    "logical and or logical or" + ", or subtract or return one of them" * is_scatter
                 )
     return folds
 
@@ -76,7 +76,8 @@ def sort_keys(node: Node, count: int) -> list[SortKey]:
 
     Several keys are chained as `less(a, b) or (equal(a, b) and rest)`.
     """
-    body, keys = _Body(node, "comparator_subgraph_index", 2 * count, 1), []
+    body = _Body(node, "comparator_subgraph_index", 2 * count, 1)
+    keys: list[SortKey] = []
     (result,) = body.spec.outputs
     while len(keys) < count:
         if last := _comparison(body, result, "LESS", "GREATER"):

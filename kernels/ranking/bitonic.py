@@ -55,7 +55,8 @@ def sort(items: Any, count: Scalar, read: Callable[[Vector], Vector], block: int
         def exchange(offset: Vector) -> None:
             for at in (offset + each for each in range(0, block // 2, lanes)):
                 places = middle - lanes - at if mirror else middle - half + at, middle + at
-                for place, vector in zip(places, _exchange(*(simd.load(items, p, lanes) for p in places), mirror)):
+                low, high = (simd.load(items, place, lanes) for place in places)
+                for place, vector in zip(places, _exchange(low, high, mirror)):
                     simd.store(items, place, vector)
 
         simd.loop(0, simd.minimum(half, end - middle), block // 2, exchange)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Part, Vector, inline, kernel, round_up, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, round_up, simd
 from . import bitonic, radix
 
 _POSITION_BITS = 29
@@ -16,12 +16,12 @@ _MOST_IN_NETWORK = {4: 16384, 8: 512}  # by the size of an item; beyond it, a ra
 
 def _total_order(x: Vector) -> Vector:
     """Signed integers, of 32 or 64 bits, in the order of the values. For floats it is IEEE 754's totalOrder."""
-    signed = np.dtype(np.int64 if x.dtype.itemsize == 8 else np.int32)
+    signed, sign = (np.int64, 63) if x.dtype.itemsize == 8 else (np.int32, 31)
     if x.dtype.kind == "f":
         bits = x.view(signed)
-        return bits ^ ((bits >> (8 * signed.itemsize - 1)) & np.iinfo(signed).max)
+        return bits ^ ((bits >> sign) & ((1 << sign) - 1))
     if x.dtype.kind == "u" and x.dtype.itemsize >= 4:
-        return x.view(signed) ^ np.iinfo(signed).min
+        return x.view(signed) ^ -(1 << sign)
     return x.astype(signed)
 
 
@@ -127,7 +127,7 @@ def sort_values(descending: bool, is_total: bool, block: int) -> Kernel:
         def value_of(key: Vector) -> Vector:
             return _total_order((~key if descending else key).view(row.dtype)).view(row.dtype)
 
-        def write(at: Vector, is_lossy: Vector) -> Vector:
+        def write(at: Vector, is_lossy: Vector) -> Scalar:
             simd.store_first(target, at, value_of(simd.load(items, at)), row.size - at)
             values = simd.load_first(row, at, row.size - at)
             return is_lossy | simd.any(value_of(key_of(values)).view(np.int32) != values.view(np.int32))
@@ -136,7 +136,7 @@ def sort_values(descending: bool, is_total: bool, block: int) -> Kernel:
             """Values that share a key with others go back in the order in which they came."""
             key = key_of(simd.constant(tied, row.dtype))
 
-            def place(at: Vector, next_place: Vector) -> Vector:
+            def place(at: Vector, next_place: Vector) -> Scalar:
                 with simd.when(is_tied := key_of(row[at]) == key):
                     target[next_place] = row[at]
                 return next_place + is_tied.astype(np.int64)
