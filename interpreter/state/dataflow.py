@@ -13,6 +13,7 @@ from ..graph import Graph
 from ..operation import Operation
 
 Vertex = Hashable  # a slot, a node, or the name of a resource
+BY_ID = "variables by id"  # one resource, as an id may be computed
 
 
 def callees(node: Operation) -> dict[str, Graph]:
@@ -138,9 +139,13 @@ class Dataflow:
         if isinstance(node.op, SharingOp) and node.op.resource:
             self.reads[node] = self.writes[node] = {node.op.resource}
         handles = [slot for slot in self.inputs(node) if slot.spec.type == "RESOURCE"]
-        if handles and not node.callees:
+        first_types = [slot.spec.type for slot in self.inputs(node)[:1]]
+        by_id = isinstance(node.op, ReadVariable | AssignVariable) and first_types == ["INT32"]
+        if by_id:
+            self.handles[BY_ID] = node
+        if by_id or (handles and not node.callees):
             makers = (each for each in _reach(handles, earlier_handles) if isinstance(each, Operation))
-            names = {name for maker in makers if (name := resource_name(maker))}
+            names = {BY_ID} if by_id else {name for maker in makers if (name := resource_name(maker))}
             if not isinstance(node.op, AssignVariable):
                 self.reads[node] = names
             if not isinstance(node.op, ReadVariable | Find | Size):

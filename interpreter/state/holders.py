@@ -6,13 +6,14 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from ...builtin_ops.resources import numbered_variables
 from ...jit import Array
 from ...opkit import Trait
 from ...opkit.errors import node_error
 from ...opkit.slot import Slot
 from ..graph import Graph, reset_variable
 from ..operation import Operation, overrides
-from .dataflow import Dataflow, resource_name
+from .dataflow import BY_ID, Dataflow, resource_name
 
 Entry: TypeAlias = Mapping[str, Array]
 
@@ -149,7 +150,10 @@ class Holders:
     def __init__(self, flow: Dataflow) -> None:
         self.of_node: dict[Operation, Holder] = {}
         self.of_slot = {slot: TensorHolder(slot, graph) for graph in flow.graphs for slot in graph.variables}
-        self.named: dict[str, Holder] = {name: ShippedHolder(node) for name, node in flow.handles.items()}
+        self.named: dict[str, Holder] = {
+            name: numbered_variables(node.settings.shared) if name == BY_ID else ShippedHolder(node)
+            for name, node in flow.handles.items()
+        }
         for node in flow.nodes:
             if (overrides(node.op, "get_state") or overrides(node.op, "reseed")) and not resource_name(node):
                 holder = ShippedHolder(node) if Trait.SHIPPED in node.traits else NodeHolder(node)

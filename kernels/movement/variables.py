@@ -12,7 +12,7 @@ def move_variable(part: Part, source: Array, target: Array, holder: Array, numbe
         holder[0] = number
     elif holder[0] == 0:
         raise ValueError("the variable is read before it is assigned")
-    elif holder[0] != number:
-        raise ValueError("the variable holds a value of another shape or type than the model reads")
+    elif holder[0] >> 32 != number >> 32:  # the same memory in another shape will do
+        raise ValueError("the variable holds a value of another size or type than the model reads")
     start = part.start * BLOCK
     move_rows(source, start, target, start, Rows(min(part.stop * BLOCK, target.size) - start, 1, 0, 0))

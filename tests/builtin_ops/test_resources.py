@@ -84,12 +84,40 @@ def test_a_variable_holds_strings():
     assert [step(interpreter, np.array([word], object)) for word in (b"a", b"bc")] == [[b"0", b"a"], [b"a", b"bc"]]
 
 
-def test_a_shape_that_the_model_does_not_declare_is_an_error():
+def test_a_size_that_the_model_does_not_declare_is_an_error():
     interpreter = loaded(history_model(2))
     assert step(interpreter, ints([1])) == [0, 0, 1]
     assert step(interpreter, ints([2, 3])) == [0, 1, 2, 3]
-    with pytest.raises(OpError, match="another shape or type than the model reads"):
+    with pytest.raises(OpError, match="another size or type than the model reads"):
         step(interpreter, ints([4, 5]))
+
+
+def test_a_value_is_read_in_the_declared_shape_if_it_fills_it():
+    main = initialised(ints([1, 2, 3, 4]))
+    before = main.op("READ_VARIABLE", [variable(main)], Spec([2, 2], np.int32))
+    main.op("ASSIGN_VARIABLE", [variable(main), Spec([1, 4], np.int32)], [])
+    main.output(before)
+    ours, theirs = loaded(main.build()), loaded(main.build(), peer.Interpreter)
+    for first in (5, 9, 0):
+        assert step(ours, ints([[first, 6, 7, 8]])) == step(theirs, ints([[first, 6, 7, 8]]))
+
+
+def test_int32_ids_name_variables_and_are_part_of_the_state():
+    main = ModelBuilder()
+    init = main.subgraph()
+    for number in (3, 7):
+        init.op("ASSIGN_VARIABLE", [ints([number]), ints([number])], [])
+    main.op("CALL_ONCE", [], [], {"init_subgraph_index": init.index})
+    number = main.input(Spec([1], np.int32))
+    total = main.op("ADD", [main.op("READ_VARIABLE", [number], Spec([1], np.int32)), number], Spec([1], np.int32))
+    main.op("ASSIGN_VARIABLE", [number, total], [])
+    main.output(total)
+    ours, theirs, fresh = loaded(main.build()), loaded(main.build(), peer.Interpreter), loaded(main.build())
+    for each in (3, 7, 7, 3, 7):
+        assert step(ours, ints([each])) == step(theirs, ints([each]))
+    fresh.set_state(ours.get_state())
+    for each in (3, 7):
+        assert step(fresh, ints([each])) == step(theirs, ints([each]))
 
 
 def test_a_read_keeps_its_value_after_an_assign():
