@@ -11,13 +11,16 @@ from ..ir import Axis, Product, Value
 from ..ir.elementwise import TANH
 from ..jit import Array, Shape
 from ..opkit import Node, Tensor, define, describe, value_of
-from .quantization import activation_range, blocks_of, quantized_activation_range
+from . import decoded_products
+from .quantization import activation_range, blocks_of, fused_clamp, quantized_activation_range
 from .windows import window
 
 
 def _check_types(x: Tensor, weights: Value, bias: Tensor | None, output: Tensor, is_batched: bool) -> None:
     x.require_dtype(np.float32, np.int8, np.uint8, np.int16, np.float64)
-    if x.dtype.kind == "f":
+    if x.dtype == np.float32 and weights.dtype == np.int16 and weights.quantization and weights.quantization.block:
+        output.require_dtype(x.dtype)
+    elif x.dtype.kind == "f":
         weights.require_dtype(*((np.float32, np.int8, np.uint8) if x.dtype == np.float32 else (np.float64,)))
         output.require_dtype(x.dtype)
     else:
@@ -43,7 +46,7 @@ def _describe(
     _check_types(x, stored, bias, output, "stacks" in geometry)
     if bias is not None and bias.size != geometry["columns"]:
         raise ValueError(f"the bias {bias!r} must have {geometry['columns']} values")
-    if (blocks := blocks_of(weights) if weights.dtype.kind != "f" else None) and not weights.is_constant:
+    if (blocks := blocks_of(node, weights) if weights.dtype.kind != "f" else None) and not weights.is_constant:
         raise ValueError(f"the weights {weights!r} are quantized by blocks, so they must be constant")
     clamp = function = None
     if activation == "TANH" and output.dtype == np.float32:
@@ -60,7 +63,7 @@ def _window_options(node: Node, letters: str) -> dict[str, Any]:
         "strides": [options[f"stride_{letter}"] for letter in letters],
         "dilations": [options.get(f"dilation_{letter}_factor", 1) for letter in letters],
         "padding": options["padding"],
-        "activation": options["fused_activation_function"],
+        "activation": fused_clamp(options),
         "wide_sums": options.get("quantized_bias_type") != "INT32",
     }
 
@@ -151,22 +154,24 @@ def _fully_connected(node: Node) -> None:
     x, weights = node.require(2, optional=1, outputs=2 if shuffled else 1)
     weights.require_rank(2)
     columns, depth = weights.shape
-    if options["quant_spec"]:
-        raise ValueError("its option quant_spec is not supported")
     if shuffled and (columns % 4 or depth % 16 or weights.dtype != np.uint8 or not weights.is_constant):
         raise ValueError(f"shuffled weights {weights!r} must be constant uint8, in blocks of 4 x 16")
-    if not depth or x.size % depth or (options["keep_num_dims"] and x.shape[-1:] != (depth,)):
+    if x.shape[-1:] != (depth,) and (not depth or x.size % depth or options["keep_num_dims"]):
         raise ValueError(f"cannot multiply {x!r} by the weights {weights!r}")
-    rows = x.size // depth
+    rows = x.size // depth if depth else math.prod(x.shape[:-1])
     node.output.resize((*x.shape[:-1], columns) if options["keep_num_dims"] else (rows, columns))
+    block = weights.quantization.block if weights.quantization and weights.dtype.kind in "iu" else None
+    if node.output.size and options["quant_spec"]:
+        return decoded_products.by_quant_spec(node, x, weights, node.optional(2))
+    if node.output.size and block and not (x.dtype.kind == "f" and weights.is_constant):
+        return decoded_products.blockwise(node, x, weights, node.optional(2))
     stored = (
         value_of(weights).over(node.memo("unshuffled", [weights], lambda: _unshuffled(weights.value)))
         if shuffled
         else None
     )
-    by_blocks = weights.quantization is not None and weights.quantization.block is not None
-    symmetric = not (options["asymmetric_quantize_inputs"] or by_blocks)
     geometry: dict[str, Any] = {"batch": rows, "channels": depth, "columns": columns, "weight_axes": (0, 1)}
+    symmetric = not (options["asymmetric_quantize_inputs"] or (block and not block.shape))
     operands = x, weights, node.optional(2), options["fused_activation_function"], stored
     _describe(node, *operands, rescales_in_double=not shuffled, symmetric_inputs=symmetric, **geometry)
 

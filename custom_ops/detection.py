@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..ir.values import scale_or_zero
 from ..jit import LANES
 from ..kernels.ranking import detection as kernels
 from ..kernels.ranking.suppression import PLANES
@@ -15,7 +16,7 @@ from . import attributes
 
 def _table(tensor: Tensor, first: int = 0) -> kernels.Table:
     tensor.require_dtype(np.float32, np.uint8, np.int8)
-    scale, zero_point = (1.0, 0) if tensor.dtype == np.float32 else (tensor.scale, tensor.zero_point)
+    scale, zero_point = (1.0, 0) if tensor.dtype == np.float32 else (scale_or_zero(tensor), tensor.zero_point)
     return kernels.Table(tensor.flat, tensor.shape[-1], first, np.float32(scale), np.float32(zero_point))
 
 

@@ -46,7 +46,8 @@ def _quantization_parameters(
     def constant(index: int) -> Array:
         return np.empty(0) if index < 0 or subgraph.tensors[index].data is None else subgraph.tensors[index].array()
 
-    quantization = quantization or schema.Quantization(np.empty(0), np.empty(0))
+    if quantization is None or (quantization.block and quantization.block.shape):  # LiteRT shows nothing of these
+        quantization = schema.Quantization(np.empty(0), np.empty(0))
     scales, zero_points, block = quantization.scales, quantization.zero_points, quantization.block
     if block:
         scales, zero_points = constant(block.scales_tensor), constant(block.zero_points_tensor)

@@ -45,7 +45,8 @@ class Product(NamedTuple):
     # How LiteRT treats this op's numbers.
     rescales_in_double: bool = False
     wide_sums: bool = True  # of 16-bit activations, where no bias says
-    symmetric_inputs: bool = False  # of a dynamic-range op
+    quantizes_inputs: bool = True  # that are float, where the weights are not. Only `blocks` allow otherwise.
+    symmetric_inputs: bool = False  # of a dynamic-range op, in its reference kernel
 
     # The epilogue: what happens to the sums, in this order.
     residual: Value | None = None  # [rows, up to `columns`]

@@ -46,11 +46,7 @@ class Typed:
     @property
     def scale(self) -> float:
         """The one scale of a quantized tensor."""
-        quantization = self.quantization
-        if quantization is None or quantization.scales.size != 1:
-            raise ValueError(f"{self!r} needs one quantization scale")
-        scale = float(quantization.scales[0])
-        if not 0 < scale < math.inf:
+        if not (scale := scale_or_zero(self)):
             raise ValueError(f"{self!r} has the scale {scale}, which is not positive and finite")
         return scale
 
@@ -77,6 +73,22 @@ class Typed:
     def require_shape(self, shape: Iterable[int]) -> None:
         if self.shape != tuple(shape):
             raise ValueError(f"{self!r} must have the shape {list(shape)}")
+
+
+def scale_or_zero(tensor: Typed) -> float:
+    """The one scale, to multiply by. Converters give the scale 0 to a tensor that held only zeros in calibration."""
+    quantization = tensor.quantization
+    if quantization is None or quantization.scales.size != 1:
+        raise ValueError(f"{tensor!r} needs one quantization scale")
+    scale = float(quantization.scales[0])
+    if not 0 <= scale < math.inf:
+        raise ValueError(f"{tensor!r} has the scale {scale}, which is not positive and finite")
+    return scale
+
+
+def nonzero_scale(tensor: Typed) -> float:
+    """The one scale, to divide by. A scale of 0 becomes so small that every quotient but 0 saturates."""
+    return scale_or_zero(tensor) or 1e-120  # far below the square of any float32, and its own square is a float64
 
 
 class Value(Typed):
@@ -171,7 +183,7 @@ class Value(Typed):
 
 
 class Blocks(NamedTuple):
-    """Quantization by blocks of `size` consecutive values. The arrays are the file's constants."""
+    """Quantization by blocks of `size` consecutive values. The arrays live as long as the model."""
 
     size: int
     scales: Array

@@ -15,16 +15,23 @@ from ._values import unpack
 
 @dataclass(frozen=True, slots=True)
 class Blockwise:
-    """Quantization by blocks. Scales and zero points are tensors of the same subgraph; -1 means no zero points."""
+    """Quantization by blocks. Scales and zero points are tensors of the same subgraph; -1 means no zero points.
+
+    A block is `block_size` consecutive values, unless it has a `shape`: a size for each axis.
+    """
 
     scales_tensor: int
     zero_points_tensor: int
     block_size: int
+    shape: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Quantization:
-    """One float32 scale and int64 zero point for the tensor, or for each index along `axis`."""
+    """One float32 scale and int64 zero point for the tensor, or for each index along `axis`.
+
+    There are none if it is quantized by blocks, or along several axes, which no op computes with.
+    """
 
     scales: Array
     zero_points: Array

@@ -113,14 +113,14 @@ class _Reader:
         # Some converters gave a bias the axis of its filter. A vector has only one axis to mean.
         axis = min(table["quantized_dimension"], 0) if rank == 1 else table["quantized_dimension"]
         if table["details_type"] == MULTI_AXIS_DETAILS:
-            raise ValueError("multi-axis quantization is not supported")
+            return Quantization(_NO_SCALES, _NO_ZERO_POINTS)
         if table["details_type"] == BLOCKWISE_DETAILS:
             if table["details"] is None:
                 raise ValueError("its blockwise quantization has no details")
             details = self._decoder.table("BlockwiseQuantization", table["details"])
-            if details["block_shape"]:
-                raise ValueError("blockwise quantization with a block shape is not supported")
-            block = Blockwise(details["scales"], details["zero_points"], details["block_size"])
+            block = Blockwise(
+                details["scales"], details["zero_points"], details["block_size"], details["block_shape"] or ()
+            )
             return Quantization(_NO_SCALES, _NO_ZERO_POINTS, axis, block)
         scales, zero_points = table["scale"], table["zero_point"]
         if scales is None or not len(scales):

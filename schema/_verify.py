@@ -70,11 +70,13 @@ def _check_quantization(quantization: Quantization, shape: tuple[int, ...], tens
     if block := quantization.block:
         _check_indices([block.scales_tensor], tensors)
         _check_indices([block.zero_points_tensor], tensors, lowest=-1)
-        if block.block_size < 1:
+        if block.shape and (min(block.shape) < 1 or (shape and len(block.shape) != len(shape))):
+            raise ValueError(f"its blocks of {list(block.shape[:40])} need a positive size for each axis of its shape")
+        if not block.shape and block.block_size < 1:
             raise ValueError(f"its quantization has a block size of {block.block_size}")
     elif count != len(quantization.zero_points):
         raise ValueError(f"it has {count} scales but {len(quantization.zero_points)} zero points")
-    elif count != 1 and (not shape or count != shape[axis]):
+    elif count > 1 and shape and count != shape[axis]:
         raise ValueError(f"it has {count} scales for dimension {axis} of its shape {list(shape)}")
 
 

@@ -97,8 +97,8 @@ def _operator_code(name: str, is_custom: bool, version: int) -> Table:
 def _quantization(quantization: Quantization) -> Table:
     table: Table = {"quantized_dimension": quantization.axis}
     if block := quantization.block:
-        details = {"scales": block.scales_tensor, "zero_points": block.zero_points_tensor}
-        details["block_size"] = block.block_size
+        details: Table = {"scales": block.scales_tensor, "zero_points": block.zero_points_tensor}
+        details |= {"block_size": block.block_size, "block_shape": block.shape or None}
         return table | {"details_type": BLOCKWISE_DETAILS, "details": ("BlockwiseQuantization", details)}
     return table | {"scale": quantization.scales, "zero_point": quantization.zero_points}
 

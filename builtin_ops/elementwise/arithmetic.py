@@ -7,11 +7,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ...ir import Elementwise, Role, Term
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import LANES
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.loops import Formula
+from ...kernels.maths.multipliers import MOST_MULTIPLIER
 from ...opkit import Node, Options, Tensor, define, describe, value_of
-from ..quantization import activation_range
+from ..quantization import activation_range, fused_clamp
 from . import levels, tables
 from .common import (
     FLOATS,
@@ -25,11 +27,10 @@ from .common import (
     forbid,
     mapping,
 )
-from .levels import is_quantized, scaling, target_of, zero_points
+from .levels import apply_to_reals, is_quantized, ratio_of, scaling, target_of, zero_points
 
 _EXACT_COST = 24
 _MOST_FLOAT_WEIGHT = 64  # output steps for one input step; beyond it, rounding errors would show
-_MOST_FLOAT_RATIO = 2**30  # where fixed point, and so the error message, takes over
 _MOST_TERMS = 8  # that one kernel adds
 _SMALL_POWERS: dict[float, Formula] = {1: formulas.identity, 2: formulas.square, 3: formulas.cube}
 
@@ -50,7 +51,7 @@ def _forbid_zero_divisors(node: Node, y: Tensor, zero: int = 0) -> None:
 
 def _shifts_to_output(x: Tensor, y: Tensor, output: Tensor) -> tuple[np.int32, ...] | None:
     """If all scales are powers of two and a right shift of at most one input aligns them, the shift of each."""
-    powers = [math.log2(tensor.scale) for tensor in (x, y, output)]
+    powers = [math.log2(nonzero_scale(tensor)) for tensor in (x, y, output)]
     shifts = [round(powers[2]) - round(power) for power in powers[:2]]
     whole = all(abs(power - round(power)) < 1e-3 for power in powers)
     if not whole or any(zero_points(x, y, output)) or min(shifts) != 0 or max(shifts) > 30:
@@ -58,19 +59,27 @@ def _shifts_to_output(x: Tensor, y: Tensor, output: Tensor) -> tuple[np.int32, .
     return tuple(map(np.int32, shifts))
 
 
+def _unit(x: Tensor, y: Tensor) -> float:
+    """The scale on which fixed point aligns two inputs, before it adds headroom."""
+    return 2 * max(nonzero_scale(x), nonzero_scale(y))
+
+
 def _prepare_sum(node: Node, sign: int, activation: str, shifts_int16: bool) -> None:
     x, y = alike_inputs(node, 2, NUMBERS)
+    formula = formulas.add if sign > 0 else formulas.subtract
     if not is_quantized(x):
-        return _apply_plain(node, formulas.add if sign > 0 else formulas.subtract, x, y, activation)
+        return _apply_plain(node, formula, x, y, activation)
     output = node.output
-    target, weights = target_of(output, activation), (x.scale / output.scale, sign * y.scale / output.scale)
+    target, weights = target_of(output, activation), (ratio_of(x, output), sign * ratio_of(y, output))
     if not node.reference and max(map(abs, weights)) <= _MOST_FLOAT_WEIGHT:
         offset = output.zero_point - weights[0] * x.zero_point - weights[1] * y.zero_point
         return apply(node, quantized.weighted_sum, [x, y], tuple(map(np.float32, weights)), np.float32(offset), target)
     if shifts_int16 and x.dtype == np.int16 and (shifts := _shifts_to_output(x, y, output)):
         return apply(node, quantized.shifted_sum, [x, y], shifts, np.int32(sign), target)
-    headroom, unit = 15 if x.dtype == np.int16 else 20, 2 * max(x.scale, y.scale)
-    exact = levels.alignment(x, y, headroom, unit), np.int32(sign), scaling(unit / 2**headroom / output.scale), target
+    headroom, unit = 15 if x.dtype == np.int16 else 20, _unit(x, y)
+    if (ratio := unit / 2**headroom / nonzero_scale(output)) >= 1:
+        return apply_to_reals(node, formula, x, y, target)
+    exact = levels.alignment(x, y, headroom, unit), np.int32(sign), scaling(ratio), target
     apply(node, quantized.exact_sum, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
 
 
@@ -82,6 +91,10 @@ def prepare_subtract(node: Node, activation: str = "NONE") -> None:
     _prepare_sum(node, -1, activation, bool(node.options.get("pot_scale_int16")))
 
 
+def _product_ratio(x: Tensor, y: Tensor, output: Tensor) -> float:
+    return min(scale_or_zero(x) * scale_or_zero(y) / nonzero_scale(output), MOST_MULTIPLIER)
+
+
 def prepare_multiply(node: Node, activation: str = "NONE") -> None:
     x, y = node.require(2)
     output = node.output
@@ -90,8 +103,8 @@ def prepare_multiply(node: Node, activation: str = "NONE") -> None:
     alike_inputs(node, 2, NUMBERS)
     if not is_quantized(x):
         return _apply_plain(node, formulas.multiply, x, y, activation)
-    ratio, target = x.scale * y.scale / output.scale, target_of(output, activation)
-    if node.reference or ratio > _MOST_FLOAT_RATIO:
+    ratio, target = _product_ratio(x, y, output), target_of(output, activation)
+    if node.reference:
         exact = zero_points(x, y), scaling(ratio), target
         return apply(node, quantized.exact_product, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
     apply(node, quantized.product, [x, y], zero_points(x, y), np.float32(ratio), target)
@@ -103,8 +116,10 @@ def prepare_divide(node: Node, activation: str = "NONE") -> None:
     _forbid_zero_divisors(node, y, y.zero_point if is_quantized(x) else 0)
     if not is_quantized(x):
         return _apply_plain(node, formulas.divide, x, y, activation, cost=6)
-    ratio, target = x.scale / (y.scale * node.output.scale), target_of(node.output, activation)
-    if node.reference or ratio > _MOST_FLOAT_RATIO:
+    # The divisor takes up to 16 bits off the ratio.
+    ratio = min(scale_or_zero(x) / (nonzero_scale(y) * nonzero_scale(node.output)), MOST_MULTIPLIER * 2**16)
+    target = target_of(node.output, activation)
+    if node.reference and ratio <= MOST_MULTIPLIER:
         reciprocals = node.memo("reciprocals", (), lambda: tables.reciprocals(1 << 8 * y.dtype.itemsize))
         exact = zero_points(x, y), reciprocals, scaling(ratio), target
         return apply(node, quantized.exact_quotient, [x, y], *exact, cost=2 * _EXACT_COST, lanes=LANES)
@@ -115,14 +130,16 @@ def prepare_squared_difference(node: Node) -> None:
     x, y = alike_inputs(node, 2, REALS)
     if not is_quantized(x):
         return apply(node, formulas.squared_difference, [x, y])
-    output, unit = node.output, 2 * max(x.scale, y.scale)
-    root = math.sqrt(output.scale)
+    output, unit = node.output, _unit(x, y)
+    root, ratio = math.sqrt(nonzero_scale(output)), unit * unit / 2**14 / nonzero_scale(output)
     # With a finer output than this, LiteRT's seven extra bits are off by more than a step.
-    if x.dtype == np.int16 or (not node.reference and unit <= 2 * root):
-        weights = x.scale / root, -y.scale / root
+    if unit <= 2 * root and (x.dtype == np.int16 or not node.reference):
+        weights = scale_or_zero(x) / root, -scale_or_zero(y) / root
         offset = np.float32(-weights[0] * x.zero_point - weights[1] * y.zero_point)
         return apply(node, quantized.squared_sum, [x, y], tuple(map(np.float32, weights)), offset, target_of(output))
-    exact = levels.alignment(x, y, 7, unit), scaling(unit * unit / 2**14 / output.scale), target_of(output)
+    if x.dtype == np.int16 or ratio >= 1:
+        return apply_to_reals(node, formulas.squared_difference, x, y, target_of(output))
+    exact = levels.alignment(x, y, 7, unit), scaling(ratio), target_of(output)
     apply(node, quantized.exact_squared_difference, [x, y], *exact, cost=_EXACT_COST, lanes=LANES)
 
 
@@ -134,8 +151,8 @@ def prepare_prelu(node: Node) -> None:
         output = node.output
         output.require_dtype(x.dtype)
         slope.require_dtype(np.int8 if x.dtype == np.int16 else x.dtype)
-        ratios = x.scale / output.scale, x.scale * slope.scale / output.scale
-        if node.reference or max(ratios) > _MOST_FLOAT_RATIO:
+        ratios = min(ratio_of(x, output), MOST_MULTIPLIER), _product_ratio(x, slope, output)
+        if node.reference:
             exact = zero_points(x, slope), tuple(map(scaling, ratios)), target_of(output)
             apply(node, quantized.exact_prelu, [x, slope], *exact, cost=_EXACT_COST, lanes=LANES)
         else:
@@ -183,11 +200,11 @@ def prepare_add_n(node: Node) -> None:
 
 
 def _add_role(options: Options) -> Role:
-    return "add" if options["fused_activation_function"] == "NONE" else None
+    return "add" if fused_clamp(options) == "NONE" else None
 
 
 def _with_activation(prepare: Callable[[Node, str], None]) -> Prepare:
-    return lambda node: prepare(node, node.options["fused_activation_function"])
+    return lambda node: prepare(node, fused_clamp(node.options))
 
 
 prepare_floor_divide, prepare_floor_modulo = dividing(formulas.floor_divide), dividing(formulas.floor_modulo)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from ...ir import Blocks, Elementwise, Term, Value
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import LANES, Array, padded_zeros
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.quantized import Target
-from ...kernels.maths.multipliers import round_half_away
-from ...opkit import Node, Tensor, define
+from ...kernels.maths.multipliers import MOST_MULTIPLIER, round_half_away
+from ...opkit import Node, Tensor, define, describe, value_of
 from ..quantization import blocks_of
 from .common import BOOLS, NUMBERS, alike_inputs, apply, family_of, require_family
-from .levels import PACKED_RANGES, apply_table, level_range, scaling, target_of
+from .levels import PACKED_RANGES, affines, apply_table, level_range, ratio_of, scaling, target_of
 from .tables import rescaled
 
 _MOST_SCANNED_BOUNDARIES = 64
@@ -53,12 +55,21 @@ def affine_parameters(tensor: Tensor, shape: tuple[int, ...]) -> tuple[Array, Ar
     """A tensor's scales and zero points in float32, shaped to broadcast against its data."""
     quantization = tensor.quantization
     if quantization is None or quantization.scales.size <= 1:
-        return np.array(tensor.scale, np.float32), np.array(tensor.zero_point, np.float32)
+        return np.array(scale_or_zero(tensor), np.float32), np.array(tensor.zero_point, np.float32)
     scales, zeros, axis = quantization.scales, quantization.zero_points, quantization.axis
     if not 0 <= axis < len(shape) or scales.size != shape[axis] or zeros.size not in (0, 1, scales.size):
         raise ValueError(f"{tensor!r} has {scales.size} scales and {zeros.size} zero points for its axis {axis}")
     along = (-1,) + (1,) * (len(shape) - axis - 1)
     return scales.reshape(along), (zeros if zeros.size else np.zeros(1)).astype(np.float32).reshape(along)
+
+
+def dequantize_blocks(node: Node, x: Tensor, blocks: Blocks, output: Tensor | Value) -> None:
+    if not x.size:
+        return describe(node)
+    tables = blocks.scales, np.zeros(1) if blocks.zero_points is None else blocks.zero_points
+    columns = (value_of(table.astype(np.float32).reshape(-1, 1)) for table in tables)
+    levels, reals = (value_of(each).reshaped((blocks.scales.size, blocks.size)) for each in (x, output))
+    describe(node, Elementwise((levels, *columns), (Term(quantized.dequantize, (0, 1, 2)),), reals, 2, LANES))
 
 
 @np.errstate(all="ignore")
@@ -73,10 +84,10 @@ def prepare_dequantize(node: Node) -> None:
             return output.set_constant(x.value.astype(np.float32))
         return prepare_cast(node)
     x.require_dtype(np.int8, np.uint8, np.int16, np.int32)
-    if blocks := blocks_of(x):
-        if not x.is_constant:
-            raise ValueError(f"{x!r} is quantized by blocks, so it must be a constant")
-        return output.set_constant(blocks.decode(x.value))
+    if blocks := blocks_of(node, x):
+        if x.is_constant:
+            return output.set_constant(blocks.decode(x.value))
+        return dequantize_blocks(node, x, blocks, output)
     scales, zeros = affine_parameters(x, x.shape)
     if not x.is_constant:
         return apply(node, quantized.dequantize, [x, scales, zeros])
@@ -89,11 +100,13 @@ def _prepare_requantize(node: Node, x: Tensor) -> None:
     output = node.output
     x.require_dtype(np.float32, np.int8, np.uint8, np.int16, np.int32)
     output.require_dtype(np.int8, np.uint8, np.int16, np.int32)
-    ratio, zero_point = x.scale / output.scale, np.int32(x.zero_point)
+    ratio, zero_point = ratio_of(x, output), np.int32(x.zero_point)
     if (x.type, ratio, x.zero_point) == (output.type, 1, output.zero_point):
         node.alias(x, output)
     elif x.dtype.itemsize == output.dtype.itemsize == 1:
         apply_table(node, x, lambda steps: rescaled(steps, ratio))
+    elif ratio > MOST_MULTIPLIER:
+        apply(node, quantized.real_requantize, [x], *affines(x), np.float64(nonzero_scale(output)), target_of(output))
     elif node.reference or output.dtype == np.int32 or ratio > 2**16:
         apply(node, quantized.exact_requantize, [x], zero_point, scaling(ratio), target_of(output), cost=8)
     else:
@@ -109,8 +122,9 @@ def prepare_quantize(node: Node) -> None:
     x.require_dtype(np.float32, np.float16)
     output.require_dtype(np.int8, np.uint8, np.int16)
     scales, zeros = affine_parameters(output, x.shape)
-    if not ((scales > 0) & (scales < np.inf)).all():
-        raise ValueError(f"{output!r} has a scale that is not positive and finite")
+    if not ((scales >= 0) & (scales < np.inf)).all():
+        raise ValueError(f"{output!r} has a scale that is negative or not finite")
+    scales = np.where(scales > 0, scales, np.finfo(np.float32).smallest_subnormal)  # so that 0 stays 0
     inverse = np.float32(1) / scales
     if node.reference or scales.ndim or np.isinf(inverse):
         target = Target(np.int32(0), *map(output.dtype.type, level_range(output)))

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import Array, padded_copy
+from ...ir.values import nonzero_scale, scale_or_zero
+from ...jit import LANES, Array, padded_copy
 from ...kernels.elementwise import quantized
+from ...kernels.elementwise.loops import Formula
 from ...kernels.elementwise.quantized import Scaling, Target
 from ...kernels.maths.multipliers import fixed_point_multiplier
 from ...opkit import Node, Tensor, value_of
@@ -36,7 +38,22 @@ def scaling(ratio: Any) -> Scaling:
 
 def scale_of(tensor: Tensor) -> np.float32:
     """For the tables, which LiteRT works out in float32."""
-    return np.float32(tensor.scale)
+    return np.float32(scale_or_zero(tensor))
+
+
+def ratio_of(x: Tensor, output: Tensor) -> float:
+    """Output steps for one input step."""
+    return scale_or_zero(x) / nonzero_scale(output)
+
+
+def affines(*tensors: Tensor) -> tuple[tuple[np.float64, np.float64], ...]:
+    return tuple((np.float64(scale_or_zero(tensor)), np.float64(tensor.zero_point)) for tensor in tensors)
+
+
+def apply_to_reals(node: Node, formula: Formula, x: Tensor, y: Tensor, target: Target) -> None:
+    """For scales that are too far apart for float32 or fixed point."""
+    parameters = affines(x, y), np.float64(nonzero_scale(node.output)), target
+    apply(node, quantized.on_reals(formula), [x, y], *parameters, cost=24, lanes=LANES)
 
 
 def zero_points(*tensors: Tensor) -> tuple[np.int32, ...]:
@@ -45,7 +62,7 @@ def zero_points(*tensors: Tensor) -> tuple[np.int32, ...]:
 
 def alignment(x: Tensor, y: Tensor, headroom: int, unit: float) -> tuple[Any, ...]:
     """What brings both inputs to steps of `unit / 2^headroom`."""
-    return zero_points(x, y), np.int32(headroom), (scaling(x.scale / unit), scaling(y.scale / unit))
+    return zero_points(x, y), np.int32(headroom), tuple(scaling(scale_or_zero(each) / unit) for each in (x, y))
 
 
 def apply_table(node: Node, x: Tensor, result_of: Callable[[Array], Array]) -> None:
@@ -55,7 +72,7 @@ def apply_table(node: Node, x: Tensor, result_of: Callable[[Array], Array]) -> N
     def table() -> Array:
         levels = np.arange(np.iinfo(bits).max + 1).astype(x.dtype).astype(np.int64)
         with np.errstate(all="ignore"):
-            results = np.nan_to_num(result_of(levels - x.zero_point) + output.zero_point)
+            results = np.nan_to_num(result_of(levels - x.zero_point)) + output.zero_point
         return padded_copy(np.clip(results, *level_range(output)).astype(output.dtype).view(bits))
 
     entries = node.memo("table", (), table)

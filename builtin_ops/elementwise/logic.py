@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from ...ir.values import scale_or_zero
 from ...jit import LANES, Shape
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.loops import Formula
@@ -15,6 +16,9 @@ _HEADROOM = 8
 
 
 def _compare_levels(node: Node, compare: Formula, x: Tensor, y: Tensor) -> None:
+    # LiteRT rounds both sides to 256ths. That overflows for a scale of 1, and makes all levels of a tiny one equal.
+    if not 2.0 ** -(_HEADROOM + 8 * x.dtype.itemsize) <= max(scale_or_zero(x), scale_or_zero(y)) < 1:
+        return apply(node, quantized.real_comparison(compare), [x, y], levels.affines(x, y), cost=8, lanes=LANES)
     alignment = levels.alignment(x, y, _HEADROOM, 1.0)
     apply(node, quantized.exact_comparison(compare), [x, y], alignment, cost=16, lanes=LANES)
 

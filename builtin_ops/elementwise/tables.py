@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import Array
 from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Tensor
-from .levels import level_range, scale_of, scaling
+from .levels import level_range, ratio_of, scale_of, scaling
 
 _LARGEST = 2**31 - 1
 _SEGMENTS = 512  # of the broken line that stands for a function of int16
@@ -47,8 +48,20 @@ def rescaled(steps: Array, ratio: Any) -> Array:
     return np.asarray(_rescaled(steps, *map(np.int64, scaling(ratio))))
 
 
+def has_extreme_scales(x: Tensor, output: Tensor) -> bool:
+    """Whether LiteRT's float32 and fixed point may overflow, or lose every digit."""
+    return ratio_of(x, output) > 2**16 or not all(2**-40 < scale_or_zero(each) < 2**16 for each in (x, output))
+
+
+def from_reals(function: Callable[[Array], Array], x: Tensor, output: Tensor, steps: Array) -> Array:
+    """Any function in float64, which is right for all scales."""
+    return round_half_away(function(scale_or_zero(x) * steps) / nonzero_scale(output))
+
+
 def sampled(function: Callable[[Array], Array], x: Tensor, output: Tensor, steps: Array) -> Array:
     """Any function on float32. For int16 it is a broken line, lowered by half its error in each segment's middle."""
+    if has_extreme_scales(x, output):
+        return from_reals(function, x, output, steps)
     if x.dtype.itemsize == 1:
         return round_half_away(function(scale_of(x) * steps.astype(np.float32)) * (np.float32(1) / scale_of(output)))
     (first, last), (lowest, highest) = (
@@ -62,28 +75,33 @@ def sampled(function: Callable[[Array], Array], x: Tensor, output: Tensor, steps
     errors = np.nan_to_num(round_half_away((heights[1:] + starts) / 2) - middles, posinf=0, neginf=0)
     line = np.append(starts - round_half_away(errors / 2), round_half_away(function(np.array([last])) * per_unit))
     line = np.clip(np.nan_to_num(line), -32768, 32767).astype(np.int64)
+    if (np.abs(line - np.clip(heights, -32768, 32767)) > 32767).any():  # a steep function turns the line over
+        return from_reals(function, x, output, steps)
     segment, inside = np.divmod(steps + x.zero_point + 32768, 128)
     return np.asarray(line[segment] + _times(np.diff(line)[segment], inside, 7))
 
 
-def in_float32(name: str, values: Array) -> Array:
-    """A function of the C library, which LiteRT's tables follow to the last bit."""
-    function = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((f"{name}f", ctypes.pythonapi))
-    return np.array(list(map(function, values.tolist())), np.float32)
+def libm(name: str, values: Array) -> Array:
+    """A function of the C library in the values' precision, which LiteRT's tables follow to the last bit."""
+    real, suffix = (ctypes.c_float, "f") if values.dtype == np.float32 else (ctypes.c_double, "")
+    function = ctypes.CFUNCTYPE(real, real)((name + suffix, ctypes.pythonapi))
+    return np.array(list(map(function, values.tolist())), values.dtype)
 
 
 def gelu(values: Array) -> Array:
-    tail = in_float32("erfc", values * np.float32(-math.sqrt(0.5)))
+    tail = libm("erfc", values * np.float32(-math.sqrt(0.5)))
     return np.asarray(np.float32(0.5) * values * tail)
 
 
 def approximate_gelu(values: Array) -> Array:
     inner = np.float32(math.sqrt(2 / math.pi)) * (values + np.float32(0.044715) * values * values * values)
-    return np.asarray(np.float32(0.5) * values * (1 + in_float32("tanh", inner)))
+    return np.asarray(np.float32(0.5) * values * (1 + libm("tanh", inner)))
 
 
 def hard_swish(x: Tensor, output: Tensor, steps: Array) -> Array:
     """In 16-bit fixed point."""
+    if has_extreme_scales(x, output) or ratio_of(x, output) >= 128:
+        return from_reals(lambda values: values * np.clip(values + 3, 0, 6) / 6, x, output, steps)
 
     def short_scaling(ratio: Any) -> tuple[int, int]:
         multiplier, shift = map(int, scaling(ratio))
@@ -94,8 +112,6 @@ def hard_swish(x: Tensor, output: Tensor, steps: Array) -> Array:
     gate = _times(_doubled(fine, max(shift - 1, 0), 0x7FFF), multiplier, 15)
     gate = _doubled(gate, 1, 0x7FFF) if shift > 0 else _shifted_right(gate, -shift)
     multiplier, shift = short_scaling(fine_scale / scale_of(output))
-    if shift > 0:
-        raise ValueError(f"the scale of {x!r} must be less than 128 times that of {output!r}")
     product = ((gate + (1 << 15)) >> 1) * _times(fine, multiplier, 15)
     return np.asarray(_shifted_right(np.sign(product) * (np.abs(product) >> 15), -shift))
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import Array, simd
 from ...kernels.elementwise import formulas
 from ...kernels.elementwise.loops import Formula
@@ -28,8 +29,8 @@ from .common import (
     mapping,
     require_family,
 )
-from .levels import apply_table, is_quantized, level_range, scale_of
-from .tables import in_float32, rescaled, sampled
+from .levels import apply_table, is_quantized, level_range, ratio_of, scale_of
+from .tables import from_reals, has_extreme_scales, libm, rescaled, sampled
 
 # From the input, the output and steps above the input's zero point, to steps above the output's.
 Table: TypeAlias = Callable[[Tensor, Tensor, Array], Array]
@@ -74,19 +75,25 @@ def _sampling(function: Callable[[Array], Array]) -> Table:
 
 
 def _abs_table(x: Tensor, output: Tensor, steps: Array) -> Array:
-    return rescaled(np.abs(steps), x.scale / output.scale)
+    return rescaled(np.abs(steps), ratio_of(x, output))
 
 
 def _log_table(x: Tensor, output: Tensor, steps: Array) -> Array:
+    if has_extreme_scales(x, output):
+        return from_reals(lambda values: np.log(np.maximum(values, 0)), x, output, steps)
     lowest = np.float32(level_range(output)[0] - output.zero_point) * scale_of(output)
-    return sampled(lambda values: np.where(values > 0, in_float32("log", values), lowest), x, output, steps)
+    return sampled(lambda values: np.where(values > 0, libm("log", values), lowest), x, output, steps)
 
 
 def _sqrt_table(x: Tensor, output: Tensor, steps: Array) -> Array:
+    if has_extreme_scales(x, output):
+        return from_reals(np.sqrt, x, output, steps)
     return np.asarray(np.trunc(np.sqrt(scale_of(x) * steps.astype(np.float32)) / scale_of(output)))
 
 
 def _rsqrt_table(x: Tensor, output: Tensor, steps: Array) -> Array:
+    if has_extreme_scales(x, output):
+        return from_reals(lambda values: 1 / np.sqrt(values), x, output, steps)
     if x.dtype != np.int16:
         return tables.reciprocal_sqrt(x, output, steps)
     highest = np.float32(32767) * scale_of(output)
@@ -94,17 +101,15 @@ def _rsqrt_table(x: Tensor, output: Tensor, steps: Array) -> Array:
 
 
 def _logistic_table(x: Tensor, output: Tensor, steps: Array) -> Array:
-    if x.dtype == np.int16:
+    if x.dtype == np.int16 and not has_extreme_scales(x, output):
         return tables.int16_logistic(x, output, steps)
-    return sampled(lambda values: 1 / (1 + in_float32("exp", -values)), x, output, steps)
+    return sampled(lambda values: 1 / (1 + libm("exp", -values)), x, output, steps)
 
 
 def _tanh_table(x: Tensor, output: Tensor, steps: Array) -> Array:
-    return (
-        tables.int16_tanh(x, output, steps)
-        if x.dtype == np.int16
-        else sampled(functools.partial(in_float32, "tanh"), x, output, steps)
-    )
+    if x.dtype == np.int16 and not has_extreme_scales(x, output):
+        return tables.int16_tanh(x, output, steps)
+    return sampled(functools.partial(libm, "tanh"), x, output, steps)
 
 
 def _hard_swish_table(x: Tensor, output: Tensor, steps: Array) -> Array:
@@ -114,16 +119,16 @@ def _hard_swish_table(x: Tensor, output: Tensor, steps: Array) -> Array:
 
 def prepare_clamp(node: Node, low: float, high: float) -> None:
     def table(x: Tensor, output: Tensor, steps: Array) -> Array:
-        bounds = round_half_away(np.clip(np.array([low, high], np.float32) / scale_of(output), -(2**20), 2**20))
-        return np.asarray(np.clip(rescaled(steps, x.scale / output.scale), bounds[0], bounds[1]))
+        bounds = round_half_away((np.array([low, high]) / nonzero_scale(output)).astype(np.float32))
+        return np.asarray(np.clip(rescaled(steps, ratio_of(x, output)), bounds[0], bounds[1]))
 
     _prepare(node, simd.clamp, table, REALS, 2, low, high)
 
 
 def prepare_leaky_relu(node: Node, alpha: float) -> None:
     def table(x: Tensor, output: Tensor, steps: Array) -> Array:
-        below = rescaled(steps, x.scale * abs(alpha) / output.scale)
-        return np.where(steps < 0, -below if alpha < 0 else below, rescaled(steps, x.scale / output.scale))
+        below = rescaled(steps, scale_or_zero(x) * abs(alpha) / nonzero_scale(output))
+        return np.where(steps < 0, -below if alpha < 0 else below, rescaled(steps, ratio_of(x, output)))
 
     _prepare(node, formulas.leaky_relu, table, FLOATS, 2, alpha)
 
@@ -134,7 +139,7 @@ def prepare_gelu(node: Node, approximate: bool) -> None:
     _prepare(node, formulas.gelu, _sampling(tables.gelu), FLOATS, 12)
 
 
-_ELU_TABLE = _sampling(lambda values: np.where(values < 0, in_float32("expm1", values), values))
+_ELU_TABLE = _sampling(lambda values: np.where(values < 0, libm("expm1", values), values))
 _BYTES = "floats, quantized int8, uint8"
 _LEVELS = f"{_BYTES}, int16"
 OPS = [
@@ -149,7 +154,7 @@ OPS = [
     define("COS", _function(formulas.cos, _sampling(np.cos)), 2, _LEVELS),
     define("SQRT", _root(simd.sqrt, _sqrt_table), 2, _LEVELS),
     define("RSQRT", _root(formulas.reciprocal_sqrt, _rsqrt_table), 3, _LEVELS),
-    define("EXP", _function(formulas.exp, _sampling(functools.partial(in_float32, "exp"))), 2, _LEVELS),
+    define("EXP", _function(formulas.exp, _sampling(functools.partial(libm, "exp"))), 2, _LEVELS),
     define("LOG", _function(formulas.log, _log_table), 2, _LEVELS),
     define("TANH", _function(formulas.tanh, _tanh_table), 3, _LEVELS),
     define("LOGISTIC", _function(formulas.sigmoid, _logistic_table), 3, _LEVELS),

@@ -28,23 +28,22 @@ def _row_shape(table: Tensor, least_rank: int) -> tuple[int, ...]:
     return table.shape[1:]
 
 
-def _scales(node: Node, table: Tensor, width: int) -> tuple[Array, int]:
-    """One scale, or one for each block of each row; and the values in a block."""
+def _scales(node: Node, table: Tensor, width: int) -> tuple[Array, Array | None, int]:
+    """One scale, or one for each block of each row; any zero points of the blocks; and the values in a block."""
     quantization, rows = table.quantization, table.shape[0]
     if quantization is None:
         raise ValueError(f"{table!r} has no quantization scales")
-    if (blocks := blocks_of(table)) is None:
+    if (blocks := blocks_of(node, table)) is None:
         if quantization.zero_points.any():
             raise ValueError(f"{table!r} must have the zero point 0")
         if quantization.scales.size != 1 and (quantization.axis, quantization.scales.size) != (0, rows):
             raise ValueError(f"{table!r} must have one scale, or one for each row")
-        return quantization.scales, width
-    if blocks.zero_points is not None and blocks.zero_points.any():
-        raise ValueError(f"{table!r} must have the zero point 0")
-    scales = site_of(node).settings.weights.packed(
-        [blocks.scales], "float32", lambda: padded_copy(blocks.scales.ravel(), np.float32)
-    )
-    return scales, blocks.size
+        return quantization.scales, None, width
+
+    def floats(array: Array) -> Array:
+        return site_of(node).settings.weights.packed([array], "float32", lambda: padded_copy(array.ravel(), np.float32))
+
+    return floats(blocks.scales), None if blocks.zero_points is None else floats(blocks.zero_points), blocks.size
 
 
 def embedding_lookup(node: Node) -> None:
@@ -53,14 +52,15 @@ def embedding_lookup(node: Node) -> None:
     output, row = node.output, _row_shape(table, 2)
     if table.dtype == output.dtype:
         return gather(node, table, ids)
-    table.require_dtype(np.int8, np.uint8)
+    by_blocks = bool(table.quantization and table.quantization.block)
+    table.require_dtype(np.int8, np.uint8, *[np.int16] * by_blocks)
     output.require_dtype(np.float32, np.float16)
     output.resize((ids.size, *row))
     if output.size:
         width = math.prod(row)
-        scales, block = _scales(node, table, width)
-        signed = table.flat.retyped(np.int8)  # old converters stored symmetric weights as uint8
-        args = signed, scales, ids.flat, output.flat, table.shape[0], width // block, block
+        scales, zero_points, block = _scales(node, table, width)
+        levels = table.flat if by_blocks else table.flat.retyped(np.int8)  # old converters stored int8 as uint8
+        args = levels, scales, zero_points, ids.flat, output.flat, table.shape[0], width // block, block
         node.run_parallel(embedding.dequantize_rows, ids.size, *args, cycles=output.size / 4)
 
 

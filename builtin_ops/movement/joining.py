@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...ir import Join, Layout, Role, Split
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import LANES, Shape, View, ceil_div
 from ...kernels.movement import joining
 from ...opkit import Node, Options, Tensor, define, describe, value_of
@@ -21,11 +22,11 @@ def _is_rescaled(x: Tensor, output: Tensor) -> bool:
 
 
 def _rescaled_bytes(node: Node, x: Tensor) -> View:
-    with np.errstate(over="ignore", invalid="ignore"):
-        scale = np.float32(x.scale) * (1 / np.float32(node.output.scale))
-        bias = np.float32(-x.zero_point) * scale
-    if not np.isfinite(bias):
-        raise ValueError(f"the scales of {x!r} and the output are too far apart")
+    with np.errstate(all="ignore"):
+        scale = np.float32(scale_or_zero(x)) * (1 / np.float32(scale_or_zero(node.output)))  # as LiteRT rounds it
+    if not scale < 256:  # at which one step saturates
+        scale = np.float32(min(scale_or_zero(x) / nonzero_scale(node.output), 256))
+    bias = np.float32(-x.zero_point) * scale
     result = node.scratch(x.size, np.uint8)
     args = source_bytes(x), result, np.float32(scale), np.float32(bias), np.float32(node.output.zero_point)
     node.run_parallel(joining.rescale_bytes, ceil_div(x.size, LANES), *args, cycles=x.size / 2)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.values import scale_or_zero
 from ...jit import LANES, round_up
 from ...kernels.recurrent.basic_lstm import MEMORY_BITS, BasicResults, advance_basic, join_rows
 from ...opkit import Node
@@ -33,7 +34,7 @@ def prepare_basic(node: Node) -> None:
     layout, fixed = weights.Layout(1, round_up(4 * cells, LANES)), None
     if not is_float:
         integer_bits(new_memory, range(MEMORY_BITS, MEMORY_BITS + 1))
-        fixed = weights.fixed(layout, 128, [4096 * bias.scale])
+        fixed = weights.fixed(layout, 128, [4096 * scale_or_zero(bias)])
         # LiteRT's product here rounds at bit 31 and again after any right shift, with halves up both times.
         fixed = fixed._replace(nudge=2**30 if fixed.shifts[0] < 0 else 0)
     matrix = weights.matrix(node, layout, [kernel], batches, [bias], fixed, None if is_float else np.int16)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import Array, padded_copy
 from ...kernels.maths.multipliers import fixed_point_multiplier
 from ...kernels.recurrent import lstm_integer
@@ -22,7 +23,12 @@ _UNBOUNDED = 2**31 - 1
 
 
 def scales_of(tensors: Gates) -> Array:
-    return np.array([0 if tensor is None else tensor.scale for tensor in tensors], np.float32)
+    return np.array([0 if tensor is None else scale_or_zero(tensor) for tensor in tensors], np.float32)
+
+
+def _divided(reals: Array, scales: Array) -> Array:
+    """A scale of 0 saturates all but 0."""
+    return np.where(reals == 0, reals, reals / scales)
 
 
 def integer_bits(tensor: Tensor, allowed: range) -> int:
@@ -36,7 +42,7 @@ def integer_bits(tensor: Tensor, allowed: range) -> int:
 
 def _clip_steps(clip: float, tensor: Tensor, most: int) -> int:
     """0 means that there is no clip."""
-    return int(np.minimum(np.float32(clip) / np.float32(tensor.scale), most)) if clip else 0
+    return int(np.minimum(np.float32(clip) / np.float32(scale_or_zero(tensor)), most)) if clip else 0
 
 
 def _memory_bounds(steps: int) -> tuple[int, int]:
@@ -47,12 +53,12 @@ class _IntegerLstm(Lstm):
     def _gate_reals(self, gate_scales: Array, recurrent_scales: Array) -> tuple[Array, Array]:
         """What takes the input's and the state's sums to these scales."""
         return (
-            scales_of(self.inputs[0][0]) * scales_of([self.source.tensor]) / gate_scales,
-            scales_of(self.recurrent) * scales_of([self.state_tensor]) / recurrent_scales,
+            _divided(scales_of(self.inputs[0][0]) * scales_of([self.source.tensor]), gate_scales),
+            _divided(scales_of(self.recurrent) * scales_of([self.state_tensor]), recurrent_scales),
         )
 
     def _project(self, layout: Layout, hidden_type: type, hidden_scale: float, hidden_zero_point: int) -> Projection:
-        real = scales_of([self.projection]) * np.float32(hidden_scale) / scales_of([self.state_tensor])
+        real = _divided(scales_of([self.projection]) * np.float32(hidden_scale), scales_of([self.state_tensor]))
         steps = _clip_steps(self.projection_clip, self.node.output, 127)
         fixed = weights.fixed(self.projection_layout, hidden_zero_point, real)
         if hidden_type == np.int16:  # LiteRT sums these in 64 bits, and keeps 16 bits of the multiplier for that
@@ -86,9 +92,9 @@ class Lstm16(_IntegerLstm):
             _memory_bounds(_clip_steps(self.cell_clip, self.memory_tensor, 2**15 - 1)),
             self._peephole(layout, 2.0 ** (bits - 15) / gate_scales.astype(np.float64)) if self.peepholes else None,
             self.norm(layout, self._norm_scaling()) if self.norms else None,
-            HiddenScaling(*fixed_point_multiplier(float(np.float32(2**-30 / hidden.scale))), zero_point),
+            HiddenScaling(*fixed_point_multiplier(float(np.float32(2**-30 / nonzero_scale(hidden)))), zero_point),
         )
-        projection = self._project(layout, np.int8, hidden.scale, zero_point) if self.projection else None
+        projection = self._project(layout, np.int8, scale_or_zero(hidden), zero_point) if self.projection else None
         return Pass([inputs], recurrent, self.state, lstm_step(arithmetic), cell, projection)
 
     def _norm_scaling(self) -> NormScaling:
@@ -146,5 +152,5 @@ def _narrowed(
 ) -> Fixed:
     zero_points = np.clip([product.zero_point for product in products], -128, 127)
     low, high = (layout.spread(bound - zero_points, np.int32) for bound in (-128, 127))
-    narrowing = Narrowing(low, high, *layout.multipliers(scales_of(products) / scales_of(sums)))
+    narrowing = Narrowing(low, high, *layout.multipliers(_divided(scales_of(products), scales_of(sums))))
     return Fixed(source.zero_point, *layout.multipliers(reals), limit, narrowing)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import LANES, round_up
 from ...kernels.maths.multipliers import fixed_point_multiplier
 from ...kernels.recurrent.activation import Activation
@@ -36,9 +37,11 @@ def _prepare(node: Node) -> None:
     if is_integer:
         if (name := node.options["fused_activation_function"]) != "RELU":
             raise ValueError(f"its activation is {name}; with int8 it must be RELU")
-        fixed = weights.fixed(layout, x.zero_point, [x.scale * by_feature.scale / state.scale])
+        to_state = scale_or_zero(x) * scale_or_zero(by_feature) / nonzero_scale(state)
+        to_output = scale_or_zero(state) * scale_or_zero(by_time) / nonzero_scale(output)
+        fixed = weights.fixed(layout, x.zero_point, [to_state])
         # The output's range stands for the RELU.
-        epilogue = OutputScaling(*fixed_point_multiplier(state.scale * by_time.scale / output.scale), output.zero_point)
+        epilogue = OutputScaling(*fixed_point_multiplier(to_output), output.zero_point)
     matrix = weights.matrix(node, layout, [by_feature], batches, (), fixed)
     time_table = weights.table((units, rank * length), short, node, [(0, by_time)])
     bias_table = weights.table(units, long, node, [(0, bias)])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ...ir.values import scale_or_zero
 from ...jit import LANES, Array, View, ceil_div, integer_simd, padded_copy, padded_zeros, round_up
 from ...kernels.maths.multipliers import fixed_point_multipliers
 from ...kernels.products.arithmetic import BYTES, FLOAT32, PAIRS, Arithmetic
@@ -52,7 +53,7 @@ def table(
     for start, tensor in tensors:
         if tensor is None:
             continue
-        scale = None if tensor.dtype == dtype else np.float32(tensor.scale)
+        scale = None if tensor.dtype == dtype else np.float32(scale_or_zero(tensor))
         stored, count = tensor.dtype if scale is None else np.int8, tensor.size if most is None else most
         if tensor.is_constant:
             values = tensor.value.reshape(-1)[:count].view(stored)
@@ -163,7 +164,7 @@ def matrix(
 
 
 def _hybrid(node: Node, layout: Layout, gates: Gates, rows: int) -> Hybrid:
-    scales = layout.spread([0 if gate is None else gate.scale for gate in gates], np.float32)
+    scales = layout.spread([0 if gate is None else scale_or_zero(gate) for gate in gates], np.float32)
     ranges: list[Any] = [node.scratch(rows, np.float32), node.scratch(rows, np.int32)]
     return Hybrid(not node.options["asymmetric_quantize_inputs"], ranges[0], ranges[1], scales)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...ir import Axis, Pool
 from ...kernels.reductions.folds import Average, greatest, least
 from ...opkit import Node, Output, Tensor, define, describe, value_of
-from ..quantization import activation_range, quantized_activation_range
+from ..quantization import activation_range, fused_clamp, quantized_activation_range
 from ..windows import window
 from .reduction import fold, sum_type
 
@@ -61,7 +61,7 @@ def pool(
 def _prepare(kind: str, node: Node) -> None:
     (x,), options = node.require(1), node.options
     filter, strides = (options["filter_height"], options["filter_width"]), (options["stride_h"], options["stride_w"])
-    pool(node, kind, x, node.output, filter, strides, options["padding"], options["fused_activation_function"])
+    pool(node, kind, x, node.output, filter, strides, options["padding"], fused_clamp(options))
 
 
 OPS = [

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...ir import Reduce
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import LANES, Array, Shape, View, ceil_div
-from ...kernels.maths.multipliers import fixed_point_multiplier
+from ...kernels.maths.multipliers import MOST_MULTIPLIER, fixed_point_multiplier
 from ...kernels.reductions.folds import FOLDS, Position, Quotient, Requantized, position_bits
-from ...kernels.reductions.reduction import quantized_product
+from ...kernels.reductions.reduction import RealProduct, quantized_product
 from ...opkit import Node, Output, Tensor, define, describe, value_of
 
 _SMALL_INTEGERS = (np.int8, np.uint8, np.int16)
@@ -77,25 +78,26 @@ def reduce(
         fold(node, operation, x, output, resolved, dtype, None)
 
 
-def sum_type(dtype: np.dtype[Any], count: int, gain: int = 0) -> np.dtype[Any]:
-    """A type that holds the sum of `count` floats or quantized values, with `gain` bits to spare."""
-    return (
-        dtype if dtype.kind == "f" else np.dtype(np.int32 if count << 8 * dtype.itemsize + gain < 2**31 else np.int64)
-    )
+def sum_type(dtype: np.dtype[Any], count: int) -> np.dtype[Any]:
+    """A type that holds the sum of `count` floats or quantized values."""
+    return dtype if dtype.kind == "f" else np.dtype(np.int32 if count << 8 * dtype.itemsize < 2**31 else np.int64)
 
 
 def _quantized_sum(node: Node, x: Tensor, axes: Iterable[int], keep_dims: bool, is_mean: bool) -> None:
     output = node.output
     resolved, count = _size_output(x, output, axes, keep_dims)
-    multiplier, shift = map(int, fixed_point_multiplier(x.scale / output.scale))
+    ratio = scale_or_zero(x) / nonzero_scale(output)
+    multiplier, shift = map(int, fixed_point_multiplier(ratio))
     if not x.size:
         return _fill(output, 0 if is_mean else output.zero_point)
-    if is_mean:
+    if is_mean and ratio > MOST_MULTIPLIER:
+        multiplier, shift = map(int, fixed_point_multiplier(ratio / count))
+    elif is_mean:
         # The division goes into the multiplier, which keeps as many bits as the shift can make up for.
         bits = min(count.bit_length() - 1, 32, 31 + shift)
         multiplier, shift = (multiplier << bits) // count, shift - bits
     epilogue = Requantized(-x.zero_point * count, np.int32(multiplier), np.int32(shift), output.zero_point)
-    fold(node, "sum", x, output, resolved, sum_type(x.dtype, count, max(shift, 0)), epilogue)
+    fold(node, "sum", x, output, resolved, sum_type(x.dtype, count), epilogue)
 
 
 def _offsets(shape: Shape, axes: Iterable[int]) -> Array:
@@ -111,13 +113,15 @@ def _quantized_product(node: Node, x: Tensor, axes: Iterable[int], keep_dims: bo
     output = node.output
     resolved, count = _size_output(x, output, axes, keep_dims)
     if not x.size:
-        return _fill(output, min(round(1 / output.scale) + output.zero_point, np.iinfo(x.dtype).max))
-    step_scale = x.scale / output.scale ** (1 / count)
-    multiplier, shift = fixed_point_multiplier(step_scale)
-    if shift > 14:
-        raise ValueError(f"the quantization scales give a multiplier of {step_scale}, which is out of range")
+        return _fill(output, min(round(1 / nonzero_scale(output)) + output.zero_point, np.iinfo(x.dtype).max))
+    step_scale = scale_or_zero(x) / scale_or_zero(output) ** (1 / count) if scale_or_zero(output) else math.inf
+    how: Requantized | RealProduct
+    if step_scale < 2**7:
+        how = Requantized(-x.zero_point, *fixed_point_multiplier(step_scale), output.zero_point)
+    else:
+        how = RealProduct(-x.zero_point, scale_or_zero(x), nonzero_scale(output), output.zero_point)
     tables = _offsets(x.shape, set(range(x.ndim)) - resolved), _offsets(x.shape, resolved)
-    how, tiles = Requantized(-x.zero_point, multiplier, shift, output.zero_point), ceil_div(output.size, LANES)
+    tiles = ceil_div(output.size, LANES)
     node.run_parallel(quantized_product, tiles, x.flat, output.flat, *tables, how, cycles=2 * x.size)
 
 
@@ -131,7 +135,7 @@ def _prepare_arithmetic(operation: str, node: Node) -> None:
     x, axes, keep_dims = _operands(node)
     if x.dtype == np.bool_ and operation != "mean":
         reduce(node, "max" if operation == "sum" else "min", x, node.output, axes, keep_dims)
-    elif x.dtype not in _SMALL_INTEGERS or x.quantization is None or not x.quantization.scales.size:
+    elif x.dtype not in _SMALL_INTEGERS or x.quantization is None:
         reduce(node, operation, x, node.output, axes, keep_dims)
     elif operation == "product":
         _quantized_product(node, x, axes, keep_dims)

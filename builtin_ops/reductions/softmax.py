@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...ir import RowOp
+from ...ir.values import nonzero_scale, scale_or_zero
 from ...jit import Array
 from ...kernels.maths.multipliers import fixed_point_multiplier, round_half_away
 from ...kernels.reductions import softmax as kernels
@@ -81,7 +82,7 @@ def _int16_curves() -> tuple[Array, Array]:
 
 
 def _is_quantized_as(tensor: Tensor, steps: int, zero_point: int) -> bool:
-    return tensor.zero_point == zero_point and abs(tensor.scale * steps - 1) <= 1e-3
+    return tensor.zero_point == zero_point and abs(scale_or_zero(tensor) * steps - 1) <= 1e-3
 
 
 def require_quantization(tensor: Tensor, steps: int, zero_point: int) -> None:
@@ -90,10 +91,10 @@ def require_quantization(tensor: Tensor, steps: int, zero_point: int) -> None:
 
 
 def _scaling(x: Tensor, output: Tensor, beta: float) -> kernels.Scaling:
-    values = (beta, 1, 0) if x.dtype.kind == "f" else (beta * x.scale, 1 / output.scale, output.zero_point)
-    if x.dtype.kind != "f":
-        values = np.minimum(values, 1e30).tolist()
-    return kernels.Scaling(*map(np.float32, values))
+    if x.dtype.kind == "f":
+        return kernels.Scaling(*map(np.float32, (beta, 1, 0)))
+    values = beta * scale_or_zero(x), 1 / nonzero_scale(output), output.zero_point
+    return kernels.Scaling(*(np.float32(min(value, 1e30)) for value in values))
 
 
 def softmax(node: Node, x: Tensor, output: Output, beta: float = 1.0) -> None:
@@ -105,14 +106,14 @@ def softmax(node: Node, x: Tensor, output: Output, beta: float = 1.0) -> None:
         raise ValueError(f"beta is {beta}; on quantized values it must be finite and not negative")
     if x.dtype == np.int16:
         require_quantization(output, 32768, 0)
-        step = float(np.float32(min(x.scale * beta, 1e30))) / (10 / 65535)
+        step = float(np.float32(min(scale_or_zero(x) * beta, 1e30))) / (10 / 65535)
         curves = kernels.Curves(*_int16_curves(), *fixed_point_multiplier(step))
         return transform_rows(node, kernels.int16_softmax, x, output, curves, np.int32)
     if output.dtype == np.int8:
         require_quantization(output, 256, -128)
     # Sixteen bits are fine enough to show the reference's own rounding.
     if node.reference or _is_quantized_as(output, 65536, -32768):
-        return transform_rows(node, kernels.fixed_point_softmax, x, output, _tables(beta * x.scale), np.int32)
+        return transform_rows(node, kernels.fixed_point_softmax, x, output, _tables(beta * scale_or_zero(x)), np.int32)
     transform_rows(node, kernels.softmax, x, output, _scaling(x, output, beta), np.float32)
 
 
@@ -122,7 +123,7 @@ def log_softmax(node: Node, x: Tensor, output: Output) -> None:
     if x.dtype.kind != "f":
         require_quantization(output, 16, np.iinfo(x.dtype).max)
         if node.reference:
-            return transform_rows(node, kernels.fixed_point_log_softmax, x, output, _tables(x.scale))
+            return transform_rows(node, kernels.fixed_point_log_softmax, x, output, _tables(scale_or_zero(x)))
     transform_rows(node, kernels.log_softmax, x, output, _scaling(x, output, 1.0))
 
 

@@ -1,6 +1,7 @@
 """Formulas on quantized values, here called levels.
 
-Most come twice: in float32, which is fast and within one step of LiteRT, and in LiteRT's own fixed point.
+Most come twice: in float32, which is fast and within one step of LiteRT, and in LiteRT's own fixed point. Scales
+that suit neither go through the real numbers, in float64.
 """
 
 import functools
@@ -112,6 +113,40 @@ def fake_quantize(x: Vector, low: Vector, high: Vector, scale: Vector) -> Vector
     return simd.round_away((simd.clamp(x, low, high) - low) * (1.0 / scale)) * scale + low
 
 
+# In float64
+
+
+def _real(x: Vector, affine: tuple[Vector, Vector]) -> Vector:
+    scale, zero_point = affine
+    return (x.astype(np.float64) - zero_point) * scale
+
+
+def real_quantize(real: Vector, scale: Vector, target: Target) -> Vector:
+    steps = simd.round_away(real.astype(np.float64) / scale)
+    low, high, zero_point = (each.astype(np.float64) for each in (target.low, target.high, target.zero_point))
+    return simd.clamp(steps + zero_point, low, high).astype(np.int32).astype(target.low.dtype)
+
+
+@functools.cache
+def on_reals(formula: Formula) -> Formula:
+    def real_result(x: Vector, y: Vector, affines: Any, scale: Vector, target: Target) -> Vector:
+        return real_quantize(formula(_real(x, affines[0]), _real(y, affines[1])), scale, target)
+
+    return real_result
+
+
+@functools.cache
+def real_comparison(compare: Formula) -> Formula:
+    def compare_reals(x: Vector, y: Vector, affines: Any) -> Any:
+        return compare(_real(x, affines[0]), _real(y, affines[1]))
+
+    return compare_reals
+
+
+def real_requantize(x: Vector, affine: Any, scale: Vector, target: Target) -> Vector:
+    return real_quantize(_real(x, affine), scale, target)
+
+
 # As LiteRT's reference kernels
 
 
@@ -175,7 +210,7 @@ def exact_prelu(x: Vector, slope: Vector, zero_points: Any, scalings: Any, targe
 
 
 def exact_requantize(x: Vector, zero_point: Vector, scaling: Scaling, target: Target) -> Vector:
-    """`rescale`, but saturating where its left shift would wrap."""
+    """`rescale`, but right over the whole range of an int32 output."""
     bits = 31 - simd.maximum(scaling.shift, 0).astype(np.int64)
     high = ((x.astype(np.int64) - zero_point) * scaling.multiplier + (1 << (bits - 1))) >> bits
     return _finished(rounding_shift_right(simd.saturate(high, np.int32), simd.maximum(-scaling.shift, 0)), target)

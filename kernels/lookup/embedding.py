@@ -1,6 +1,7 @@
 """Looks up rows of a table."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +17,32 @@ def _store_floats(target: Array, at: Scalar, values: Vector, count: Scalar) -> N
     simd.store_first(target, at, values if target.dtype == np.float32 else simd.to_float16(values), count)
 
 
+@inline
+def _zero_point(zero_points: Any, block: Scalar) -> Any:
+    return simd.constant(0, np.float32) if zero_points is None else zero_points[block]
+
+
 @kernel
 def dequantize_rows(
-    part: Part, table: Array, scales: Array, ids: Array, target: Array, rows: int, blocks: int, block: int
+    part: Part,
+    table: Array,
+    scales: Array,
+    zero_points: Any,
+    ids: Array,
+    target: Array,
+    rows: int,
+    blocks: int,
+    block: int,
 ) -> None:
     """A row is `blocks` blocks of `block` values. There is a scale for each block of the table, or just one."""
     for pick in range(part.start, part.stop):
         row = checked_index(ids, pick, rows)
         for each in range(blocks):
             scale = scales[row * blocks + each if scales.size > 1 else 0]
+            zero_point = _zero_point(zero_points, row * blocks + each)
             start, at = (row * blocks + each) * block, (pick * blocks + each) * block
             for offset in range(0, block, LANES):
-                values = simd.cast(simd.load(table, start + offset), np.float32) * scale
+                values = (simd.cast(simd.load(table, start + offset), np.float32) - zero_point) * scale
                 _store_floats(target, at + offset, values, block - offset)
 
 

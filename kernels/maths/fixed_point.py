@@ -23,9 +23,14 @@ def rounding_shift_right(value: Vector, bits: Operand) -> Vector:
 
 @inline
 def rescale(value: Vector, multiplier: Scalar, shift: Scalar) -> Vector:
-    """`value * multiplier * 2^(shift - 31)`, rounded twice. `shift` is from -31 to 30."""
+    """`value * multiplier * 2^(shift - 31)`, rounded twice. `shift` is from -31 to 29.
+
+    Where LiteRT's left shift would wrap, this saturates, and leaves room to add a zero point.
+    """
     shift = simd.cast(shift, np.int32)
-    high = doubling_high_multiply(value << simd.maximum(shift, 0), multiplier)
+    up = simd.maximum(shift, 0)
+    most = simd.where(shift > 0, (2**30 - 1) >> up, 2**31 - 1)
+    high = doubling_high_multiply(simd.clamp(value, ~most, most) << up, multiplier)
     return rounding_shift_right(high, simd.maximum(-shift, 0))
 
 
@@ -34,4 +39,5 @@ def rescale_wide(value: Vector, multiplier: Scalar, shift: Scalar) -> Vector:
     """`rescale` for the int64 sums of 16-bit activations, which keeps 16 bits of the multiplier. `shift` is below 8."""
     multiplier, bits = simd.cast(multiplier, np.int64), 15 - simd.cast(shift, np.int64)
     reduced = simd.minimum((multiplier + (1 << 15)) >> 16, 0x7FFF)
-    return ((value * reduced + (1 << (bits - 1))) >> bits).astype(np.int32)
+    most = 2**31 - 2**16  # leaves room to add a zero point
+    return simd.clamp((value * reduced + (1 << (bits - 1))) >> bits, -most, most).astype(np.int32)

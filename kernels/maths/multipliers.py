@@ -5,18 +5,20 @@ from numpy.typing import ArrayLike
 
 from ...jit import Array
 
+MOST_MULTIPLIER = 2.0**28  # one step times this saturates any result of 8 or 16 bits
+
 
 def round_half_away(values: ArrayLike) -> Array:
     """C's `round`."""
-    whole = np.trunc(values)
-    return np.asarray(whole + np.trunc(2 * (np.asarray(values) - whole)))
+    fractions, whole = np.modf(values)
+    return np.asarray(whole + np.trunc(2 * fractions))
 
 
 def fixed_point_multipliers(reals: ArrayLike) -> tuple[Array, Array]:
     """Each real as `multiplier * 2^(shift - 31)`, in int32 arrays, for `fixed_point.rescale`."""
-    reals = np.asarray(reals, np.float64)
-    if not (np.abs(reals) < 2.0**30 - 1).all():
-        raise ValueError(f"the quantization scales give a multiplier of {np.abs(reals).max()}, which is out of range")
+    reals = np.clip(np.asarray(reals, np.float64), -MOST_MULTIPLIER, MOST_MULTIPLIER)
+    if np.isnan(reals).any():
+        raise ValueError("the quantization scales give a multiplier that is not a number")
     fractions, shifts = np.frexp(reals)
     multipliers = round_half_away(fractions * 2.0**31)
     carried = multipliers == 2.0**31

@@ -41,6 +41,15 @@ def choose_quantization(x: Any, start: Scalar, size: Scalar, symmetric: Scalar) 
     return scale + poison, inverse, zero_point
 
 
+@inline
+def choose_asymmetric(x: Any, start: Vector, size: Vector) -> tuple[Vector, Vector, Vector]:
+    """The same in float32 and with one division, which short rows notice. Its last bits are not the reference's."""
+    low, high, poison = _extremes(x, start, size)
+    scale = simd.maximum(high * np.float32(1 / 255) - low * np.float32(1 / 255), np.finfo(np.float32).tiny)
+    inverse = 1 / scale
+    return scale + poison, inverse, simd.rint(-128 - low * inverse)
+
+
 def quantize(values: Vector, inverse: Vector, zero_point: Vector, operand: np.dtype[Any]) -> Vector:
     """Wide operands are centred on zero. Bytes have no room for that, so their product must correct for it."""
     steps = simd.clamp(simd.round_away(values * inverse + zero_point), -128, 127)

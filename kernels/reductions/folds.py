@@ -129,8 +129,7 @@ def _requantized(total: Vector, how: Requantized) -> Vector:
     # Where LiteRT's 32 bits would overflow, floats take over.
     power = ((simd.cast(how.shift, np.int64) + (1023 - 31)) << 52).view(np.float64)
     real = simd.clamp(simd.rint(total.astype(np.float64) * how.multiplier * power), -(2.0**30), 2.0**30)
-    fits = simd.abs(total) < (simd.constant(2**31, np.int64) >> simd.maximum(how.shift, 0))
-    return simd.where(fits, result, real.astype(np.int32))
+    return simd.where(simd.abs(total) < 2**31, result, real.astype(np.int32))
 
 
 def apply_epilogue(total: Vector, epilogue: Epilogue, dtype: np.dtype[Any]) -> Vector:

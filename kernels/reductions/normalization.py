@@ -1,4 +1,4 @@
-"""L2 and local response normalisation along the last axis."""
+"""L2 and local response normalisation, and rounding by blocks, along the last axis."""
 
 from typing import Any, NamedTuple
 
@@ -15,6 +15,17 @@ from .segments import fill
 def l2_normalize(block: Block, target: Any, scratch: Any, least_norm: Vector) -> None:
     norms = simd.sqrt(block.fold(add, simd.constant(0, np.float32), lambda x, _: x * x))
     block.store(target, lambda x, _, share: x * share, 1.0 / simd.maximum(norms, least_norm))
+
+
+def fake_quantize_int4(block: Block, target: Any, scratch: Any, most_steps: Vector) -> None:
+    """A row's step is the least power of two that puts its values within `most_steps`. Halves round to even."""
+
+    def rounded(x: Vector, _: Vector, step: Vector) -> Vector:
+        return simd.clamp(simd.rint(x / step), -8, 7) * step + (x - x)  # the last term keeps NaN
+
+    finest = block.fold(simd.maximum, simd.constant(0, np.float32), lambda x, _: simd.abs(x)) / most_steps
+    exponents = (simd.maximum(finest.view(np.int32), 1) + 0x7FFFFF) & 0x7F800000
+    block.store(target, rounded, exponents.view(np.float32))
 
 
 def quantized_l2_normalize(block: Block, target: Any, scratch: Any, zero_point: Vector) -> None:

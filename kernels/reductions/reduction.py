@@ -1,13 +1,13 @@
 """Folds along the middle axis of an array seen as `[outer, length, inner]`."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from ..maths.fixed_point import rescale_wide
-from .folds import FOLDS, Epilogue, Requantized, apply_epilogue, lanes_for
+from .folds import FOLDS, Epilogue, apply_epilogue, lanes_for
 from .rows import Layout, open_block
 
 _BYTES_IN_INT16 = 128  # the sum of this many cannot overflow
@@ -80,22 +80,39 @@ def fold_columns(name: str, total_type: np.dtype[Any], vectors: int) -> Kernel:
     return reduce_columns
 
 
+class RealProduct(NamedTuple):
+    """A product in float64, for scales that fixed point cannot hold."""
+
+    offset: int
+    input_scale: float
+    output_scale: float
+    zero_point: int
+
+
 @inline
-def _multiply_tile(source: Any, target: Any, at: Scalar, starts: Any, steps: Any, how: Requantized) -> None:
+def _multiply_tile(source: Any, target: Any, at: Scalar, starts: Any, steps: Any, how: Any) -> None:
     origins = simd.load_first(starts, at, starts.size - at)
 
-    def factors(index: Scalar) -> Vector:
+    def factors(index: Scalar) -> Any:
         return simd.gather(source, origins + steps[index]).astype(np.int64) + how.offset
 
     def scaled(product: Vector) -> Vector:
         return rescale_wide(product, how.multiplier, how.shift).astype(np.int64)
 
-    product = simd.loop(1, steps.size, 1, lambda index, product: scaled(product * factors(index)), factors(0))
-    simd.store_first(target, at, simd.saturate(scaled(product) + how.zero_point, target.dtype), target.size - at)
+    def times_real(index: Scalar, product: Vector) -> Vector:
+        # The clamp keeps it finite, so that a later zero gives zero.
+        return simd.clamp(product * factors(index).astype(np.float64) * how.input_scale, -1e250, 1e250)
+
+    if isinstance(how, RealProduct):
+        real = simd.loop(0, steps.size, 1, times_real, simd.splat(1, np.float64, origins.lanes)) / how.output_scale
+        result = simd.round_away(simd.clamp(real, -(2.0**30), 2.0**30)).astype(np.int64)
+    else:
+        result = scaled(simd.loop(1, steps.size, 1, lambda index, total: scaled(total * factors(index)), factors(0)))
+    simd.store_first(target, at, simd.saturate(result + how.zero_point, target.dtype), target.size - at)
 
 
 @kernel
-def quantized_product(part: Part, source: Array, target: Array, starts: Array, steps: Array, how: Requantized) -> None:
+def quantized_product(part: Part, source: Array, target: Array, starts: Array, steps: Array, how: Any) -> None:
     """Output `i` multiplies `source[starts[i] + steps]`. Each product is rounded, so the order of `steps` counts."""
     for tile in range(part.start, part.stop):
         _multiply_tile(source, target, tile * LANES, starts, steps, how)

@@ -133,9 +133,7 @@ def _on_curve(curve: Any, x: Vector) -> Vector:
 
 def int16_softmax(block: Block, target: Any, scratch: Any, curves: Curves) -> None:
     def power(x: Vector, _: Vector, peak: Vector) -> Vector:
-        # The bound is far beyond the curve's end, and keeps the shift from overflowing.
-        drop = simd.maximum(x.astype(np.int32) - peak, -(2**30) >> simd.maximum(curves.shift, 0))
-        return _on_curve(curves.exp, rescale(drop, curves.multiplier, curves.shift) + 32767)
+        return _on_curve(curves.exp, rescale(x.astype(np.int32) - peak, curves.multiplier, curves.shift) + 32767)
 
     def result(power: Vector, _: Vector, share: Vector, bits: Vector) -> Vector:
         return simd.minimum((((power * share) >> simd.clamp(bits - 2, 0, 31)) + 1) >> 1, 32767).astype(np.int16)

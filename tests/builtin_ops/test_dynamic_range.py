@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from recurrent import assert_same, floats, invokes, peer_results, state, weights
 
-from litejit.interpreter import Interpreter
+from litejit.interpreter import Interpreter, OpResolverType
 from litejit.models import Spec, one_op
 
 ROWS, DEPTH, UNITS = 7, 19, 5
@@ -29,7 +29,8 @@ def results(name, asymmetric, x):
     if name == "LSTM":
         options["fused_activation_function"] = "TANH"
     model = one_op(name, [Spec(x.shape), *inputs], Spec(()), options)
-    return invokes(Interpreter(model_content=model), [[x]] * 2), peer_results(model, [[x]] * 2)
+    ours = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    return invokes(ours, [[x]] * 2), peer_results(model, [[x]] * 2)
 
 
 def draw_rows():

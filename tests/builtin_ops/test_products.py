@@ -23,7 +23,7 @@ class Operands:
     def __init__(self, rng, kind, x_shape, weight_shape, columns, axis=0, fed=False, per_channel=True):
         depth = np.prod(weight_shape) / columns
         dtype = np.dtype("float32" if kind == "dynamic" else kind)
-        self.exact = dtype.kind != "f"
+        self.exact, self.is_dynamic_range = dtype.kind != "f", kind == "dynamic"
         self.arrays = [random_array(rng, x_shape, dtype)]
         weight_type = kind if kind in ("float32", "uint8") else "int8"
         weights = random_array(rng, weight_shape, weight_type)
@@ -52,7 +52,7 @@ class Operands:
             assert_matches_peer(model, *self.arrays, reference=True)
         expected = run_peer(model, *self.arrays)[0]
         tolerance = 1 if self.exact else 1e-5 * np.abs(expected).max(initial=1)
-        ours = run(model, *self.arrays, num_threads=2)[0]
+        ours = run(model, *self.arrays, reference=self.is_dynamic_range, num_threads=2)[0]
         assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(ours.astype(float), expected, rtol=0, atol=tolerance)
 
@@ -181,6 +181,38 @@ def test_batch_matmul(kind, seed):
     each.check(one_op("BATCH_MATMUL", [each.x, each.weights], each.out, options))
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    ("name", "x_shape", "weight_shape", "axis"),
+    [
+        ("FULLY_CONNECTED", (50, 64), (32, 64), 0),
+        ("BATCH_MATMUL", (50, 64), (64, 32), 1),
+        ("CONV_2D", (2, 5, 5, 64), (32, 1, 1, 64), 0),
+    ],
+)
+def test_dynamic_range_is_as_close_to_floats_as_the_default_path(name, x_shape, weight_shape, axis, per_channel):
+    each = Operands(generator("dynamic", 0), "dynamic", x_shape, weight_shape, 32, axis, per_channel=per_channel)
+    model = one_op(name, [each.x, each.weights, *[np.zeros(32, np.float32)] * (name == "CONV_2D")], each.out)
+    x = np.abs(each.arrays[0])  # half of a symmetric range would go unused
+    exact = x.astype(float) @ (np.moveaxis(each.weights.data, axis, -1).reshape(64, 32) * each.weights.scale)
+    ours, theirs = (np.std(out - exact) for out in run(model, x) + run_peer(model, x, resolver="AUTO"))
+    assert ours <= 1.01 * theirs
+
+
+@pytest.mark.parametrize("activation", ["TANH", "SIGN_BIT"])
+@pytest.mark.parametrize("name", ["ADD", "MUL", "CONV_2D", "MAX_POOL_2D"])
+def test_an_activation_that_is_no_clamp_is_ignored(name, activation):
+    x = np.arange(-4, 4, dtype=np.float32).reshape(1, 2, 2, 2)
+    others = {"CONV_2D": [x[0, :, None, :1], x[0, 0, 0]], "MAX_POOL_2D": []}.get(name, [x])
+    assert_matches_peer(one_op(name, [Spec(x.shape), *others], Spec([1]), {"fused_activation_function": activation}), x)
+
+
+def test_dynamic_range_rows_with_no_range_or_a_vast_one():
+    x = np.array([[0, 0], [1e-44, 0], [-3, -3], [3e38, -2e38], [np.nan, 1], [1, np.inf]], np.float32)
+    model = one_op("FULLY_CONNECTED", [Spec(x.shape), Spec.constant(np.eye(2, dtype=np.int8), scale=1)], Spec([1]))
+    np.testing.assert_allclose(run(model, x)[0], [*x[:4], *[[np.nan] * 2] * 2], rtol=0.01, atol=1e-38)
+
+
 def test_dynamic_range_batch_matmul_with_several_weight_matrices():
     each = Operands(generator("dynamic", 0), "dynamic", (2, 3, 4, 9), (2, 3, 9, 5), 5, fed=True, per_channel=False)
     model = one_op("BATCH_MATMUL", [each.x, each.weights], each.out, {"asymmetric_quantize_inputs": True})
@@ -245,6 +277,9 @@ def test_empty_batches_and_depths():
     model = one_op("BATCH_MATMUL", [Spec((2, 3, 1)), Spec((2, 1, 4))], Spec([1]))
     (out,) = run(model, np.zeros((2, 3, 0), np.float32), np.zeros((2, 0, 4), np.float32))
     np.testing.assert_array_equal(out, np.zeros((2, 3, 4)))
+    for weights in (np.ones((4, 0), np.float32), Spec.constant(np.ones((4, 0), np.int8), scale=0.1)):
+        model = one_op("FULLY_CONNECTED", [Spec((2, 3, 0)), weights, [1.0, 2, 3, 4]], Spec([1]))
+        np.testing.assert_array_equal(run(model, np.zeros((2, 3, 0), np.float32))[0], [[1, 2, 3, 4]] * 6)
 
 
 @pytest.mark.parametrize(

@@ -132,9 +132,14 @@ def test_a_range_without_a_scale_is_not_quantization():
 def test_blockwise_quantization():
     details = make(fb.BlockwiseQuantizationT, scales=1, zeroPoints=-1, blockSize=32)
     assert read_quantization(detailsType=2, details=details).block == Blockwise(1, -1, 32)
-    details.blockShape = [2, 16]
-    with pytest.raises(ValueError, match="block shape is not supported"):
-        read_quantization(detailsType=2, details=details)
+    details.blockShape = [2]
+    assert read_quantization(detailsType=2, details=details).block.shape == (2,)
+
+
+def test_multi_axis_quantization_loads_with_no_scale_to_compute_with():
+    model = add_model()
+    model.subgraphs[0].tensors[0].quantization = make(fb.QuantizationParametersT, detailsType=3)
+    assert read(dump(model)).subgraphs[0].tensors[0].quantization.scales.size == 0
 
 
 def test_reading_imports_only_numpy():

@@ -35,7 +35,7 @@ def describe(tensor: schema.Tensor, index: int, name: str | None = None) -> Tens
     if single := scale_of(tensor):
         words = f"scale {single[0]:.6g}, zero point {single[1]}"
     elif quantization and quantization.block:
-        words = f"blocks of {quantization.block.block_size}"
+        words = f"blocks of {list(quantization.block.shape) or quantization.block.block_size}"
     elif quantization and quantization.scales.size > 1:
         words = f"{quantization.scales.size} scales along axis {quantization.axis}"
     scale, zero_point = single or (None, None)

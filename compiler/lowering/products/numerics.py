@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....ir import Product
+from ....ir.values import nonzero_scale, scale_or_zero
 from ....jit import Array, cpu, integer_simd
 from ....kernels.maths.multipliers import fixed_point_multipliers
 from ....kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
@@ -83,8 +84,6 @@ def _floats(builder: Builder, product: Product, depthwise: bool) -> Numerics:
 
 
 def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
-    if not product.x.size:
-        raise ValueError(f"{product.x!r} is empty, so it has no range to quantize")
     epilogue, terms = _float_epilogue(product, "hybrid", _bias(product, np.float32))
     by_blocks = product.blocks is not None
     terms = terms._replace(
@@ -101,7 +100,7 @@ def _requantization(builder: Builder, product: Product, bias: Any) -> tuple[Epil
     x, output = product.x, product.output
     if output.dtype == np.int32:
         return Epilogue(), Terms(bias)
-    reals = x.scale * weight_scales(product).astype(np.float64) / output.scale
+    reals = scale_or_zero(x) * weight_scales(product).astype(np.float64) / nonzero_scale(output)
     low, high = product.clamp or (np.iinfo(output.dtype).min, np.iinfo(output.dtype).max)
     terms = Terms(bias, zero_point=output.zero_point, low=low, high=high)
     # Below 1, no sum can overflow the conversion back to int32.
@@ -109,12 +108,10 @@ def _requantization(builder: Builder, product: Product, bias: Any) -> tuple[Epil
         return Epilogue("float"), terms._replace(
             scales=constant(reals, np.float32), zero_point=np.float32(output.zero_point)
         )
-    if product.rescales_in_double:
-        return Epilogue("double"), terms._replace(scales=constant(reals))
     wide = x.dtype == np.int16 and (product.wide_sums if product.bias is None else product.bias.dtype == np.int64)
     multipliers, shifts = fixed_point_multipliers(reals)
-    if wide and shifts.max() >= 8:
-        raise ValueError(f"the quantization scales give a multiplier of {reals.max()}, and 16-bit sums allow 128")
+    if product.rescales_in_double or (wide and shifts.max() >= 8):
+        return Epilogue("double"), terms._replace(scales=constant(reals))
     return Epilogue("wide" if wide else "fixed"), terms._replace(scales=constant(multipliers), shifts=constant(shifts))
 
 
@@ -141,11 +138,11 @@ def _quantized(builder: Builder, product: Product, depthwise: bool) -> Numerics:
 def choose(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     if product.x.dtype.kind != "f":
         return _quantized(builder, product, depthwise)
-    return (
-        _floats(builder, product, depthwise)
-        if product.weights.dtype.kind == "f"
-        else _dynamic_range(product, depthwise)
-    )
+    if product.weights.dtype.kind == "f":
+        return _floats(builder, product, depthwise)
+    if not (product.quantizes_inputs and product.x.size):
+        return Numerics(FLOAT32, *_float_epilogue(product, "none", _bias(product, np.float32)), np.dtype(np.float32))
+    return _dynamic_range(product, depthwise)
 
 
 def corrected_bias(product: Product, numerics: Numerics, weight_sums: Array, depth: int) -> Array:

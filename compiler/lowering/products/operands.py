@@ -60,7 +60,8 @@ def staged_input(
     if numerics.quantizes:
         count = x.size // size
         ranges = staging.Ranges._make([*(builder.scratch(count, np.float32) for _ in range(3)), size])
-        builder.run_parallel(staging.measure_ranges, count, x, ranges, product.symmetric_inputs, cycles=x.size / 8)
+        symmetric = product.symmetric_inputs if builder.reference else None
+        builder.run_parallel(staging.measure_ranges, count, x, ranges, symmetric, cycles=x.size / 8)
         terms = terms._replace(row_scales=ranges.scales.readonly, row_zero_points=ranges.zero_points.readonly)
         terms = terms._replace(rows_per_scale=product.rows // product.batch if product.rows > product.batch else None)
     if any(map(any, pads)):

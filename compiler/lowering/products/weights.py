@@ -15,7 +15,7 @@ T = TypeVar("T")
 def stored_weights(product: Product) -> Array:
     """As [matrix, columns, *window, channels of a group]."""
     values = product.weights.data
-    if product.x.dtype == np.float32 and values.dtype == np.uint8:
+    if product.x.dtype == np.float32 and values.dtype == np.uint8 and not product.blocks:
         values = values.view(np.int8)  # old dynamic-range models mislabel their signed weights
     return product.arranged(product.blocks.decode(values) if product.blocks else values)
 

@@ -195,7 +195,6 @@ def test_bad_data_fails_the_invoke(name, bad, message):
         ("SELECT", [np.ones(27, bool), *drawn("f")], None, {}, "first axis"),
         ("PRELU", [EDGES, EDGES[:, None]], None, {}, "must broadcast to"),
         ("ADD_N", [EDGES, EDGES[:1]], None, {}, "must have the shape"),
-        ("ADD", [EDGES, EDGES], None, {"fused_activation_function": "TANH"}, "cannot fuse"),
     ],
 )
 def test_bad_nodes_are_refused(name, arrays, result, options, message):

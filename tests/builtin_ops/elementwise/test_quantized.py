@@ -135,6 +135,15 @@ def test_quantize_and_dequantize(dtype, axis):
         assert_matches_peer(one_op("DEQUANTIZE", [constant], Spec(())))
 
 
+def test_scales_by_channel_on_a_tensor_of_unknown_rank():
+    builder = ModelBuilder()
+    levels = builder.op("QUANTIZE", [Spec((2, 3))], Spec((), np.int8, [0.1, 0.2, 0.3], axis=1))
+    builder.output(builder.op("DEQUANTIZE", [levels], Spec(())))
+    assert_matches_peer(builder.build(), np.ones((2, 3), np.float32))
+    with pytest.raises(OpError, match="3 scales"):
+        run(builder.build(), np.ones((2, 4), np.float32))
+
+
 @pytest.mark.parametrize("reference", [False, True])
 @pytest.mark.parametrize(("dtype", "low", "high"), [("int8", -128, 127), ("uint8", 0, 255), ("INT4", -8, 7)])
 def test_quantize_saturates(reference, dtype, low, high):
