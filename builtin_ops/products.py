@@ -11,6 +11,7 @@ from ..ir import Axis, Product, Value
 from ..ir.elementwise import TANH
 from ..jit import Array, Shape
 from ..opkit import Node, Tensor, define, describe, value_of
+from ..opkit.widening import widening
 from . import decoded_products
 from .quantization import activation_range, blocks_of, fused_clamp, quantized_activation_range
 from .windows import window
@@ -21,7 +22,8 @@ def _check_types(x: Tensor, weights: Value, bias: Tensor | None, output: Tensor,
     if x.dtype == np.float32 and weights.dtype == np.int16 and weights.quantization and weights.quantization.block:
         output.require_dtype(x.dtype)
     elif x.dtype.kind == "f":
-        weights.require_dtype(*((np.float32, np.int8, np.uint8) if x.dtype == np.float32 else (np.float64,)))
+        narrower = [np.float16] * weights.is_constant + [np.int8, np.uint8]
+        weights.require_dtype(x.dtype, *narrower * (x.dtype == np.float32))
         output.require_dtype(x.dtype)
     else:
         weights.require_dtype(*((np.int8, np.int16) if x.dtype == np.int16 else (x.dtype,)))
@@ -209,14 +211,14 @@ def _batch_matmul(node: Node) -> None:
     matrix_product(node, x, y, options["adj_x"], options["adj_y"], not options["asymmetric_quantize_inputs"])
 
 
-_ALL_TYPES = "float32, int8, uint8, int16, dynamic range"
+_ALL_TYPES = "float32, float16, int8, uint8, int16, dynamic range"
 
 OPS = [
-    define("CONV_2D", _conv_2d, 8, f"{_ALL_TYPES}, int4 weights"),
-    define("DEPTHWISE_CONV_2D", _depthwise_conv_2d, 7, f"{_ALL_TYPES}, int4 weights"),
-    define("TRANSPOSE_CONV", partial(_transposed, "hw", (0, 1, 2, 3)), 5, _ALL_TYPES),
+    define("CONV_2D", widening(_conv_2d, packs=1), 8, f"{_ALL_TYPES}, int4 weights"),
+    define("DEPTHWISE_CONV_2D", widening(_depthwise_conv_2d, packs=1), 7, f"{_ALL_TYPES}, int4 weights"),
+    define("TRANSPOSE_CONV", widening(partial(_transposed, "hw", (0, 1, 2, 3)), packs=1), 5, _ALL_TYPES),
     define("CONV_3D", _conv_3d, 1, "float32"),
     define("CONV_3D_TRANSPOSE", partial(_transposed, "dhw", (3, 0, 1, 2, 4)), 1, "float32"),
-    define("FULLY_CONNECTED", _fully_connected, 17, f"{_ALL_TYPES}, int4, int2 and sparse weights"),
-    define("BATCH_MATMUL", _batch_matmul, 5, "float32, int8, int16, dynamic range"),
+    define("FULLY_CONNECTED", widening(_fully_connected, packs=1), 17, f"{_ALL_TYPES}, int4, int2 and sparse weights"),
+    define("BATCH_MATMUL", widening(_batch_matmul, packs=1), 5, "float32, float16, int8, int16, dynamic range"),
 ]

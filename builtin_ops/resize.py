@@ -10,6 +10,7 @@ from ..jit import LANES, Array
 from ..kernels.images import resize as kernels
 from ..kernels.maths.multipliers import round_half_away
 from ..opkit import Node, Output, Tensor, define
+from ..opkit.widening import widening
 
 _ONE = 1 << kernels.WEIGHT_BITS
 
@@ -50,8 +51,6 @@ def _size_output(node: Node, x: Tensor, output: Output, size: tuple[int, int], g
     """Whether any work is left."""
     x.require_rank(4)
     output.require_dtype(x.dtype)
-    if min(size) < 1:
-        raise ValueError(f"the new size is {list(size)}; it must be positive")
     output.resize((x.shape[0], *size, x.shape[3]))
     if output.size and not x.size:
         raise ValueError(f"{x!r} has no pixels to resize")
@@ -63,8 +62,8 @@ def _size_output(node: Node, x: Tensor, output: Output, size: tuple[int, int], g
 
 def resize_bilinear(node: Node, x: Tensor, output: Output, size: tuple[int, int], grid: Grid) -> None:
     x.require_dtype(np.float32, np.int8, np.uint8, np.int16)
-    if all(grid):
-        raise ValueError("align_corners and half_pixel_centers cannot both be set")
+    if grid.align_corners:  # it overrides the other flag, as in XNNPACK
+        grid = Grid(align_corners=True)
     if not _size_output(node, x, output, size, grid):
         return
     # Signed integers follow LiteRT's fixed-point grid. Their sums are exact: in int32 for int8, in float64 for int16.
@@ -87,7 +86,6 @@ def _nearest(size: int, outputs: int, grid: Grid) -> Array:
 
 
 def resize_nearest(node: Node, x: Tensor, output: Output, size: tuple[int, int], grid: Grid) -> None:
-    x.require_dtype(np.float32, np.float16, np.int8, np.uint8, np.int16, np.int32, np.int64)
     if not _size_output(node, x, output, size, grid):
         return
     batch, height, width, depth = x.shape
@@ -106,12 +104,8 @@ def _prepare(resize: Callable[[Node, Tensor, Output, tuple[int, int], Grid], Non
     resize(node, x, node.output, tuple(size.value.tolist()), grid)
 
 
+_BLENDED = "float32, float16, int8, uint8, int16"
 OPS = [
-    define("RESIZE_BILINEAR", functools.partial(_prepare, resize_bilinear), 4, "float32, int8, uint8, int16"),
-    define(
-        "RESIZE_NEAREST_NEIGHBOR",
-        functools.partial(_prepare, resize_nearest),
-        4,
-        "float32, float16, int8, uint8, int16, int32, int64",
-    ),
+    define("RESIZE_BILINEAR", widening(functools.partial(_prepare, resize_bilinear)), 4, _BLENDED),
+    define("RESIZE_NEAREST_NEIGHBOR", functools.partial(_prepare, resize_nearest), 4, "any number"),
 ]

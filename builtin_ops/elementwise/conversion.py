@@ -77,7 +77,7 @@ def prepare_dequantize(node: Node) -> None:
     """A constant is converted by NumPy, so that loading a model's weights compiles nothing."""
     (x,) = node.require(1)
     output = node.output
-    output.require_dtype(np.float32)
+    output.require_dtype(np.float32, np.float16)
     output.resize(x.shape)
     if "FLOAT" in x.type:
         if x.is_constant:
@@ -119,6 +119,8 @@ def prepare_quantize(node: Node) -> None:
     if family_of(x) != "f":
         return _prepare_requantize(node, x)
     output = node.output
+    if x.type == output.type == "FLOAT32":
+        return node.alias(x, output)
     x.require_dtype(np.float32, np.float16)
     output.require_dtype(np.int8, np.uint8, np.int16)
     scales, zeros = affine_parameters(output, x.shape)
@@ -137,8 +139,8 @@ def prepare_fake_quant(node: Node, low: float, high: float, bits: int, narrow_ra
     """The range is moved a little, so that zero is one of its levels."""
     (x,) = alike_inputs(node, 1, "f")
     x.require_dtype(np.float32)
-    if not 2 <= bits <= 16:
-        raise ValueError(f"num_bits is {bits}; it must be from 2 to 16")
+    if not 1 <= bits <= 30:
+        raise ValueError(f"num_bits is {bits}; it must be from 1 to 30")
     ends = np.array([narrow_range, 2**bits - 1], np.float32)
     scale = (np.float32(high) - np.float32(low)) / (ends[1] - ends[0])
     if not 0 < scale < np.inf:

@@ -44,9 +44,9 @@ def integer(tensor: Tensor) -> int:
 
 
 def pairs(tensor: Tensor, count: int) -> list[tuple[int, int]]:
-    """The amounts before and after each of `count` axes."""
+    """The amounts before and after each of `count` axes. LiteRT's PAD takes bools for them too."""
     tensor.require_shape((count, 2))
-    values = integers(tensor)
+    values = list(map(int, tensor.value.flat)) if tensor.dtype == np.bool_ and count else integers(tensor)
     if min(values, default=0) < 0:
         raise ValueError(f"{tensor!r} holds {min(values)}, and no amount may be negative")
     return list(zip(values[::2], values[1::2]))

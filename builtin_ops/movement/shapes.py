@@ -93,6 +93,9 @@ def _reshape(node: Node) -> None:
     if shape is not None and shape.ndim == 1 and shape.dtype == np.int32:
         return reshape(node, x, integers(shape), advice if slot_of(shape).spec.data is not None else "")
     sizes = _listed(node.options["new_shape"])
+    # A shape of another rank is a placeholder in old files. XNNPACK reads it, where nothing else gives a shape.
+    if not sizes and x.size != 1 and shape is not None and shape.is_constant and shape.dtype == np.int32:
+        sizes = integers(shape)
     reshape(node, x, [] if sizes == [0] else sizes, advice)  # old converters wrote a scalar's shape as [0]
 
 

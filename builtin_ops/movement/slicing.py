@@ -93,7 +93,8 @@ def _offset_corner(entry: int, kept: range, size: int, stride: int) -> list[Corn
     return [Corner(entry, max(0, -kept[-1]), size - 1 - max(0, kept[-1]), size, stride)]
 
 
-def slice_box(node: Node) -> None:
+def slice_box(node: Node, clips: bool = False) -> None:
+    """With `clips`, a constant box may reach past the end of an axis, and is cut short there."""
     x, begin, size = node.require(3)
     for operand in (begin, size):
         _require_vector(operand, x.ndim)
@@ -101,6 +102,8 @@ def slice_box(node: Node) -> None:
     is_fixed = begin.is_constant or -1 in sizes
     starts = integers(begin) if is_fixed else [0] * x.ndim
     stops = [full if count == -1 else start + count for start, count, full in zip(starts, sizes, x.shape)]
+    if clips and begin.is_constant and size.is_constant:
+        starts, stops = list(map(min, starts, x.shape)), list(map(min, stops, x.shape))
     if not all(0 <= start <= stop <= full for start, stop, full in zip(starts, stops, x.shape)):
         raise ValueError(f"cannot take the sizes {sizes} from {starts} of {x!r}")
     shift = None if is_fixed else Shift(value_of(begin), box_corners(whole, sizes))
@@ -144,6 +147,10 @@ def update_box(node: Node, x: Tensor, update: Tensor, starts: Value) -> None:
     move(node, update, Layout.dense(update.shape), output, whole._replace(shape=update.shape), shift)
 
 
+def _slice(node: Node) -> None:
+    slice_box(node, clips=not node.reference)  # as XNNPACK does, and LiteRT's own kernels do not
+
+
 def _strided_slice(node: Node) -> None:
     x, begin, end, strides = node.require(4)
     masks = Masks(*(node.options[f"{name}_mask"] for name in Masks._fields))
@@ -152,6 +159,6 @@ def _strided_slice(node: Node) -> None:
 
 OPS = [
     define("STRIDED_SLICE", _strided_slice, 8, ANY),
-    define("SLICE", slice_box, 8, ANY, role=lambda _: "slice"),
+    define("SLICE", _slice, 8, ANY, role=lambda _: "slice"),
     define("DYNAMIC_UPDATE_SLICE", dynamic_update_slice, 6, ANY),
 ]

@@ -7,6 +7,7 @@ import numpy as np
 from ...ir import Axis, Pool
 from ...kernels.reductions.folds import Average, greatest, least
 from ...opkit import Node, Output, Tensor, define, describe, value_of
+from ...opkit.widening import widening
 from ..quantization import activation_range, fused_clamp, quantized_activation_range
 from ..windows import window
 from .reduction import fold, sum_type
@@ -64,8 +65,9 @@ def _prepare(kind: str, node: Node) -> None:
     pool(node, kind, x, node.output, filter, strides, options["padding"], fused_clamp(options))
 
 
+_TYPES = "float32, float16, int8, uint8, int16"
 OPS = [
-    define("AVERAGE_POOL_2D", functools.partial(_prepare, "average"), 3, "float32, int8, uint8, int16"),
-    define("MAX_POOL_2D", functools.partial(_prepare, "max"), 3, "float32, int8, uint8, int16"),
+    define("AVERAGE_POOL_2D", widening(functools.partial(_prepare, "average")), 3, _TYPES),
+    define("MAX_POOL_2D", widening(functools.partial(_prepare, "max")), 3, _TYPES),
     define("L2_POOL_2D", functools.partial(_prepare, "l2"), 1, "float32"),
 ]

@@ -15,6 +15,7 @@ from ...kernels.maths.multipliers import MOST_MULTIPLIER, fixed_point_multiplier
 from ...kernels.reductions.folds import FOLDS, Position, Quotient, Requantized, position_bits
 from ...kernels.reductions.reduction import RealProduct, quantized_product
 from ...opkit import Node, Output, Tensor, define, describe, value_of
+from ...opkit.widening import widening
 
 _SMALL_INTEGERS = (np.int8, np.uint8, np.int16)
 _NUMBERS = (np.float32, np.float64, *_SMALL_INTEGERS, np.int32, np.int64)
@@ -143,14 +144,9 @@ def _prepare_arithmetic(operation: str, node: Node) -> None:
         _quantized_sum(node, x, axes, keep_dims, operation == "mean")
 
 
-def _scale_and_zero_point(tensor: Tensor) -> tuple[list[float], int]:
-    return [] if tensor.quantization is None else tensor.quantization.scales.tolist(), tensor.zero_point
-
-
 def _prepare_extreme(operation: str, node: Node) -> None:
+    """As in a max pool, a quantized result keeps its level whatever the output's scale."""
     x, axes, keep_dims = _operands(node)
-    if x.dtype in _SMALL_INTEGERS and _scale_and_zero_point(x) != _scale_and_zero_point(node.output):
-        raise ValueError(f"{x!r} and {node.output!r} must have the same scale and zero point")
     empty = None
     if x.dtype in (np.float32, np.float64):
         empty = np.finfo(x.dtype).min if operation == "max" else np.finfo(x.dtype).max
@@ -190,14 +186,14 @@ def _prepare_position(operation: str, node: Node) -> None:
     arg_reduce(node, operation, x, node.output, single_integer(axis))
 
 
-_TYPES = "float32, float64, int8, uint8, int16, int32, int64"
+_TYPES = "float16, float32, float64, int8, uint8, int16, int32, int64"
 _RANKED_TYPES = "float32, int8, uint8, int16, int32, bool"
 OPS = [
-    define("SUM", functools.partial(_prepare_arithmetic, "sum"), 2, f"{_TYPES}, bool"),
-    define("MEAN", functools.partial(_prepare_arithmetic, "mean"), 3, _TYPES),
-    define("REDUCE_PROD", functools.partial(_prepare_arithmetic, "product"), 2, f"{_TYPES}, bool"),
-    define("REDUCE_MAX", functools.partial(_prepare_extreme, "max"), 3, f"{_TYPES}, bool"),
-    define("REDUCE_MIN", functools.partial(_prepare_extreme, "min"), 3, f"{_TYPES}, bool"),
+    define("SUM", widening(functools.partial(_prepare_arithmetic, "sum")), 2, f"{_TYPES}, bool"),
+    define("MEAN", widening(functools.partial(_prepare_arithmetic, "mean")), 3, _TYPES),
+    define("REDUCE_PROD", widening(functools.partial(_prepare_arithmetic, "product")), 2, f"{_TYPES}, bool"),
+    define("REDUCE_MAX", widening(functools.partial(_prepare_extreme, "max")), 3, f"{_TYPES}, bool"),
+    define("REDUCE_MIN", widening(functools.partial(_prepare_extreme, "min")), 3, f"{_TYPES}, bool"),
     define("REDUCE_ANY", functools.partial(_prepare_logical, "max"), 1, "bool"),
     define("REDUCE_ALL", functools.partial(_prepare_logical, "min"), 1, "bool"),
     define("ARG_MAX", functools.partial(_prepare_position, "arg_max"), 3, _RANKED_TYPES),

@@ -134,6 +134,8 @@ def _resize(bind_resize: Callable[..., None], node: Node) -> None:
     if bind_resize is resize.resize_bilinear:
         x.require_dtype(np.float32)  # on integers the builtin rounds, and TensorFlow gives floats
     grid = resize.Grid(flag(node.options, "align_corners"), flag(node.options, "half_pixel_centers"))
+    if all(grid):
+        raise ValueError("align_corners and half_pixel_centers cannot both be set")
     bind_resize(node, x, node.output, tuple(integers(size, 2)), grid)
 
 

@@ -129,7 +129,6 @@ def test_fed_axis(dtype):
         ("SUM", Spec((2, 3)), 2, Spec(()), "has no axis 2"),
         ("MEAN", Spec((2, 3)), 0, Spec((), "int8"), "must be float32"),
         ("REDUCE_ANY", Spec((2, 3)), 0, Spec(()), "must be bool"),
-        ("REDUCE_MAX", Spec((2,), "int8", 0.5), 0, Spec((), "int8", 0.25), "same scale"),
         ("ARG_MAX", Spec((2, 0)), 1, Spec((), "int32"), "at least 1 value"),
     ],
 )

@@ -57,9 +57,8 @@ def test_a_fixed_point_grid_that_drifts_stays_inside_the_input():
 @pytest.mark.parametrize(
     ("shape", "size", "grid", "message"),
     [
-        ((1, 2, 2, 1), (0, 2), {}, "must be positive"),
+        ((1, 2, 2, 1), (-1, 2), {}, "is negative"),
         ((1, 2, 2, 1), (2,), {}, r"shape \[2\]"),
-        ((1, 2, 2, 1), (3, 3), BOTH, "cannot both"),
         ((1, 0, 2, 1), (3, 3), {}, "no pixels"),
     ],
 )

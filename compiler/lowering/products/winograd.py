@@ -41,9 +41,8 @@ def suits(builder: Builder, product: Product) -> bool:
     if [(axis.window, axis.stride, axis.dilation) for axis in product.axes] != [(3, 1, 1)] * 2 or builder.reference:
         return False
     is_plain = product.groups == 1 and not product.transposed and product.weights.is_constant and product.x.size
-    if not (
-        is_plain and product.x.dtype == product.weights.dtype == np.float32 and _patches(product) >= _FEWEST_PATCHES
-    ):
+    is_float32 = product.x.dtype == np.float32 and product.weights.dtype.kind == "f"
+    if not (is_plain and is_float32 and _patches(product) >= _FEWEST_PATCHES):
         return False
     shape = 3, 3 * product.channels
     direct = sum(

@@ -106,7 +106,7 @@ def test_fed_positions_stay_native():
         ("invoke: the slice reaches outside", "STRIDED_SLICE", [Fed(ints([-5])), [0], [1]], {"shrink_axis_mask": 1}),
         ("invoke: the slice reaches outside", "STRIDED_SLICE", [Fed(ints([3])), [2], [1]], {"offset": True}),
         ("invoke: the slice reaches outside", "STRIDED_SLICE", [Fed(ints([-1])), [2], [1]], {"offset": True}),
-        ("cannot take the sizes", "SLICE", [[3, 0], [2, 1]], None),
+        ("cannot take the sizes", "SLICE", [[-1, 0], [2, 1]], None),
         ("cannot take the sizes", "SLICE", [[0, 0], [-2, 1]], None),
         ("invoke: the slice reaches outside", "SLICE", [Fed(ints([0, 5])), [1, 2]], None),
         ("invoke: the slice reaches outside", "SLICE", [Fed(ints([-1, 0])), [1, 2]], None),
