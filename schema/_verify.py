@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from ._limits import Limits
@@ -147,7 +146,6 @@ def _check_operator(operator: Operator, tensors: Sequence[Tensor], sources: dict
             raise ValueError(f"it writes to {_label(tensors, index)}, which {sources[index]}")
 
 
-@cache
 def _check_calls(subgraphs: Sequence[Subgraph], limits: Limits) -> None:
     callees: dict[int, set[int]] = {number: set() for number in range(len(subgraphs))}
     for number, subgraph in enumerate(subgraphs):

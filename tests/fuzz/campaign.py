@@ -46,6 +46,7 @@ PREPARE_CAP, INVOKE_CAP, COMPILE_CAP = 1, 10, 20
 BLOCKED_CAP = 600  # on the wall clock
 BATCH = 5000
 NUMPY = os.path.dirname(np.__file__)
+DELIBERATE = ValueError, RuntimeError, TimeoutError, schema.MalformedError
 OUTCOMES = ("refused at load", "refused at allocation", "stopped in an invoke", "ran", "faults")
 FAULT, CURRENT = len(OUTCOMES) - 1, len(OUTCOMES)
 
@@ -93,7 +94,7 @@ def _is_deliberate(error):
     root = _root(error)
     if isinstance(root, np.linalg.LinAlgError):  # such as "Singular matrix"
         return True
-    if not (isinstance(error, ValueError | RuntimeError) and type(root) in (ValueError, RuntimeError, TimeoutError)):
+    if not (isinstance(error, ValueError | RuntimeError) and type(root) in DELIBERATE):
         return False
     # A kernel's error has no traceback. One from NumPy, or from unpacking a tuple, does not tell the user the cause.
     places = traceback.extract_tb(root.__traceback__, limit=-1)
