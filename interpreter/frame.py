@@ -5,7 +5,7 @@ shape depends on data; it is prepared during the invoke, and kept until that dat
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..compiler.compile import Compiled
 from ..compiler.program import Program
@@ -13,7 +13,7 @@ from ..jit import Array
 from ..opkit.slot import Slot
 
 
-def contents(array: Array) -> object:
+def comparable(array: Array) -> object:
     return array.ravel().tolist() if array.dtype.hasobject else array.tobytes()
 
 
@@ -29,18 +29,19 @@ class Stage(NamedTuple):
         for slot, memory in self.follows:
             if slot.memory is not memory:
                 return True
-        return bool(self.guards) and any(contents(array) != held for array, held in self.guards)
+        return bool(self.guards) and any(comparable(array) != held for array, held in self.guards)
 
 
 class Frame:
     """It has no stages until it is allocated. A graph goes from one frame to the next in one assignment."""
 
-    __slots__ = ("restored", "slots", "stages", "whole")
+    __slots__ = ("inlined", "restored", "slots", "stages", "whole")
 
     def __init__(self, slots: list[Slot], first: Stage | None = None, whole: Program | None = None) -> None:
         self.slots = slots
         self.stages = [first] if first else []
         self.whole = whole  # a program that is all of an invoke
+        self.inlined: Sequence[tuple[Any, Frame]] = ()  # its callees, with the shapes that it gave them
         self.restored: set[Slot] = set()  # variables that the next allocation must not zero
 
     def unallocated(self) -> "Frame":

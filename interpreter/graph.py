@@ -60,8 +60,8 @@ class Graph:
     def family(self) -> Iterator["Graph"]:
         """This graph, and all that it calls, directly or not."""
         yield self
-        for callee in (callee for node in self.nodes for callee in node.callees.values()):
-            yield from cast(Graph, callee).family()
+        for node in self.nodes:
+            yield from _called_by(node)
 
     def outline(self) -> Outline:
         return Outline(self.spec.tensors, [node.pending() for node in self.nodes], self.spec.outputs)
@@ -105,7 +105,7 @@ class Graph:
             return slot.release(shape)
         frame.slots[index] = slot.renewed(is_exposed=True)
         frame.slots[index].shape = shape
-        self.frame = frame
+        self.frame, self.scope.slots = frame, frame.slots
 
     def allocate(self) -> None:
         if self.frame.stages:
@@ -115,6 +115,8 @@ class Graph:
             for old, new in zip(self.inputs, [frame.slots[at] for at in self.spec.inputs]) if self.is_entry else ():
                 if new is not old and not new.is_constant:
                     new.array[...] = old.array if old.is_placed else b"" if new.dtype.hasobject else 0
+            for callee, inlined in frame.inlined:
+                callee.frame = inlined
         else:
             frame = self._new_frame()
         self.allocated_shapes = self.given_shapes()
@@ -135,14 +137,18 @@ class Graph:
             slot.allocate(zero_of(slot) if slot.spec.is_variable else 0)
         stage = self._stage(slots, None)
         is_whole = stage.end == len(self.order.nodes) and self.settings.time_limit is None
-        return Frame(slots, stage, stage.compiled.program if is_whole else None)
+        frame = Frame(slots, stage, stage.compiled.program if is_whole else None)
+        frame.inlined = [(each, each.frame) for each in self.family() if each is not self and not each.frame.stages]
+        return frame
 
     def _stage(self, slots: list[Slot], last: Stage | None) -> Stage:
         prepared = Preparation(self.order, self.scope, slots, self.spec.outputs, last.end if last else None)
         region = self.schedule(prepared) if self.schedule else prepared.region(prepared.start, prepared.end)
         if self.settings.preserve:
-            known = [slot for graph in self.family() for slot in graph.scope.slots if slot.has_memory]
-            region = region._replace(results=tuple([slot.value for slot in known]))
+            nodes = self.order.nodes[prepared.start : prepared.end]
+            known = [slots[at] for each in nodes for at in each.outputs]
+            known += [slot for each in nodes for graph in _called_by(each.node) for slot in graph.scope.slots]
+            region = region._replace(results=tuple([slot.value for slot in known if slot.has_memory]))
         apart = self._apart(slots) if self.settings.outputs_apart and self.is_entry and prepared.is_whole else ()
         compiled = compile_region(region, self.settings, (id(self), prepared.start), apart)
         follows = [(slot, slot.memory) for slot in last.dynamic] if last else []
@@ -226,6 +232,11 @@ class Graph:
                 slot.set_constant(array)
         self.frame = frame
         self.allocate()
+
+
+def _called_by(node: Operation) -> Iterator[Graph]:
+    for callee in node.callees.values():
+        yield from cast(Graph, callee).family()
 
 
 def zero_of(variable: Slot) -> int:

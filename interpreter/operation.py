@@ -105,7 +105,9 @@ class Operation(Site):
                 self.node.run_python(self._eval)
             elif any(0 not in slot.shape and not (slot.is_placed or slot.dtype.hasobject) for slot in outputs):
                 raise ValueError("nothing writes its outputs: the op has no `eval`, and `prepare` bound no kernel")
-        return binder.steps if self._is_described(binder.steps) else [self._opaque(binder, inputs, outputs)]
+        is_in_place = not set(pending.inputs).isdisjoint(pending.outputs)
+        is_described = self._is_described(binder.steps) and not (is_in_place and binder.steps)
+        return binder.steps if is_described else [self._opaque(binder, inputs, outputs)]
 
     def _is_described(self, parts: Sequence[Step | Instruction]) -> bool:
         """Whether they are all instructions, and each of its own assigns values that no other does."""

@@ -6,7 +6,7 @@ from ..ir import Instruction, Outline, Region
 from ..jit import Array
 from ..opkit.errors import ValueNeeded
 from ..opkit.slot import Scope, Slot
-from .frame import contents
+from .frame import comparable
 
 
 class Order:
@@ -51,7 +51,7 @@ class Preparation:
             raise ValueNeeded
         if not slot.is_placed:
             raise ValueError(f"{slot.spec.name!r} has no data")
-        self.guards.append((slot.array, contents(slot.array)))
+        self.guards.append((slot.array, comparable(slot.array)))
         return slot.array.copy()
 
     def region(self, start: int, end: int) -> Region:

@@ -9,7 +9,7 @@ from .values import Value
 
 # What a node is sure to do, whatever its shapes: take the box at a corner with a size, join along the first axis,
 # change a shape, add, or what `ReplaceRow` does.
-Role: TypeAlias = Literal["slice", "join", "reshape", "add", "replace_row"] | None
+Role: TypeAlias = Literal["slice", "join", "reshape", "add"] | None
 
 
 class Effects(NamedTuple):

@@ -92,9 +92,10 @@ def nonzero_scale(tensor: Typed) -> float:
 
 
 class Value(Typed):
-    """An array that is assigned once, unless it `is_mutable`. A reshape is another value over the same `block`.
+    """An array that is assigned once, unless it `is_mutable` or an opaque op both reads and writes it.
 
-    `array` holds a constant, or the objects of a string, resource or list tensor, in any shape of the right size.
+    A reshape is another value over the same `block`. `array` holds a constant, or the objects of a string, resource or
+    list tensor, in any shape of the right size.
     """
 
     __slots__ = ("_view", "array", "dtype", "is_constant", "is_mutable", "name", "quantization", "shape", "type")

@@ -129,8 +129,9 @@ class Node:
 
     def copy(self, source: Tensor | View, target: Output | View) -> None:
         """Copy every byte, or every string, on each invoke."""
-        if isinstance(target, Output) and source.dtype.hasobject:
+        if isinstance(source, Tensor) and isinstance(target, Output) and source.dtype.hasobject:
             target.require_dtype(object)
+            return self.run_python(lambda: np.copyto(target.data, source.data.reshape(target.shape)))
         describe(self, ir.Copy.whole(value_of(source), value_of(target)))
 
     def alias(

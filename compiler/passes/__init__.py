@@ -1,1 +1,1 @@
-"""Rewrites of the IR, a file each. They name no op and touch no kernel; `pipeline` lists them."""
+"""Rewrites of the IR, a file each. They name no op and no kernel; `pipeline` lists them."""

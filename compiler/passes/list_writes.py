@@ -90,7 +90,7 @@ def fuse_list_writes(outline: Outline, _: Settings) -> Outline:
     for node in outline.nodes:
         if found := len(node.outputs) == 1 and patterns.list_write(node.outputs[0]):
             inputs, slices, rank = found
-            node = node._replace(inputs=inputs, role="replace_row", describe=functools.partial(_replace_row, rank))
+            node = node._replace(inputs=inputs, role=None, describe=functools.partial(_replace_row, rank))
             unused.update(slices)
         nodes.append(node)
     return outline._replace(nodes=[node for node in nodes if unused.isdisjoint(node.outputs)])

@@ -16,13 +16,13 @@ from .products import fuse_products
 
 # An outline is a graph before Prepare. A node's own instructions are rewritten at once, since the next Prepare may
 # need the constants that come of them. A stage is all the nodes whose shapes are known together.
-Scope = Literal["outline", "node", "stage"]
+Unit = Literal["outline", "node", "stage"]
 Form = TypeVar("Form", Outline, Region)
 
 
 class Pass(NamedTuple):
     name: str
-    scope: Scope
+    unit: Unit
     rewrite: Callable[[Any, Settings], Any]
     drops_tensors: bool = True  # so it is off when the user wants to read them all
 
@@ -47,10 +47,10 @@ def skipped_by_user() -> set[str]:
     return set(known) if "all" in names else names
 
 
-def run_passes(scope: Scope, form: Form, settings: Settings) -> Form:
+def run_passes(unit: Unit, form: Form, settings: Settings) -> Form:
     for each in PASSES:
         if (
-            each.scope == scope
+            each.unit == unit
             and each.name not in settings.skipped_passes
             and not (settings.preserve and each.drops_tensors)
         ):

@@ -57,7 +57,7 @@ class _Fusion:
         ):
             return None
         if (
-            pad.output.shape != value.shape
+            (pad.output.shape, pad.output.dtype) != (value.shape, value.dtype)
             or len(self._uses.sole_readers(value)) != 1
             or not self._uses.is_stable(pad.source)
         ):

@@ -21,12 +21,12 @@ def callees(node: Operation) -> dict[str, Graph]:
     return {option.removesuffix("_subgraph_index"): cast(Graph, graph) for option, graph in node.callees.items()}
 
 
-def family(node: Operation) -> Iterator[Operation]:
+def with_inner_nodes(node: Operation) -> Iterator[Operation]:
     """The node, and all that run inside it."""
     yield node
     for graph in callees(node).values():
         for inner in graph.nodes:
-            yield from family(inner)
+            yield from with_inner_nodes(inner)
 
 
 def resource_name(node: Operation) -> str | None:

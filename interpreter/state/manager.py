@@ -9,7 +9,7 @@ from ...jit import Array
 from ...opkit.errors import node_error
 from ..graph import Graph
 from ..operation import Operation
-from .dataflow import Dataflow, family
+from .dataflow import Dataflow, with_inner_nodes
 from .holders import Entry, Holders, NodeHolder
 from .seeds import MOST_SAMPLES, Seeds, checked_integer
 from .snapshot import State
@@ -87,7 +87,9 @@ class StateManager:
             node.op, node.after_prepare = node.new_op(), None
             if node.was_prepared:
                 node.was_prepared = False
-                entry = next(graph for graph in self.flow.entries if any(node in family(n) for n in graph.nodes))
+                entry = next(
+                    graph for graph in self.flow.entries if any(node in with_inner_nodes(n) for n in graph.nodes)
+                )
                 for graph in entry.family():
                     graph.unallocate()
             old.free()

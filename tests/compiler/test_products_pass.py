@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from passes import assert_rewrites, instruction_count
 
-from litejit import custom_op
+from litejit import Op, custom_op
 from litejit.models import ModelBuilder, Spec
 from oracle import random_array, run, run_peer
 
 RNG = np.random.default_rng(0)
 SHAPE, ANY = (1, 9, 11, 20), Spec([1])
+ROWS, IDENTITY = Spec([2, 8]), np.eye(8, dtype=np.float32)
 
 
 def floats(*shape):
@@ -139,3 +140,41 @@ def test_a_padding_is_not_read_after_its_source_is_overwritten():
     )
     assert fused.std() > 0.1
     np.testing.assert_array_equal(fused, plain)
+
+
+def test_an_activation_stays_after_a_copy_in_place():
+    @custom_op("Assign")
+    class Assign(Op):
+        def prepare(self, node):
+            node.copy(node.inputs[1], node.output)
+
+    builder, x, y = ModelBuilder(), floats(2, 8), floats(2, 8)
+    product = builder.op("FULLY_CONNECTED", [builder.input(ROWS), IDENTITY, None], ROWS)
+    builder.op("Assign", [product, builder.input(ROWS)], product)
+    builder.output(builder.op("RELU", [product], ROWS))
+    np.testing.assert_array_equal(run(builder.build(), x, y, custom_ops=[Assign])[0], np.maximum(y, 0))
+
+
+def test_a_residual_is_not_read_before_a_branch_overwrites_it():
+    @custom_op("Bump")
+    class Bump(Op):
+        def eval(self, node):
+            node.output.data[...] += 100
+
+    builder, x = ModelBuilder(), floats(2, 8)
+    given, flag, branch = builder.input(ROWS), builder.input(Spec([1], np.bool_)), builder.subgraph()
+    branch.op("Bump", [inner := branch.input(ROWS)], inner)
+    branch.output(branch.op("RELU", [inner], ROWS))
+    residual = builder.op("NEG", [given], ROWS)
+    product = builder.op("FULLY_CONNECTED", [given, IDENTITY, None], ROWS)
+    builder.op("IF", [flag, residual], ROWS, {"then_subgraph_index": 1, "else_subgraph_index": 1})
+    builder.output(builder.op("ADD", [product, residual], ROWS))
+    np.testing.assert_allclose(run(builder.build(), x, np.array([True]), custom_ops=[Bump])[0], 100, rtol=1e-6)
+
+
+def test_a_padding_of_another_type_stays_apart():
+    builder, x, half = ModelBuilder(), floats(2, 8), floats(2, 4)
+    product = builder.op("FULLY_CONNECTED", [builder.input(ROWS), IDENTITY, None], ROWS)
+    bits = builder.op("PAD", [builder.input(Spec([2, 4], np.int32)), [[0, 0], [0, 4]]], Spec([2, 8], np.int32))
+    builder.output(builder.op("ADD", [builder.op("BITCAST", [bits], ROWS), product], ROWS))
+    np.testing.assert_array_equal(run(builder.build(), x, half.view(np.int32))[0], x + np.pad(half, [(0, 0), (0, 4)]))

@@ -131,3 +131,13 @@ def test_a_custom_op_is_prepared_for_every_change():
 
     programs_used(Interpreter(model_content=one_op("Watch", [ROWS], ROWS), custom_ops=[Watch]), LENGTHS)
     assert lengths == LENGTHS
+
+
+def test_a_subgraph_shows_the_shapes_of_the_plan_that_came_back():
+    builder = ModelBuilder()
+    builder.output(loop(builder, x := builder.input(ROWS), dense))
+    interpreter = Interpreter(model_content=builder.build())
+    for rows in LENGTHS:
+        interpreter.resize_tensor_input(x, [rows, 8])
+        interpreter.allocate_tensors()
+        assert interpreter.get_tensor_details(2)[1]["shape"].tolist() == [rows, 8]

@@ -412,3 +412,14 @@ def test_an_option_that_nothing_takes_beside_a_default_draws_one_warning(functio
 def test_a_shape_that_the_model_rules_out_draws_one_warning(shape, declared, x, is_wrong):
     said = warnings_from(one_op("Op", [ROW], declared), custom_op("Op", shape=shape)(lambda x: x), x)
     assert ["the shape [3], but the model declares" in each for each in said] == [True] * is_wrong
+
+
+def test_strings_are_copied_into_the_shape_that_prepare_ends_with():
+    @custom_op("Echo")
+    class Echo(Op):
+        def prepare(self, node):
+            node.copy(node.inputs[0], node.output)
+            node.output.resize(node.inputs[0].shape)
+
+    model, words = one_op("Echo", [Spec([2], "STRING")], Spec([], "STRING")), np.array([b"a", b"bc"], object)
+    assert run(model, words, custom_ops=[Echo])[0].tolist() == words.tolist()

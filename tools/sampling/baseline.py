@@ -8,7 +8,7 @@ import numpy as np
 from ...builtin_ops.random.stream import StatefulRandom
 from ...interpreter.graph import Graph, reset_variable
 from ...interpreter.operation import Operation, overrides
-from ...interpreter.state.dataflow import family
+from ...interpreter.state.dataflow import with_inner_nodes
 from ...interpreter.state.holders import Holder, NodeHolder
 from ...interpreter.state.manager import StateManager
 from ...ir import Pending
@@ -21,7 +21,7 @@ class Baseline:
 
     def __init__(self, graph: Graph, repeated: Sequence[Pending], state: StateManager) -> None:
         holders, self._graph, self._has_inputs = state.holders, graph, overwrites_inputs(graph)
-        nodes = [inner for pending in repeated for inner in family(pending.node)]
+        nodes = [inner for pending in repeated for inner in with_inner_nodes(pending.node)]
         nodes = [node for node in nodes if not isinstance(node.op, StatefulRandom)]
         changed = {each for pending in repeated if pending.effects for each in pending.effects.writes}
         self._slots = [each for each in changed if isinstance(each, Slot)]

@@ -2,7 +2,7 @@
 
 from ...interpreter.graph import Graph
 from ...interpreter.operation import Operation
-from ...interpreter.state.dataflow import Vertex, callees, family
+from ...interpreter.state.dataflow import Vertex, callees, with_inner_nodes
 from ...interpreter.state.manager import StateManager
 from ...ir import Effects
 from ...opkit import Trait
@@ -23,12 +23,12 @@ def effects_of(node: Operation, state: StateManager, always_varies: bool) -> Eff
     flow, seeds = state.flow, {variable.name for variable in state.seeds.variables}
     reads: set[Vertex] = set()
     writes: set[Vertex] = set()
-    for inner in family(node):
+    for inner in with_inner_nodes(node):
         reads |= flow.reads[inner]
         writes |= flow.writes[inner]
         writes.update(slot for slot in flow.inputs(inner) + flow.outputs(inner) if slot.spec.is_variable)
     uses_seeds = bool(
         seeds & (reads if "init" in callees(node) else reads | writes)
     )  # an initializer leaves them alone
-    draws = any(Trait.RANDOM in inner.traits or is_undeclared(inner) for inner in family(node))
+    draws = any(Trait.RANDOM in inner.traits or is_undeclared(inner) for inner in with_inner_nodes(node))
     return Effects(always_varies or uses_seeds or draws, reads, writes - seeds)

@@ -18,7 +18,7 @@ from ...interpreter.api import Interpreter
 from ...interpreter.operation import Operation
 from ...interpreter.runtime import runtime_of
 from ...interpreter.stages import Order, Preparation
-from ...interpreter.state.dataflow import family
+from ...interpreter.state.dataflow import with_inner_nodes
 from ...ir import Once, Opaque, Region, Value, While
 from ...jit import Array, View, padded_copy, padded_zeros
 from ...jit.steps import Call, Host, Step
@@ -63,7 +63,7 @@ class Sampler:
         nodes = [each._replace(effects=effects_of(each.node, runtime.state, always_varies)) for each in outline.nodes]
         outline = run_passes("outline", outline._replace(nodes=nodes), runtime.settings)
         self.varies = any(each.effects and each.effects.varies for each in nodes)
-        self.undeclared = [inner for node in graph.nodes for inner in family(node) if is_undeclared(inner)]
+        self.undeclared = [inner for node in graph.nodes for inner in with_inner_nodes(node) if is_undeclared(inner)]
         self._baseline = Baseline(graph, outline.nodes[outline.hoisted :], runtime.state)
         self._cursor, self._has_more = padded_zeros(3, np.int64), padded_zeros(1, np.bool_)
         self._rows: list[Array] | None = None  # where the native loop leaves each output
