@@ -1,6 +1,7 @@
 """A model's graphs and ops, from Init to Free."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from .. import schema
+from ..builtin_ops.output_types import with_output_types
 from ..compiler.passes.pipeline import skipped_by_user
 from ..jit import Array
 from ..opkit import OpError
@@ -55,6 +57,10 @@ class Runtime:
         self, model: schema.Model, resolver: Resolver, settings: Settings, content: Array | None = None, name: str = ""
     ) -> None:
         """`content` and `name` are the file's, by which a saved state knows its model."""
+        replaced = {definition.name for definition in resolver.users}
+        model = dataclasses.replace(
+            model, subgraphs=tuple(with_output_types(each, replaced) for each in model.subgraphs)
+        )
         self.model, self.settings, self.resolver, self.name = model, settings, resolver, name
         self.content = np.empty(0, np.uint8) if content is None else content
         _check_copies(model, settings.limits.nodes)

@@ -44,3 +44,26 @@ def test_a_slice_past_the_end_is_refused_beside_the_reference_kernels():
         run_peer(model, x)
     with pytest.raises(RuntimeError, match="cannot take the sizes"):
         run(model, x, reference=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "others", "options"),
+    [
+        ("ADD", [np.float32(2)], {}),
+        ("LESS", [np.float32(0)], {}),
+        ("GATHER", [[1]], {}),
+        ("WHERE", [], {}),
+        ("SHAPE", [], {"out_type": "INT64"}),
+        ("ARG_MAX", [[1]], {"output_type": "INT32"}),
+    ],
+)
+def test_a_wrong_output_type_is_overridden_as_in_litert(op, others, options):
+    model, x = one_op(op, [MATRIX, *others], Spec((), np.int16), options), np.float32([[0, 1, -2, 3], [4, -5, 0, 7]])
+    with pytest.warns(UserWarning, match="the model declares int16"):
+        (ours,) = run(model, x)
+    np.testing.assert_array_equal(ours, run_peer(model, x)[0], strict=True)
+
+
+def test_a_wrong_output_type_that_litert_would_fill_with_other_bytes_is_refused():
+    with pytest.raises(RuntimeError, match="must be float32"):
+        run(one_op("MUL", [MATRIX, np.float32(2)], Spec((2, 4), np.int32)), np.ones((2, 4), np.float32))

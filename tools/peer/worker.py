@@ -5,6 +5,7 @@ It runs as a script in the peer's Python, which may be old and lack litejit, so 
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import pickle
@@ -76,14 +77,15 @@ class _Server:
         for name in names:
             if importlib.util.find_spec(PACKAGES[name]):
                 self.runtime = importlib.import_module(f"{PACKAGES[name]}.interpreter")
-                has_genai_ops = importlib.util.find_spec(genai := f"{PACKAGES[name]}.pywrap_genai_ops")
-                self.registerers = [importlib.import_module(genai).GenAIOpsRegisterer] if has_genai_ops else []
+                self.open = self.runtime.Interpreter
+                if importlib.util.find_spec(genai := f"{PACKAGES[name]}.pywrap_genai_ops"):
+                    registerers = [importlib.import_module(genai).GenAIOpsRegisterer]
+                    self.open = functools.partial(self.runtime.InterpreterWithCustomOps, registerers)
                 return f"{name} {getattr(sys.modules[PACKAGES[name]], '__version__', '')}".strip()
         return None
 
     def load(self, content: bytes, kernels: str, threads: int) -> None:
-        self.interpreter = self.runtime.InterpreterWithCustomOps(
-            self.registerers,
+        self.interpreter = self.open(
             model_content=content,
             num_threads=threads,
             experimental_op_resolver_type=self.runtime.OpResolverType[kernels],

@@ -69,7 +69,6 @@ def test_empty_tensors(shapes):
     [
         ([Spec((1, 8), name="x"), Spec((3,), name="b")], Spec(()), r"cannot broadcast 'x' \[1, 8\] with 'b' \[3\]"),
         ([Spec((2,)), Spec((2,), np.int32)], Spec(()), "must be float32"),
-        ([Spec((2,)), Spec((2,))], Spec((), np.int8), "must be float32"),
         ([Spec((2,), bool)] * 2, Spec((), bool), "is bool; it must be a float"),
         ([Spec((2,))], Spec(()), "has 1 inputs and needs 2"),
         ([Spec((2,), np.int8, 0.5)] * 2, Spec((), np.int8), "needs one quantization scale"),
