@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from litejit import OpError
+from litejit import OpError, validate
 from litejit.interpreter import Interpreter
 from litejit.models import Spec, one_op
 from oracle import random_array, run, run_peer
@@ -56,6 +56,10 @@ def test_experts_match_litert_through_resizes(keywords):
             interpreter.invoke()
         result = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
         np.testing.assert_allclose(result, run_peer(model, *inputs, resolver="AUTO")[0], atol=2e-5, rtol=1e-5)
+
+
+def test_validate_compares_it_though_only_xnnpack_has_the_op():
+    assert validate(mixture(), list(routed(3)), invokes=1).status == "passed"
 
 
 def test_int4_rows_of_odd_length_equal_the_same_in_int8():

@@ -227,6 +227,14 @@ def test_a_model_that_only_the_faster_kernels_run_is_compared_with_them():
     assert validate(builder.build(), custom_ops=[zeros]).status == "mismatch"
 
 
+@pytest.mark.skipif("litert" not in oracle.peer.__name__, reason="tflite-runtime has no float16 pools")
+def test_so_is_a_model_that_the_reference_kernels_refuse_only_in_the_invoke():
+    window = {"filter_width": 2, "filter_height": 2, "stride_w": 2, "stride_h": 2, "padding": "VALID"}
+    model = one_op("AVERAGE_POOL_2D", [Spec((1, 2, 2, 4), np.float16)], Spec((1, 1, 1, 4), np.float16), window)
+    mean = custom_op("AVERAGE_POOL_2D")(lambda x: x.mean((1, 2), keepdims=True))
+    assert "reference kernels refuse this model" in str(assert_matches_peer(model, custom_ops=[mean]))
+
+
 @pytest.mark.parametrize(("seed", "power", "passes"), [(0, 1, True), (0, 1.2, False), (5, 1, False)])
 def test_seeded_nodes_must_be_equal_and_unseeded_ones_alike(seed, power, passes):
     rng = np.random.default_rng(0)

@@ -3,16 +3,12 @@
 A lifted node runs on litejit only. The peer is handed its outputs as inputs, and its inputs are compared as outputs.
 """
 
-import re
 from collections.abc import Sequence
 
 from ... import schema
 from ..model_file.graphs import randomness, with_callees
-from ..peer.client import Peer, PeerFailure
-from .sides import REFERENCE
+from .sides import Sides
 from .surgery import cut, fed_inputs, is_handle
-
-_NO_SUCH_OP = re.compile(r"unresolved \w+ op|Didn't find op|(Select|Regular) TensorFlow op|code out of range")
 
 
 class Division:
@@ -48,9 +44,9 @@ def unseeded_nodes(graph: schema.Subgraph) -> set[int]:
     return {at for at, node in enumerate(graph.operators) if randomness(node) == "unseeded"}
 
 
-def foreign_nodes(model: schema.Model, content: bytes, peer: Peer) -> dict[int, Sequence[str]]:
+def foreign_nodes(model: schema.Model, content: bytes, sides: Sides) -> dict[int, Sequence[str]]:
     """The nodes of the main subgraph that the peer lacks an op for, each with the names of any custom ops inside."""
-    if not _lacks_an_op(peer, content):
+    if not sides.peer_lacks_an_op(content):
         return {}
     graph = model.subgraphs[0]
     verdicts: dict[frozenset[tuple[str, int]], bool] = {}
@@ -59,16 +55,7 @@ def foreign_nodes(model: schema.Model, content: bytes, peer: Peer) -> dict[int, 
         family = [inner for _, inner in with_callees(model, node)]
         ops = frozenset((inner.name, inner.version) for inner in family)
         if ops not in verdicts:
-            verdicts[ops] = _lacks_an_op(peer, cut(model, [node], fed_inputs(graph, node), node.outputs))
+            verdicts[ops] = sides.peer_lacks_an_op(cut(model, [node], fed_inputs(graph, node), node.outputs))
         if verdicts[ops]:
             found[at] = list(dict.fromkeys(inner.name for inner in family[1:] if inner.is_custom))
     return found
-
-
-def _lacks_an_op(peer: Peer, content: bytes) -> bool:
-    try:
-        peer.load(content, REFERENCE)
-        peer.allocate()
-    except PeerFailure as failure:
-        return bool(_NO_SUCH_OP.search(str(failure)))
-    return False

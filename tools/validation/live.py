@@ -73,7 +73,7 @@ class LiveValidation:
 
     def _compare(self, inputs: Invokes, every_node: bool, save: PathLike | None) -> None:
         model, graph, sides = self._model, self._graph, self._sides
-        foreign = foreign_nodes(model, self._content, sides.peer)
+        foreign = foreign_nodes(model, self._content, sides)
         sampled = sorted(unseeded_nodes(graph) - set(foreign))
         division = Division(model, {*foreign, *sampled})
         if save and (division.lifted or sides.restart):
@@ -91,12 +91,14 @@ class LiveValidation:
         if division.compared:
             measures = [Measure.of(self._name(at), graph, at) for at in division.compared]
             actual = [[values[at] for at in division.compared] for values in ours]
-            sides = self._sides = sides.for_nodes(model, division.nodes).able_to_prepare(shared)
+            sides, expected = sides.for_nodes(model, division.nodes).first_to_run(shared, given)
+            self._sides = sides
             if sides.by_name:
                 self._notes.append("the peer ran with its default delegate, which knows attention by name")
             elif sides.reference != REFERENCE:
-                self._notes.append(f"the peer's reference kernels refuse this model, so it ran with {sides.reference}")
-            expected = sides.theirs(shared, given)
+                self._notes.append(
+                    f"the peer's reference kernels refuse this model, so it ran with OpResolverType.{sides.reference}"
+                )
             self._checks, widened = sides.compare(shared, given, measures, actual, expected)
             self._compared.update(division.compared)
             if widened and all(check.passed for check in self._checks):

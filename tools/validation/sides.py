@@ -1,6 +1,7 @@
 """Runs a model on both sides, and compares what they give."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,8 @@ Invokes = list[list[Array]]  # the arrays of each invoke
 
 REFERENCE = "BUILTIN_REF"
 _OPTIMIZED, _XNNPACK = "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
+_NO_SUCH_OP = re.compile(r"unresolved \w+ op|Didn't find op|(Select|Regular) TensorFlow op|code out of range")
+_NODE_FAILED = re.compile("failed to (prepare|invoke)")
 
 
 def column(invokes: Invokes, position: int) -> list[Array]:
@@ -45,18 +48,31 @@ class Sides:
         )
         return replace(self, by_name=has_attention and not self.engine.exact)
 
-    def able_to_prepare(self, content: bytes) -> "Sides":
-        """The reference kernels refuse some models that the others run, such as those with blockwise weights."""
+    def peer_lacks_an_op(self, content: bytes) -> bool:
+        """Some ops, such as `moe`, run only in XNNPACK. An `exact` run has no use for that."""
+        if not _NO_SUCH_OP.search(self._refusal(content, REFERENCE)):
+            return False
+        return self.engine.exact or self.restart or bool(self._refusal(content, _XNNPACK))
+
+    def _refusal(self, content: bytes, kernels: str) -> str:
+        try:
+            self.peer.load(content, kernels)
+            self.peer.allocate()
+        except PeerFailure as failure:
+            return str(failure)
+        return ""
+
+    def first_to_run(self, content: bytes, inputs: Invokes) -> tuple["Sides", Invokes]:
+        """With the first kernels that run the model, and their results. The reference ones refuse some models."""
+        failures = []
         for kernels in self._kernel_sets():
             try:
-                self.peer.load(content, kernels)
-                self.peer.allocate()
+                return replace(self, reference=kernels), self.theirs(content, inputs, kernels)
             except PeerFailure as failure:
-                if "failed to prepare" in str(failure):
-                    continue
-                break
-            return replace(self, reference=kernels)
-        return self
+                failures.append(failure)
+                if not (_NODE_FAILED.search(str(failure)) or _NO_SUCH_OP.search(str(failure))):
+                    break
+        raise failures[0]
 
     def ours(self, content: bytes, inputs: Invokes) -> Invokes:
         results = []
