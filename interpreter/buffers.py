@@ -105,8 +105,9 @@ class Binding:
         self._runtime, self.graph = runtime, graph
         self._links: list[_Link] = []  # for the present frame; callers often swap two sets of buffers
         self._linked: _Link | None = None
-        # A recurrent op may keep its state in an input.
+        # An op may keep its state in an input.
         self._changed = {at for node in graph.nodes if Trait.STATEFUL in node.traits for at in node.spec.inputs}
+        self._changed.update(slot.index for slot in graph.variables)
 
     def resize(self, port: Port, shape: Shape, strict: bool) -> None:
         if shape != self.graph.frame.slots[port.tensor].shape:

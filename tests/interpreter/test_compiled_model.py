@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from toy_ops import INT, OPS, Increment, chain, counting_loop, ints
 
-from litejit import Interpreter, OpError, custom_op
+from litejit import Interpreter, Op, OpError, custom_op
 from litejit.compiled_model import CompiledModel, CpuOptions, HardwareAccelerator, Options, TensorBuffer
 from litejit.interpreter.buffers import Binding
 from litejit.jit import padded_copy
@@ -194,6 +194,22 @@ def test_a_basic_lstm_keeps_its_state_in_the_input_buffers(is_copied):
     inputs = filled(model, *arrays)
     model.run_by_index(0, inputs, model.create_output_buffers(0))
     np.testing.assert_allclose(list(map(values, inputs[1:])), run_peer(builder.build(), *arrays)[:2], atol=1e-5)
+
+
+def test_an_input_that_is_a_variable_keeps_its_state_in_its_buffer():
+    @custom_op("Count")
+    class Count(Op):
+        def eval(self, node):
+            node.inputs[0].data[...] += 1
+            node.output.assign(node.inputs[0].data)
+
+    builder = ModelBuilder()
+    builder.output(builder.op("Count", [builder.input(Spec([1], np.int32, variable=True))], INT))
+    model = load(builder.build(), custom_ops=[Count])
+    inputs, outputs = filled(model, ints(5)), model.create_output_buffers(0)
+    for _ in range(2):
+        model.run_by_index(0, inputs, outputs)
+    assert values(inputs[0]) == values(outputs[0]) == [7]
 
 
 def test_host_memory_that_a_kernel_must_not_touch_is_copied(monkeypatch):
