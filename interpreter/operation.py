@@ -34,6 +34,7 @@ class Operation(Site):
         self.after_prepare: Callable[[], None] | None = None  # runs once, for state that needs a prepared op
         self._folded: tuple[list[Array], list[Array]] | None = None  # its constant inputs, and what came of them
         self._watched: dict[Slot, Shape] = {}  # dynamic outputs, with the shapes that were last checked
+        self._has_warned = False
         try:
             self.op = self.new_op()
         except Exception as error:
@@ -143,12 +144,13 @@ class Operation(Site):
 
     def _check_shape(self, slot: Slot) -> None:
         # Some converters declare any shape for an op that they do not know, so this cannot be an error.
-        if slot.shape != slot.spec.shape and not slot.spec.allows(slot.shape):
+        if not (self._has_warned or slot.shape == slot.spec.shape or slot.spec.allows(slot.shape)):
             warnings.warn(
                 f"{self!r} gives {slot.spec.name!r} the shape {list(slot.shape)}, but the model declares "
                 f"{list(slot.spec.shape_signature or slot.spec.shape)}; a shape signature has -1 for an open size",
                 stacklevel=1,
             )
+            self._has_warned = True
 
     def _fold(self, work: Sequence[Instruction], outputs: list[Slot]) -> Sequence[Instruction]:
         self.binder = None

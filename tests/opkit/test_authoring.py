@@ -423,3 +423,11 @@ def test_strings_are_copied_into_the_shape_that_prepare_ends_with():
 
     model, words = one_op("Echo", [Spec([2], "STRING")], Spec([], "STRING")), np.array([b"a", b"bc"], object)
     assert run(model, words, custom_ops=[Echo])[0].tolist() == words.tolist()
+
+
+def test_a_node_warns_once_however_many_shapes_it_gives():
+    interpreter = allocated(one_op("Op", [ROW], Spec([1])), custom_op("Op")(lambda x: x[x > 0]))
+    with pytest.warns(UserWarning, match="but the model declares") as caught:
+        for shift in (0, 1, 0, 3):
+            call(interpreter, X - shift)
+    assert len(caught) == 1
