@@ -289,7 +289,7 @@ def test_the_seed_threads_and_errors_are_the_interpreters():
     with pytest.raises(RuntimeError, match="Missing"):
         load(chain("Missing")).create_output_buffers(0)
     with pytest.raises(OpError, match=r"node 0 \(Wrap\), invoke"):
-        results(load(chain("Wrap", spec=Spec([1]))), np.float32([1]))
+        results(load(chain("Wrap", spec=Spec([1], bool))), np.array([True]))
 
 
 @pytest.mark.parametrize("name", ["GPU", "NPU"])
