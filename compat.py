@@ -26,7 +26,6 @@ _COMPILED_MODEL = (
     "environment",
     "gpu_options",
     "hardware_accelerator",
-    "options",
     "tensor_buffer",
 )
 
@@ -47,6 +46,7 @@ def install() -> None:
         _replace(name, "interpreter", interpreter)
     for name in _COMPILED_MODEL:
         _replace("ai_edge_litert", name, compiled_model)
+    _replace("ai_edge_litert", "options", stand_ins.options_module())
     if tensorflow := sys.modules.get("tensorflow"):
         stand_ins.patch_tensorflow(tensorflow)
     if not any(isinstance(finder, stand_ins.TensorFlow) for finder in sys.meta_path):

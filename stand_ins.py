@@ -1,6 +1,7 @@
-"""Import hooks for `litejit.compat`: TensorFlow's interpreter, and the metadata of packages that are not installed."""
+"""Import hooks for `litejit.compat`: TensorFlow's interpreter, LiteRT's options, and missing packages' metadata."""
 
 import importlib.metadata
+import importlib.util
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import interpreter
+from . import compiled_model, interpreter
 
 _TENSORFLOW_VERSION = "2.20.0"
 
@@ -39,6 +40,21 @@ class Distributions:
         for name, version in self._versions.items():
             if wanted is None or re.sub(r"[-_.]+", "_", wanted).lower() == name:
                 yield _Metadata(name.replace("_", "-"), version)
+
+
+def options_module() -> ModuleType:
+    """LiteRT's `options` has its vendors' names too. Those stay its own, if it is installed."""
+
+    def vendors_name(name: str) -> Any:
+        for prefix, home in (("Qualcomm", "qualcomm_options"), ("IntelOpenVino", "intel_openvino_options")):
+            if name.startswith(prefix) and importlib.util.find_spec(f"ai_edge_litert.{home}"):
+                return getattr(importlib.import_module(f"ai_edge_litert.{home}"), name)
+        raise AttributeError(f"module 'ai_edge_litert.options' has no attribute {name!r}")
+
+    module = ModuleType("ai_edge_litert.options")
+    vars(module).update({name: getattr(compiled_model, name) for name in compiled_model.__all__})
+    vars(module).update(__getattr__=vendors_name)
+    return module
 
 
 def patch_tensorflow(tensorflow: Any) -> None:

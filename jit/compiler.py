@@ -96,6 +96,10 @@ def _isolated(helpers: Collection[Callable[..., Any]]) -> Iterator[None]:
     copies: dict[Any, Any] = {}
 
     def copy_of(original: Any) -> Any:
+        if type(original) is tuple or hasattr(type(original), "_fields"):
+            return tuple.__new__(type(original), map(copy_of, original))
+        if not isinstance(original, CPUDispatcher):
+            return original
         if original not in copies:
             copy = copies[original] = CPUDispatcher(original.py_func, original.locals, original.targetoptions)
             if not original._can_compile:
@@ -108,7 +112,7 @@ def _isolated(helpers: Collection[Callable[..., Any]]) -> Iterator[None]:
         if isinstance(value, Kernel):
             return _helper_type(value.function)
         try:
-            return numbas_type(copy_of(value) if isinstance(value, CPUDispatcher) else value)
+            return numbas_type(copy_of(value))
         except ValueError:
             if any(value is helper for helper in helpers):
                 return _helper_type(value)

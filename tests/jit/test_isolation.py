@@ -58,6 +58,14 @@ def test_a_function_under_njit_keeps_its_own_rules_and_code():
     assert (call_in_a_kernel(outer, 7, 2), outer(7, 2)) == (13, 4)  # Numba froze the offset
 
 
+def test_a_function_under_njit_in_a_tuple_keeps_its_own_rules():
+    quotient = numba.njit(lambda a, b: a // b)
+    table = (quotient,)
+    assert call_in_a_kernel(lambda a, b: table[0](a, b), 7, 2) == 3
+    with pytest.raises(ZeroDivisionError):
+        quotient(1, 0)
+
+
 def test_a_function_under_njit_keeps_its_signature():
     assert call_in_a_kernel(numba.njit("int64(float64, float64)")(lambda a, b: a / b), 7.0, 2.0) == 3
 

@@ -101,3 +101,15 @@ assert [each.name.replace("_", "-") for each in metadata.distributions()].count(
 metadata.version("tflite-runtime-nightly")
 """
     assert "No package metadata was found for tflite-runtime-nightly" in python("-c", code, cwd=tmp_path).stderr
+
+
+def test_litert_keeps_its_vendors_options(tmp_path):
+    pytest.importorskip("ai_edge_litert.qualcomm_options")
+    code = """
+import litejit.compat, litejit.compiled_model
+litejit.compat.install()
+from ai_edge_litert.options import IntelOpenVinoOptions, Options, QualcommOptions
+assert Options is litejit.compiled_model.Options
+print(type(Options(qualcomm_options=QualcommOptions()).qualcomm_options).__module__)
+"""
+    assert python("-c", code, cwd=tmp_path).stdout == "ai_edge_litert.qualcomm_options\n"
