@@ -11,7 +11,7 @@ from ..opkit import Node, Options, Tensor, describe, value_of
 from ..opkit.node import site_of
 from .elementwise.conversion import affine_parameters, dequantize_blocks
 from .elementwise.levels import target_of
-from .quantization import activation_range, blocks_of, fused_clamp
+from .quantization import blocks_of, product_activation
 
 # The weights' zero point for each name that `quant_spec` may hold. "c" stands for a grid centred on zero.
 _SPECS = {"int2_fp32_int4_e8m0_drq": 0.0, "cint2_fp32_int4_e8m0_drq": -0.5}
@@ -24,10 +24,10 @@ def _multiply(
     columns, depth = weights.shape
     if bias is not None and bias.size != columns:
         raise ValueError(f"the bias {bias!r} must have {columns} values")
-    clamp = None if activation == "NONE" else activation_range(activation)
     geometry = output.size // columns, depth, columns, (0, 1)
     operands = x, value_of(weights), None if bias is None else value_of(bias), output
-    product = Product(*operands, *geometry, blocks=blocks, quantizes_inputs=False, clamp=clamp)
+    epilogue = product_activation(activation, node.output)
+    product = Product(*operands, *geometry, blocks=blocks, quantizes_inputs=False, **epilogue)
     if not weights.is_constant:
         product = product._replace(weights=value_of(node.scratch(weights.shape, np.float32)), blocks=None)
         dequantize_blocks(node, weights, blocks, product.weights)
@@ -48,7 +48,7 @@ def _dequantized(node: Node, x: Tensor) -> Value:
 
 def blockwise(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> None:
     """Weights by blocks, with float32 or int8 in and out. An int32 bias has scales of its own."""
-    output, blocks, activation = node.output, blocks_of(node, weights), fused_clamp(node.options)
+    output, blocks, activation = node.output, blocks_of(node, weights), node.options["fused_activation_function"]
     assert blocks is not None
     x.require_dtype(np.float32, np.int8)
     weights.require_dtype(np.int8, np.uint8, np.int16)
@@ -98,4 +98,4 @@ def by_quant_spec(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -
     rounded = value_of(node.scratch(shape, np.float32))
     describe(node, RowOp(fake_quantize_int4, value_of(x).reshaped(shape), rounded, np.float32(steps), None))
     blocks = Blocks(depth, scales, zero_points)
-    _multiply(node, rounded, weights, blocks, bias, value_of(node.output), fused_clamp(node.options))
+    _multiply(node, rounded, weights, blocks, bias, value_of(node.output), node.options["fused_activation_function"])

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..ir import Axis, Product, Value
-from ..ir.elementwise import TANH
 from ..jit import Array, Shape
 from ..opkit import Node, Tensor, define, describe, value_of
 from ..opkit.widening import widening
 from . import decoded_products
-from .quantization import activation_range, blocks_of, fused_clamp, quantized_activation_range
+from .quantization import blocks_of, fused_clamp, product_activation
 from .windows import window
 
 
@@ -50,13 +49,8 @@ def _describe(
         raise ValueError(f"the bias {bias!r} must have {geometry['columns']} values")
     if (blocks := blocks_of(node, weights) if weights.dtype.kind != "f" else None) and not weights.is_constant:
         raise ValueError(f"the weights {weights!r} are quantized by blocks, so they must be constant")
-    clamp = function = None
-    if activation == "TANH" and output.dtype == np.float32:
-        function = TANH
-    elif activation != "NONE":
-        clamp = activation_range(activation) if x.dtype.kind == "f" else quantized_activation_range(activation, output)
     operands = value_of(x), stored, value_of(bias) if bias else None, value_of(output)
-    describe(node, Product(*operands, blocks=blocks, clamp=clamp, function=function, **geometry))
+    describe(node, Product(*operands, blocks=blocks, **geometry | product_activation(activation, output)))
 
 
 def _window_options(node: Node, letters: str) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """What quantized ops work out in Prepare: the ranges of fused activations, and the scales of blocks."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..ir import Blocks
 from ..ir.values import nonzero_scale
 from ..jit import Array, Shape, ceil_div
+from ..kernels.elementwise import formulas
 from ..opkit import Node, Options, Tensor
 from ..opkit.node import site_of
 from ..opkit.tensor import sibling
@@ -17,6 +19,7 @@ _ACTIVATION_RANGES = {
     "RELU6": (0.0, 6.0),
     "RELU_N1_TO_1": (-1.0, 1.0),
 }
+_ACTIVATION_FUNCTIONS = {"TANH": formulas.tanh, "SIGN_BIT": formulas.sign_bit}
 
 
 def fused_clamp(options: Options) -> str:
@@ -40,6 +43,17 @@ def quantized_activation_range(activation: str, output: Tensor) -> tuple[int, in
 
     low, high = activation_range(activation)
     return level(low), level(high)
+
+
+def product_activation(activation: str, output: Tensor) -> dict[str, Any]:
+    """The fields of a `Product` that apply a fused activation."""
+    if activation == "NONE":
+        return {}
+    if output.dtype.kind != "f":
+        return {"clamp": quantized_activation_range(activation, output)}
+    if output.dtype == np.float32 and activation in _ACTIVATION_FUNCTIONS:
+        return {"function": _ACTIVATION_FUNCTIONS[activation]}
+    return {"clamp": activation_range(activation)}
 
 
 def _by_runs(table: Array, shape: Shape, block_shape: Shape, run: int) -> Array:

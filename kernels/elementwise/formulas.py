@@ -155,6 +155,11 @@ def sign(x: Vector) -> Vector:
     return simd.where(x > 0, 1, simd.where(x < 0, -1, simd.where(x == 0, 0, x)))
 
 
+def sign_bit(x: Vector) -> Vector:
+    """1 or 0, of a float32."""
+    return (x.view(np.uint32) >> 31).astype(np.float32)
+
+
 def square(x: Vector) -> Vector:
     return multiply(x, x)
 

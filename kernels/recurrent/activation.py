@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...jit import LANES, Array, Vector, inline, simd
+from ..elementwise.formulas import sign_bit
 from ..maths import vector_math
 
 CLAMP, TANH, SIGN_BIT = range(3)
@@ -20,8 +21,8 @@ class Activation(NamedTuple):
 @inline
 def activate(activation: Activation, values: Vector) -> Vector:
     def cheap() -> Vector:
-        signs = (values.view(np.uint32) >> 31).astype(np.float32)
-        return simd.where(activation.kind == SIGN_BIT, signs, simd.clamp(values, activation.low, activation.high))
+        clamped = simd.clamp(values, activation.low, activation.high)
+        return simd.where(activation.kind == SIGN_BIT, sign_bit(values), clamped)
 
     return simd.branch(activation.kind == TANH, lambda: vector_math.tanh(values), cheap)
 

@@ -86,10 +86,10 @@ def test_scales_that_do_not_fit_the_blocks_are_refused():
         run(model)
 
 
-def with_quant_spec(spec, dtype="INT2"):
+def with_quant_spec(spec, dtype="INT2", **options):
     rng = np.random.default_rng(3)
     weights = Spec.constant(rng.integers(-2, 2, (6, 64)), dtype, scale=rng.uniform(0.1, 1, 6))
-    options = {"quant_spec": spec if isinstance(spec, bytes) else custom_options(spec).raw}
+    options |= {"quant_spec": spec if isinstance(spec, bytes) else custom_options(spec).raw}
     return one_op("FULLY_CONNECTED", [Spec((3, 64)), weights, random_array(rng, 6, np.float32)], Spec(()), options)
 
 
@@ -99,6 +99,24 @@ def test_quant_spec(name, dilation):
     x = random_array(np.random.default_rng(4), (3, 64), np.float32)
     x[1], x[2, :32] = np.arange(-32, 32) / 4, 0  # ties, and a block with no range
     assert_matches_peer(with_quant_spec({"spec": name, "act_dilation": dilation}), x, atol=2e-5)
+
+
+@pytest.mark.parametrize("activation", ["TANH", "SIGN_BIT"])
+def test_a_dense_layer_applies_an_activation_that_is_no_clamp(activation):
+    rng, options = np.random.default_rng(6), {"fused_activation_function": activation}
+    x = random_array(rng, (3, 64), np.float32)
+    weights = Spec.constant(rng.integers(-127, 128, (6, 64)), np.int8, scale=0.002)
+    dynamic_range = one_op("FULLY_CONNECTED", [Spec(x.shape), weights, None], Spec(()), options)
+    for model in dynamic_range, with_quant_spec({"spec": "int2_fp32_int4_e8m0_drq", "act_dilation": 0}, **options):
+        assert_matches_peer(model, x, atol=2e-5, reference=True)
+
+
+def test_blockwise_int8_refuses_an_activation_that_is_no_clamp():
+    builder, levels = ModelBuilder(), Spec((3, 40), np.int8, 0.03)
+    inputs = [builder.input(levels), blockwise(builder, ("INT4", (1, 8), (6, 5), None))[0]]
+    model = single(builder, "FULLY_CONNECTED", inputs, levels, {"fused_activation_function": "TANH"})
+    with pytest.raises(OpError, match="cannot fuse the activation TANH"):
+        run(model, np.zeros((3, 40), np.int8))
 
 
 @pytest.mark.parametrize(
