@@ -90,7 +90,7 @@ class Lstm16(_IntegerLstm):
             self.memory,
             *layout,
             _memory_bounds(_clip_steps(self.cell_clip, self.memory_tensor, 2**15 - 1)),
-            self._peephole(layout, 2.0 ** (bits - 15) / gate_scales.astype(np.float64)) if self.peepholes else None,
+            self._peephole(layout, 2.0 ** (bits - 15), gate_scales) if self.peepholes else None,
             self.norm(layout, self._norm_scaling()) if self.norms else None,
             HiddenScaling(*fixed_point_multiplier(float(np.float32(2**-30 / nonzero_scale(hidden)))), zero_point),
         )
@@ -102,8 +102,9 @@ class Lstm16(_IntegerLstm):
         multipliers, shifts = weights.per_gate(scales * 2**12)
         return NormScaling(multipliers, shifts, padded_copy(np.maximum(1, 10000 * scales), np.int32))
 
-    def _peephole(self, layout: Layout, memory_reals: Array) -> Peephole:
-        scaling = GateScaling(*weights.per_gate((memory_reals * scales_of(self.peepholes)).astype(np.float32)))
+    def _peephole(self, layout: Layout, memory_scale: float, gate_scales: Array) -> Peephole:
+        reals = _divided(memory_scale * scales_of(self.peepholes).astype(np.float64), gate_scales)
+        scaling = GateScaling(*weights.per_gate(reals.astype(np.float32)))
         if self.outputs >= self.cells:
             return Peephole(self.gate_rows(layout, self.peepholes, np.int16), 0, scaling)
         # LiteRT takes these weights to be as long as the output, and repeats them from the start of the memory of all

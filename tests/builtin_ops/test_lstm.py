@@ -89,6 +89,17 @@ def test_drawn_layers(name, kind, full):
         assert_matches_peer(one_op(**case), draw_feeds(rng, case["inputs"]))
 
 
+@pytest.mark.parametrize("at", range(5))
+def test_an_intermediate_with_the_scale_0_saturates_as_a_tiny_one_does(at):
+    rng, results = np.random.default_rng(1), []
+    case = draw(rng, SEQUENCE, "integer", full=True)
+    feeds = draw_feeds(rng, case["inputs"])
+    for scale in (0, 1e-30):
+        case["intermediates"][at] = dataclasses.replace(case["intermediates"][at], scale=scale)
+        results.append(recurrent.invokes(Interpreter(model_content=one_op(**case)), feeds))
+    np.testing.assert_equal(*results)
+
+
 @pytest.mark.parametrize("kind", ["hybrid", "integer"])
 def test_the_integer_product_of_other_cpus(kind, monkeypatch):
     monkeypatch.setattr(integer_simd, "HAS_BYTE_DOT", not integer_simd.HAS_BYTE_DOT)
