@@ -102,7 +102,7 @@ def slice_box(node: Node, clips: bool = False) -> None:
     is_fixed = begin.is_constant or -1 in sizes
     starts = integers(begin) if is_fixed else [0] * x.ndim
     stops = [full if count == -1 else start + count for start, count, full in zip(starts, sizes, x.shape)]
-    if clips and begin.is_constant and size.is_constant:
+    if clips and begin.is_constant and size.is_constant and min(sizes, default=0) >= -1:
         starts, stops = list(map(min, starts, x.shape)), list(map(min, stops, x.shape))
     if not all(0 <= start <= stop <= full for start, stop, full in zip(starts, stops, x.shape)):
         raise ValueError(f"cannot take the sizes {sizes} from {starts} of {x!r}")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from litejit import OpError
 from litejit.models import Spec, one_op
 from oracle import random_array, run, run_peer
 
@@ -67,3 +68,8 @@ def test_a_wrong_output_type_is_overridden_as_in_litert(op, others, options):
 def test_a_wrong_output_type_that_litert_would_fill_with_other_bytes_is_refused():
     with pytest.raises(RuntimeError, match="must be float32"):
         run(one_op("MUL", [MATRIX, np.float32(2)], Spec((2, 4), np.int32)), np.ones((2, 4), np.float32))
+
+
+def test_a_negative_size_is_refused_beyond_the_end_of_an_axis_too():
+    with pytest.raises(OpError, match="cannot take the sizes"):
+        run(one_op("SLICE", [Spec([3]), np.int32([10]), np.int32([-2])], Spec([1])), np.zeros(3, np.float32))
