@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...builtin_ops.movement.operands import BYTES_PER_CYCLE, source_bytes, target_bytes
-from ...jit import Array, Shape, View, ceil_div, padded_zeros
+from ...builtin_ops.movement.operands import source_bytes, target_bytes
+from ...builtin_ops.movement.slicing import copy_for_update
+from ...jit import Array, Shape, View, padded_zeros
 from ...kernels.genai.caches import append_entries, write_entries
-from ...kernels.movement.scatter import copy_unless_same
-from ...kernels.movement.strided_copy import BLOCK
 from ...opkit import Node, Options, Tensor, Trait, define, value_of
 from ...opkit.node import site_of
 from ...opkit.op import SharingOp
@@ -42,11 +41,8 @@ def _update_external(node: Node) -> None:
         cache.require_dtype(np.float32)
         cache.require_shape(caches[0].shape)
         output.resize(cache.shape)
-        output.may_overwrite(cache)
-        raw = target_bytes(output)
-        blocks, cycles = ceil_div(raw.size, BLOCK), raw.size / BYTES_PER_CYCLE
-        node.run_parallel(copy_unless_same, blocks, source_bytes(cache), raw, cycles=cycles)
-        node.run(write_entries, positions.flat, source_bytes(entries), raw, slots, 4 * width)
+        copy_for_update(node, cache, output)
+        node.run(write_entries, positions.flat, source_bytes(entries), target_bytes(output), slots, 4 * width)
 
 
 class _Layer:
