@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import ir
 from ..jit import LANES, Array, Shape, View, padded_copy
+from ..jit.compiled import fork_lock
 from ..opkit import Node, Op, Options, Tensor, Trait, define, describe, value_of
 from ..opkit.node import Subgraph, alias, site_of
 from ..opkit.op import SharingOp
@@ -186,7 +187,8 @@ class Composite(Op):
     def prepare(self, node: Node) -> None:
         # It is the one composite that LiteRT runs by name, and converters write wrong decompositions of it.
         if node.options["name"] == "odml.scaled_dot_product_attention" and site_of(node).settings.default_delegate:
-            from .attention import attention, replaces_decomposition  # most models never need its kernels
+            with fork_lock:
+                from .attention import attention, replaces_decomposition  # most models never need its kernels
 
             if replaces_decomposition(node):
                 return attention(node, node.options["composite_attributes"] or b"")

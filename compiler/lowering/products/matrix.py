@@ -8,6 +8,7 @@ import numpy as np
 
 from ....ir import Product
 from ....jit import Array, View, ceil_div, padded_zeros, round_up
+from ....jit.compiled import fork_lock
 from ....kernels.products import matrix, packing, tiles
 from ....kernels.products.arithmetic import BYTES
 from ....kernels.products.epilogue import Epilogue, Terms
@@ -126,7 +127,8 @@ def _slabs(product: Product, numerics: Numerics, sweeps: Sequence[Sweep], walk: 
 
 
 def _bind_fed_matrix(builder: Builder, product: Product, numerics: Numerics, x: View, walk: Walk) -> None:
-    from . import fed_weights
+    with fork_lock:
+        from . import fed_weights
 
     bases, source = bases_of(product, ()), fed_weights.centred(builder, product, numerics)
     if found := fed_weights.in_place(product, numerics):

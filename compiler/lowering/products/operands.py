@@ -8,6 +8,7 @@ import numpy as np
 
 from ....ir import Layout, Product
 from ....jit import LANES, Array, View, ceil_div
+from ....jit.compiled import fork_lock
 from ....kernels.products import staging
 from ....kernels.products.epilogue import Terms
 from ....kernels.products.packing import constant
@@ -39,7 +40,8 @@ def _gather(builder: Builder, source: View, order: Array, matrices: int, zero_po
 
 
 def _transposed(builder: Builder, matrices: View, height: int, width: int) -> View:
-    from ..strided import move  # most models never need the strided copies
+    with fork_lock:
+        from ..strided import move  # most models never need the strided copies
 
     taken = Layout.dense((matrices.size // (height * width), height, width)).transposed((0, 2, 1))
     out = builder.scratch(matrices.size, matrices.dtype)
