@@ -9,9 +9,9 @@ import numpy as np
 
 from ..ir import Axis, Product, Value
 from ..jit import Array, Shape
+from ..jit.compiled import fork_lock
 from ..opkit import Node, Tensor, define, describe, value_of
 from ..opkit.widening import widening
-from . import decoded_products
 from .quantization import blocks_of, fused_clamp, product_activation
 from .windows import window
 
@@ -158,9 +158,15 @@ def _fully_connected(node: Node) -> None:
     node.output.resize((*x.shape[:-1], columns) if options["keep_num_dims"] else (rows, columns))
     block = weights.quantization.block if weights.quantization and weights.dtype.kind in "iu" else None
     if node.output.size and options["quant_spec"]:
-        return decoded_products.by_quant_spec(node, x, weights, node.optional(2))
+        with fork_lock:
+            from .decoded_products import by_quant_spec  # most models never need its kernels
+
+        return by_quant_spec(node, x, weights, node.optional(2))
     if node.output.size and block and not (x.dtype.kind == "f" and weights.is_constant):
-        return decoded_products.blockwise(node, x, weights, node.optional(2))
+        with fork_lock:
+            from .decoded_products import blockwise
+
+        return blockwise(node, x, weights, node.optional(2))
     stored = (
         value_of(weights).over(node.memo("unshuffled", [weights], lambda: _unshuffled(weights.value)))
         if shuffled

@@ -1,5 +1,12 @@
 """A drop-in for `tflite_runtime.interpreter` and `ai_edge_litert.interpreter`."""
 
+# ruff: noqa: E402
+import importlib
+
+from .collector import without_collector
+
+without_collector(lambda: importlib.import_module(".api", __name__))  # imports too make many objects that last
+
 from ..schema import Limits
 from .api import Interpreter, InterpreterWithCustomOps, OpResolverType
 from .delegate import Delegate, load_delegate

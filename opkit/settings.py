@@ -12,6 +12,8 @@ from .weight_store import WeightStore
 
 @dataclass(repr=False, eq=False)
 class Settings:
+    """One for each interpreter."""
+
     threads: int = 1
     device: str = "cpu"
     reference: bool = False  # equal LiteRT's reference kernels bit for bit

@@ -111,6 +111,8 @@ class Operator:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Subgraph:
+    """Its operators are in the order in which they run."""
+
     name: str
     tensors: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
@@ -130,6 +132,8 @@ class Signature:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Model:
+    """The first subgraph is the main one."""
+
     subgraphs: tuple[Subgraph, ...]
     signatures: tuple[Signature, ...] = ()
     metadata: Mapping[str, bytes] = field(default_factory=dict)

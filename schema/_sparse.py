@@ -23,6 +23,8 @@ class SparseDimension:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sparsity:
+    """How a sparse constant is stored."""
+
     traversal_order: tuple[int, ...]
     block_map: tuple[int, ...]
     dimensions: tuple[SparseDimension, ...]

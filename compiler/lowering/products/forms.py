@@ -1,15 +1,22 @@
 """Chooses among the depthwise kernel, Winograd's and the tiled product."""
 
+import numpy as np
+
 from ....ir import Product
+from ....jit.compiled import fork_lock
 from ..builder import Builder
-from . import depthwise, numerics, winograd
+from . import depthwise, numerics
 from .matrix import bind_matrix
 
 
 def lower_product(builder: Builder, product: Product) -> None:
     if depthwise.suits(product):
-        depthwise.bind_depthwise(builder, product, numerics.choose(builder, product, depthwise=True))
-    elif winograd.suits(builder, product):
-        winograd.bind_winograd(builder, product, numerics.choose(builder, product, depthwise=False))
-    else:
-        bind_matrix(builder, product, numerics.choose(builder, product, depthwise=False))
+        return depthwise.bind_depthwise(builder, product, numerics.choose(builder, product, depthwise=True))
+    windows = [(axis.window, axis.stride, axis.dilation) for axis in product.axes]
+    if windows == [(3, 1, 1)] * 2 and product.x.dtype == np.float32:
+        with fork_lock:
+            from . import winograd  # many models never need its kernels
+
+        if winograd.suits(builder, product):
+            return winograd.bind_winograd(builder, product, numerics.choose(builder, product, depthwise=False))
+    bind_matrix(builder, product, numerics.choose(builder, product, depthwise=False))

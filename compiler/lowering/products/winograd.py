@@ -37,12 +37,11 @@ def _cycles(product: Product) -> float:
 
 
 def suits(builder: Builder, product: Product) -> bool:
-    """Not under BUILTIN_REF, as it rounds a little more and can turn an infinity into NaN."""
-    if [(axis.window, axis.stride, axis.dilation) for axis in product.axes] != [(3, 1, 1)] * 2 or builder.reference:
+    """Of a dense 3 x 3 window over float32. Never under BUILTIN_REF: it rounds more and can turn infinity into NaN."""
+    if builder.reference:
         return False
     is_plain = product.groups == 1 and not product.transposed and product.weights.is_constant and product.x.size
-    is_float32 = product.x.dtype == np.float32 and product.weights.dtype.kind == "f"
-    if not (is_plain and is_float32 and _patches(product) >= _FEWEST_PATCHES):
+    if not (is_plain and product.weights.dtype.kind == "f" and _patches(product) >= _FEWEST_PATCHES):
         return False
     shape = 3, 3 * product.channels
     direct = sum(
