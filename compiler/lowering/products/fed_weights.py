@@ -1,7 +1,6 @@
 """Matrices that change between invokes, such as attention's keys: read where they lie, or packed by strided copies."""
 
 import itertools
-import math
 
 import numpy as np
 
@@ -10,16 +9,15 @@ from ....jit import LANES, View, ceil_div, cpu
 from ....kernels.products import staging
 from ....kernels.products.arithmetic import FLOAT32
 from ....kernels.products.matrix import Strides, Tile
-from ....kernels.products.packing import constant
 from ....kernels.products.tiles import Panels, Slab, padded_layout, slab
 from ..builder import Builder
 from ..strided import fill, move
 from .numerics import Numerics
+from .operands import flat_weights, unpadded_lines
 
 _FEW_ROWS = 4  # packing never pays for these
 _MOST_COLUMNS = 8  # of a tile that reads each from a place of its own
 _NEAR_BYTES = 512  # a panel whose steps are no further apart stays in cache
-_LINE = 4096
 
 
 def _matrices(product: Product) -> Layout:
@@ -58,11 +56,10 @@ def _with_rest(whole: Slab, columns_a_vector: int) -> list[Slab]:
 
 def centred(builder: Builder, product: Product, numerics: Numerics) -> View:
     """The weights in their packed type, less their zero point."""
-    source = product.weights.flat.retyped(np.int8) if numerics.quantizes else product.weights.flat
+    source = flat_weights(product, numerics)
     if source.dtype == numerics.weight_type and not numerics.weight_zero_point:
         return source
-    length = product.channels * math.gcd(source.size // product.channels, max(1, _LINE // product.channels))
-    lines = staging.Lines(constant(np.arange(0, source.size, length)), 0, length, length)
+    lines = unpadded_lines(source.size, product.channels)
     out = builder.scratch(source.size, numerics.weight_type)
     arguments = source, out, lines, 0, numerics.weight_zero_point, None
     builder.run_parallel(staging.stage, lines.sources.size, *arguments, cycles=out.nbytes / 16)

@@ -19,6 +19,17 @@ from .weights import from_store, stored_weights
 _LINE = 4096  # values that one work item converts when there is no padding
 
 
+def unpadded_lines(total: int, row: int, joins_rows: bool = True) -> staging.Lines:
+    """`total` values as lines of whole rows."""
+    length = row * math.gcd(total // row, max(1, _LINE // row)) if joins_rows else row
+    return staging.Lines(constant(np.arange(0, total, length)), 0, length, length)
+
+
+def flat_weights(product: Product, numerics: Numerics) -> View:
+    """Old dynamic-range models mislabel their signed weights."""
+    return product.weights.flat.retyped(np.int8) if numerics.quantizes else product.weights.flat
+
+
 def _lines(product: Product, pads: Sequence[tuple[int, int]]) -> staging.Lines:
     # The axes after the last padded one are contiguous.
     last = max(at for at, pad in enumerate(pads) if any(pad))
@@ -69,8 +80,7 @@ def staged_input(
     if any(map(any, pads)):
         lines = _lines(product, pads)
     elif numerics.converts:
-        length = size if numerics.quantizes else size * math.gcd(x.size // size, max(1, _LINE // size))
-        lines = staging.Lines(constant(np.arange(0, x.size, length)), 0, length, length)
+        lines = unpadded_lines(x.size, size, joins_rows=not numerics.quantizes)
     else:
         return x, terms
     dtype = np.dtype(numerics.arithmetic.operand)
@@ -106,6 +116,6 @@ def packed_weights(
         return from_store(builder, product, (layout, form), pack_constant)
     shape = weights.shape if product.stacks is None else weights.shape[-2:]
     order = pack(product.arranged(np.arange(math.prod(shape)).reshape(shape)), -1)
-    source = weights.flat.retyped(np.int8) if numerics.quantizes else weights.flat
+    source = flat_weights(product, numerics)
     matrices = 1 if product.stacks is None else math.prod(weights.shape[:-2])
     return _gather(builder, source, order, matrices, numerics.weight_zero_point, numerics.weight_type)

@@ -53,7 +53,7 @@ def suits(builder: Builder, product: Product) -> bool:
 def _pack(weights: Array, width: int) -> Array:
     """From [columns, 3, 3, channels] to [position, panel, channel, column of the panel]."""
     columns, *_, channels = weights.shape
-    padded = np.zeros((9, columns + -columns % width, channels), np.float32)
+    padded = np.zeros((9, round_up(columns, width), channels), np.float32)
     padded[:, :columns] = weights.reshape(columns, 9, channels).swapaxes(0, 1)
     transform = np.kron(WEIGHT_TRANSFORM, WEIGHT_TRANSFORM)
     with np.errstate(invalid="ignore"):
@@ -73,7 +73,7 @@ def bind_winograd(builder: Builder, product: Product, numerics: Numerics) -> Non
     most = (1, 3, 6)[sum(weights.nbytes > size for size in _CACHED_WEIGHT_BYTES)]
     blocks = round_up(ceil_div(tiles, most), builder.threads)
     per_block = ceil_div(tiles, blocks) * tile.rows
-    input_row, product_row = _vectors(product.channels) * LANES, product.columns + -product.columns % tile.columns
+    input_row, product_row = round_up(product.channels, LANES), round_up(product.columns, tile.columns)
     stride = per_block * (input_row + product_row) + LANES  # the odd vector spreads the positions over the cache's sets
     sizes = down.size, across.size, product.channels, down.out_size, across.out_size, product.columns
     shape = Patches(*sizes, down.pad, across.pad, total, per_block, input_row, product_row, stride)
