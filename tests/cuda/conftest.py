@@ -6,13 +6,14 @@ import os
 import sys
 
 import cuda_stand_in
+import numpy as np
 import pytest
+
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
 
 if importlib.util.find_spec("numba_cuda") is None:
     pytest.skip("the CUDA tests need numba-cuda; .ci/cuda installs it and runs them", allow_module_level=True)
-elif os.environ.get("NUMBA_ENABLE_CUDASIM", "0") == "0" and (
-    os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not ctypes.util.find_library("cuda")
-):
+elif not SIMULATED and (os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not ctypes.util.find_library("cuda")):
     cuda_stand_in.install()
 
 
@@ -23,6 +24,18 @@ def _short_turns():
     sys.setswitchinterval(1e-5)
     yield
     sys.setswitchinterval(interval)
+
+
+@pytest.fixture(autouse=True)
+def _one_shared_array(monkeypatch):
+    """The simulator makes a shared array without a lock, so two threads of a block may each get their own."""
+
+    def array(self, shape, dtype):
+        caller = sys._getframe(1)
+        return self._allocations.setdefault((caller.f_code, caller.f_lineno), np.empty(shape, dtype))
+
+    if SIMULATED:
+        monkeypatch.setattr("numba.cuda.simulator.kernelapi.FakeCUDAShared.array", array)
 
 
 @pytest.fixture
