@@ -5,7 +5,7 @@ import importlib
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from .memory import View, address_of, is_padded, padded_copy
 # Checked code tests every array access. It is for tests and for debugging a kernel.
 ALWAYS_CHECKED = os.environ.get("LITEJIT_CHECKED", "0") != "0"
 
+# `rewrite(module, optimise)` changes a kernel's LLVM module before it is optimised.
+Rewrite: TypeAlias = Callable[[Any, Callable[[Any], None]], None] | None
+
 # A fork waits for whoever holds this, so that the child inherits no compile or import that is half done.
 fork_lock = threading.RLock()
 os.register_at_fork(before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
@@ -27,6 +30,8 @@ class KernelTypeError(TypeError):
 
 
 class Kernel:
+    rewrite: Rewrite = None  # a subclass that has one must cover it in `key`
+
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
         self.name = function.__name__
@@ -62,7 +67,7 @@ class Kernel:
                 # Importing Numba takes half a second, so only a miss pays for it.
                 compiler = importlib.import_module("litejit.jit.compiler")
             with interrupts.deferred(unless_repeated=True), interrupts.garbage_collected():
-                code = compiler.compile_kernel(self.function, signature, checked)
+                code = compiler.compile_kernel(self.function, signature, checked, self.rewrite)
                 cache.store(key, code)
             return loader.link(key, code)
 
@@ -103,9 +108,5 @@ def _padded(argument: Any) -> Any:
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
-    """Compile a function with Numba, to be bound in an op's `prepare` and run inside the native plan.
-
-    It writes its results into arrays that it is given, allocates nothing and returns None. It may call plain Python
-    functions, which are compiled with it, and `raise` an exception with a constant message.
-    """
-    return Kernel(getattr(function, "py_func", function))  # `@numba.njit` underneath adds nothing
+    """One of our own kernels. It is as `litejit.kernel` describes, except that `math` is the C library's."""
+    return Kernel(function)

@@ -16,7 +16,7 @@ from numba.np import numpy_support
 
 from . import cpu
 from .arguments import PART, ArrayKind, Kind, Part, TupleKind, describe
-from .compiled import Kernel, KernelTypeError
+from .compiled import Kernel, KernelTypeError, Rewrite
 from .fingerprint import Fingerprint
 from .loader import ENTRY, packaged
 from .numba_bridge import TARGET, TYPING, callable_type, make_array, make_tuple
@@ -188,11 +188,13 @@ def _explain(error: Exception) -> str:
     return text
 
 
-def optimised_module(function: Callable[..., Any], signature: TupleKind, checked: bool) -> Any:
+def optimised_module(function: Callable[..., Any], signature: TupleKind, checked: bool, rewrite: Rewrite = None) -> Any:
     with global_compiler_lock, _isolated(Fingerprint(function).helpers):
         _unit.checked, _unit.results = checked, {}
         try:
             module = _link_with_entry(function, signature)
+            if rewrite:
+                rewrite(module, _optimise)
             _optimise(module)
             if any(symbol.name.startswith("numba.dynamic.globals") for symbol in module.global_variables):
                 raise errors.TypingError("it holds an address, such as a large global array's; pass it as an argument")
@@ -212,7 +214,7 @@ def assembly(function: Callable[..., Any], signature: TupleKind) -> str:
     return text
 
 
-def compile_kernel(function: Callable[..., Any], signature: TupleKind, checked: bool) -> bytes:
-    module = optimised_module(function, signature, checked)
+def compile_kernel(function: Callable[..., Any], signature: TupleKind, checked: bool, rewrite: Rewrite = None) -> bytes:
+    module = optimised_module(function, signature, checked, rewrite)
     declared = [symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration]
     return packaged(_MACHINE.emit_object(module), [name for name in declared if not name.startswith("llvm.")])
