@@ -47,3 +47,10 @@ def choice(options: Mapping[str, Any], name: str, *allowed: str) -> str:
     if not (isinstance(value, str) and value in allowed):
         raise ValueError(f"the option {name!r} is {value!r}; it must be {' or '.join(allowed)}")
     return value
+
+
+def text(options: Mapping[str, Any], name: str, default: str | None = None) -> bytes:
+    value = _given(options, name, default)
+    if not isinstance(value, str):
+        raise ValueError(f"the option {name!r} is {value!r}; it must be a string")
+    return value.encode(errors="surrogateescape")

@@ -35,7 +35,10 @@ litejit.custom_ops.tensor_list.writing EmptyTensorList TensorListFromTensor Tens
 litejit.custom_ops.tensor_list.writing TensorListReserve TensorListResize TensorListScatter
 litejit.custom_ops.tensor_list.writing TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem
 litejit.custom_ops.tensor_list.writing TensorListSplit VariantAddN VariantZerosLike
+litejit.custom_ops.tensorflow.bincounts Bincount DenseBincount RaggedBincount SparseBincount
 litejit.custom_ops.tensorflow.checks Assert CheckNumerics EnsureShape NoOp
+litejit.custom_ops.tensorflow.colours AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV
+litejit.custom_ops.tensorflow.decoding CTCBeamSearchDecoder CTCGreedyDecoder CombinedNonMaxSuppression
 litejit.custom_ops.tensorflow.elementwise Acos Acosh Add AddN AddV2 Angle Asin Asinh Atan Atanh BitwiseAnd
 litejit.custom_ops.tensorflow.elementwise BitwiseOr Cast ClipByValue Complex Conj Cosh Digamma Div DivNoNan
 litejit.custom_ops.tensorflow.elementwise Equal Erf Erfc Expm1 FloorDiv Inv Invert IsFinite IsInf IsNan
@@ -56,11 +59,14 @@ litejit.custom_ops.tensorflow.movement SpaceToDepth Split SplitV Squeeze StopGra
 litejit.custom_ops.tensorflow.movement ZerosLike
 litejit.custom_ops.tensorflow.products BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D Conv2DBackpropInput
 litejit.custom_ops.tensorflow.products Conv3D Conv3DBackpropInputV2 DepthwiseConv2dNative Einsum MatMul
+litejit.custom_ops.tensorflow.ragged RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor
 litejit.custom_ops.tensorflow.rearranging ExtractImagePatches MatrixBandPart Roll TensorScatterAdd
 litejit.custom_ops.tensorflow.rearranging TensorScatterMax TensorScatterMin TensorScatterSub
 litejit.custom_ops.tensorflow.rearranging TensorScatterUpdate
 litejit.custom_ops.tensorflow.reductions All Any ArgMax ArgMin Cumprod Cumsum Max Mean Min Prod SegmentSum Sum
 litejit.custom_ops.tensorflow.reductions TopKV2
+litejit.custom_ops.tensorflow.resampling CropAndResize ImageProjectiveTransformV2 ImageProjectiveTransformV3
+litejit.custom_ops.tensorflow.resampling ResizeArea ResizeBicubic ScaleAndTranslate
 litejit.custom_ops.tensorflow.twins Abs Atan2 BatchToSpaceND Bitcast BitwiseXor BroadcastArgs BroadcastTo Ceil
 litejit.custom_ops.tensorflow.twins ComplexAbs Cos Elu Exp ExpandDims Fill Floor FloorMod GatherNd Greater
 litejit.custom_ops.tensorflow.twins GreaterEqual Imag Less LessEqual Log LogicalAnd LogicalNot LogicalOr
@@ -69,5 +75,22 @@ litejit.custom_ops.tensorflow.twins RightShift Rint Rsqrt ScatterNd Select Selec
 litejit.custom_ops.tensorflow.twins Slice SpaceToBatchND SparseToDense Sqrt Square SquaredDifference Tanh Tile
 litejit.custom_ops.tensorflow.twins Transpose Unique UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd
 litejit.custom_ops.tensorflow.twins UnsortedSegmentSum Where
+litejit.custom_ops.text.examples ParseExampleV2
+litejit.custom_ops.text.fast_sentencepiece TFText>FastSentencepieceDetokenize TFText>FastSentencepieceTokenize
+litejit.custom_ops.text.regexes RegexFullMatch RegexReplace RegexSplitWithOffsets StaticRegexFullMatch
+litejit.custom_ops.text.regexes StaticRegexReplace
+litejit.custom_ops.text.sentencepiece SentencepieceDetokenizeOp SentencepieceIdToStringOp SentencepieceOp
+litejit.custom_ops.text.sentencepiece SentencepieceStringToIdOp SentencepieceTokenizeOp
+litejit.custom_ops.text.sentencepiece SentencepieceTokenizeWithOffsetsOp SentencepieceVocabSizeOp
+litejit.custom_ops.text.strings AsString ReduceJoin StringJoin StringLength StringLower StringNGrams
+litejit.custom_ops.text.strings StringSplit StringSplitV2 StringStrip StringToHashBucketFast StringToNumber
+litejit.custom_ops.text.strings StringUpper
+litejit.custom_ops.text.tables HashTableV2 InitializeTableV2 LookupTableExportV2 LookupTableFindV2
+litejit.custom_ops.text.tables LookupTableImportV2 LookupTableInsertV2 LookupTableRemoveV2 LookupTableSizeV2
+litejit.custom_ops.text.tables MutableHashTableV2
+litejit.custom_ops.text.unicode CaseFoldUTF8 NormalizeUTF8 UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode
+litejit.custom_ops.text.wordpiece FastBertNormalize FastWordpieceTokenizeWithOffsets
+litejit.custom_ops.text.wordpiece TFText>FastWordpieceDetokenize TFText>WhitespaceTokenizeWithOffsetsV2
+litejit.custom_ops.text.wordpiece WordpieceTokenizeWithOffsets
 litejit.custom_ops.transpose_bias Convolution2DTransposeBias
 """

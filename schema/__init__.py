@@ -1,5 +1,6 @@
 """The `.tflite` format: bytes to a verified, immutable model, and back."""
 
+from . import _protobuf as protobuf
 from ._decode import MalformedError
 from ._layout import BUILTIN_NAMES, TENSOR_TYPES
 from ._limits import Limits
@@ -32,6 +33,7 @@ __all__ = [
     "dtype_of",
     "flex_options",
     "pack",
+    "protobuf",
     "read",
     "stored_bytes",
     "type_of",

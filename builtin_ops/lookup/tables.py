@@ -28,10 +28,13 @@ class Table:
         if self.entries is None:
             self.entries = dict(zip(keys.ravel()[::-1].tolist(), values.ravel()[::-1].tolist(), strict=True))
 
-    def find(self, keys: Array, default: object) -> Array:
+    def loaded(self) -> dict[Any, Any]:
         if self.entries is None:
             raise ValueError("the table is searched before anything is imported into it")
-        found = map(self.entries.get, keys.ravel().tolist(), itertools.repeat(default))
+        return self.entries
+
+    def find(self, keys: Array, default: object) -> Array:
+        found = map(self.loaded().get, keys.ravel().tolist(), itertools.repeat(default))
         return np.fromiter(found, self.value_dtype, keys.size).reshape(keys.shape)
 
 
@@ -61,7 +64,7 @@ class Hashtable(SharingOp):
             self.table.load(state["keys"], state["values"])
 
 
-def _table(handle: Tensor) -> Table:
+def table_of(handle: Tensor) -> Table:
     table = handle.value.item() if handle.size == 1 and handle.type == "RESOURCE" else None
     if not isinstance(table, Table):
         raise ValueError(f"{handle!r} is not the handle of a hash table")
@@ -71,7 +74,7 @@ def _table(handle: Tensor) -> Table:
 class Import(Op):
     def prepare(self, node: Node) -> None:
         handle, keys, values = node.require(3, outputs=0)
-        table = _table(handle)
+        table = table_of(handle)
         keys.require_dtype(table.key_dtype)
         values.require_dtype(table.value_dtype)
         values.require_shape(keys.shape)
@@ -81,7 +84,7 @@ class Import(Op):
 class Find(Op):
     def prepare(self, node: Node) -> None:
         handle, keys, default = node.require(3)
-        table, output = _table(handle), node.output
+        table, output = table_of(handle), node.output
         keys.require_dtype(table.key_dtype)
         require_scalar(default, table.value_dtype)
         output.require_dtype(table.value_dtype)
@@ -94,7 +97,7 @@ class Size(Op):
         self.shape = shape
 
     def prepare(self, node: Node) -> None:
-        table, output = _table(node.require(1)[0]), node.output
+        table, output = table_of(node.require(1)[0]), node.output
         output.require_dtype(np.int64)
         output.resize(self.shape)
         node.run_python(lambda: output.data.fill(len(table.entries or ())))

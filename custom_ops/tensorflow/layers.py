@@ -17,6 +17,7 @@ from ...opkit import Node, Tensor, define, value_of
 from ..attributes import choice, flag, number
 from .in_numpy import in_numpy, widened
 from .reductions import reduce
+from .resampling import resize_grid
 from .windows import image_windows
 
 
@@ -133,10 +134,7 @@ def _resize(bind_resize: Callable[..., None], node: Node) -> None:
     x, size = node.require(2)
     if bind_resize is resize.resize_bilinear:
         x.require_dtype(np.float32)  # on integers the builtin rounds, and TensorFlow gives floats
-    grid = resize.Grid(flag(node.options, "align_corners"), flag(node.options, "half_pixel_centers"))
-    if all(grid):
-        raise ValueError("align_corners and half_pixel_centers cannot both be set")
-    bind_resize(node, x, node.output, tuple(integers(size, 2)), grid)
+    bind_resize(node, x, node.output, tuple(integers(size, 2)), resize_grid(node))
 
 
 _FLOATS = "float32; other floats in NumPy"

@@ -20,7 +20,7 @@ def _mixed(first: Array, second: Array, multiplier: Array) -> Array:
 
 
 def fingerprints(keys: Array) -> Array:
-    """A uint64 for each row of a uint8 matrix. The rows have at least 4 bytes."""
+    """A uint64 for each row of a uint8 matrix."""
     count, length = keys.shape
 
     def word(at: int, size: int = 8) -> Array:
@@ -31,6 +31,11 @@ def fingerprints(keys: Array) -> Array:
         return np.full(count, value % (1 << 64), np.uint64)
 
     k0, k1, k2, multiplier = every(_K0), every(_K1), every(_K2), every(_K2 + 2 * length)
+    if not length:
+        return k2
+    if length < 4:
+        y, z = word(0, 1) + word(length // 2, 1) * every(256), every(length) + word(-1, 1) * every(4)
+        return np.asarray(_folded(y * k2 ^ z * k0) * k2)
     if length < 8:
         return _mixed(every(length) + word(0, 4) * every(8), word(-4, 4), multiplier)
     if length <= 16:

@@ -8,7 +8,7 @@ from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..reductions.folds import lanes_for, least
 from ..reductions.rows import Layout, Rows
 from ..reductions.segments import fill
-from .suppression import fold_overlaps, keep, priorities_where, score_at
+from .suppression import is_welcome, keep, priorities_where, score_at
 from .top_k import Queue, best_entry, fill_queue, rank, remove_entry
 
 
@@ -88,16 +88,6 @@ def _decoded(encodings: Table, anchors: Table, index: Scalar, rules: Rules) -> V
     return simd.concatenate(centre - half, centre + half)
 
 
-@inline
-def _is_welcome(kept: Any, count: Scalar, box: Vector, label: Scalar, rules: Rules) -> Scalar:
-    def step(carry: Any, is_real: Vector, overlaps: Vector, labels: Vector) -> Any:
-        is_rival = is_real & (labels == label)
-        return carry[0] | (is_rival & (overlaps > rules.most_overlap)), carry[1] + is_rival.astype(np.int32)
-
-    hits, rivals = fold_overlaps(kept, 0, count, box, step, (simd.splat(0, np.bool_), simd.splat(0, np.int32)))
-    return ~simd.any(hits) & (simd.reduce_sum(rivals) < rules.most_of_a_label)
-
-
 @kernel
 def detect(
     tables: tuple[Table, Table, Table], rules: Rules, out: Detections, scratch: tuple[Array, Array, Array], queue: Queue
@@ -118,7 +108,7 @@ def detect(
             break
         label, index = divmod(position, rules.boxes)
         box = _decoded(encodings, anchors, index, rules)
-        if _is_welcome(kept, count, box, label, rules):
+        if is_welcome(kept, count, box, label, rules.most_overlap, rules.most_of_a_label):
             keep(kept, count, box, label)
             simd.store(out.boxes, 4 * count, box)
             out.labels[count], out.scores[count], chosen[count] = label, score_at(memory, position), index

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Scalar, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..reductions.folds import ordered
 from ..reductions.segments import fill
 from .top_k import Queue, best_entry, fill_queue, remove_entry, set_entry
@@ -33,7 +33,7 @@ def keep(kept: Any, count: Scalar, box: Vector, label: Scalar) -> None:
         kept[plane * kept.shape[1] + count] = value
 
 
-def fold_overlaps(kept: Any, first: Scalar, stop: Vector, box: Vector, step: Callable[..., Any], carry: Any) -> Any:
+def _fold_overlaps(kept: Any, first: Scalar, stop: Vector, box: Vector, step: Callable[..., Any], carry: Any) -> Any:
     """`carry = step(carry, is_real, intersection_over_union, labels)` for each vector of a range of kept boxes."""
     area = (box[2] - box[0]) * (box[3] - box[1])
 
@@ -49,6 +49,18 @@ def fold_overlaps(kept: Any, first: Scalar, stop: Vector, box: Vector, step: Cal
 
 
 @inline
+def is_welcome(kept: Any, count: Scalar, box: Vector, label: Scalar, most_overlap: Scalar, most: Scalar) -> Scalar:
+    """Whether fewer than `most` kept boxes have its label, and none of those overlaps it too much."""
+
+    def step(carry: Any, is_real: Vector, overlaps: Vector, labels: Vector) -> Any:
+        is_rival = is_real & (labels == label)
+        return carry[0] | (is_rival & (overlaps > most_overlap)), carry[1] + is_rival.astype(np.int32)
+
+    hits, rivals = _fold_overlaps(kept, 0, count, box, step, (simd.splat(0, np.bool_), simd.splat(0, np.int32)))
+    return ~simd.any(hits) & (simd.reduce_sum(rivals) < most)
+
+
+@inline
 def _queue_scores(memory: Any, queue: Queue, scores: Any, threshold: Vector) -> None:
     fill_queue(memory, queue, lambda at: priorities_where(simd.load(scores, at) > threshold, simd.load(scores, at)))
 
@@ -60,13 +72,18 @@ def _upright(boxes: Any, position: Vector) -> Vector:
 
 
 @inline
+def _clipped(boxes: Any, position: Vector, low: Any, high: Any) -> Vector:
+    return simd.clamp(simd.load(boxes, 4 * position, 4), low, high)
+
+
+@inline
 def _crowding(kept: Any, first: Scalar, stop: Scalar, box: Vector, limit: Vector) -> tuple[Vector, Vector]:
     """Whether an overlap reaches the limit, and the sum of their squares."""
 
     def step(carry: Any, is_real: Vector, overlaps: Vector, _: Vector) -> Any:
         return carry[0] | (is_real & (overlaps >= limit)), carry[1] + simd.where(is_real, overlaps * overlaps, 0.0)
 
-    hits, squares = fold_overlaps(kept, first, stop, box, step, (simd.splat(0, np.bool_), simd.splat(0, np.float32)))
+    hits, squares = _fold_overlaps(kept, first, stop, box, step, (simd.splat(0, np.bool_), simd.splat(0, np.float32)))
     return simd.any(hits), simd.reduce_sum(squares)
 
 
@@ -113,3 +130,44 @@ def suppress(
     fill(chosen, count, chosen.size, 0)
     fill(chosen_scores, count, chosen.size, 0)
     total[0] = count
+
+
+@kernel
+def suppress_by_label(
+    part: Part,
+    boxes: Array,
+    scores: Array,
+    limits: tuple[Array, Array, int, np.float32, np.float32],
+    outputs: tuple[Array, Array, Array, Array],
+    scratch: tuple[Array, Array],
+    queue: Queue,
+) -> None:
+    """The work range counts images. `boxes` is [images, boxes, 1 or labels, 4], and `scores` [images, boxes, labels].
+
+    All labels share one queue, so the search ends as soon as the outputs are full.
+    """
+    most_overlap, threshold, most_of_a_label, low, high = limits
+    out_boxes, out_scores, out_labels, totals = outputs
+    memory, kept, room = scratch[0][part.worker], scratch[1][part.worker], out_scores.size // totals.size
+    if not 0 <= most_overlap[0] <= 1:
+        raise ValueError("the overlap threshold must be from 0 to 1")
+    for image in range(part.start, part.stop):
+        _queue_scores(memory, queue, scores[image], threshold[0])
+        count, first = 0, image * room
+        while count < kept.shape[1]:
+            is_left, group, position = best_entry(memory, queue)
+            if not is_left:
+                break
+            index, label = divmod(position, scores.shape[2])
+            at = position if boxes.shape[2] > 1 else index
+            box = _upright(boxes[image], at)
+            if is_welcome(kept, count, box, label, most_overlap[0], most_of_a_label):
+                keep(kept, count, box, label)
+                simd.store(out_boxes, 4 * (first + count), _clipped(boxes[image], at, low, high))
+                out_scores[first + count], out_labels[first + count] = scores[image, index, label], label
+                count += 1
+            remove_entry(memory, queue, group, position)
+        fill(out_boxes, 4 * (first + count), 4 * (first + room), 0)
+        fill(out_scores, first + count, first + room, 0)
+        fill(out_labels, first + count, first + room, 0)
+        totals[image] = count

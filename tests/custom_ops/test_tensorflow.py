@@ -1,6 +1,7 @@
 import importlib
 import pkgutil
 
+import image_and_text_cases
 import numpy as np
 import pytest
 from scipy import special
@@ -65,7 +66,10 @@ def test_equals_tensorflow(key, recorded):
 def test_every_op_is_compared_with_an_oracle():
     modules = pkgutil.iter_modules(tensorflow.__path__, f"{tensorflow.__name__}.")
     names = [op.name for each in modules for op in getattr(importlib.import_module(each.name), "OPS", ())]
-    assert sorted(names) == sorted({*FUNCTIONS, *(case[0] for case in CASES.values()), "Assert", "NoOp"})
+    recorded_apart = {case[0] for case in image_and_text_cases.CASES.values()}.intersection(names)
+    assert sorted(names) == sorted(
+        {*FUNCTIONS, *(case[0] for case in CASES.values()), *recorded_apart, "Assert", "NoOp"}
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

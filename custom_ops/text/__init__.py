@@ -1,0 +1,1 @@
+"""Strings, lookup tables and tokenizers: ops of TensorFlow and TensorFlow Text, in Flex or custom form."""

@@ -1,0 +1,236 @@
+import pickle
+import struct
+import sys
+
+import numpy as np
+import pytest
+from image_and_text_cases import (
+    BOXES,
+    CASES,
+    EXAMPLE_OPTIONS,
+    IMAGES,
+    LOGITS,
+    NO_STRINGS,
+    RECORDED,
+    TRANSFORMS,
+    UNIGRAM,
+    Blob,
+    Sentencepiece,
+    Table,
+    example,
+    longs,
+    operand,
+    restored,
+)
+
+import oracle
+from litejit import Interpreter, Limits, OpError
+from litejit.interpreter.resolver import op_modules
+from litejit.models import ModelBuilder, Spec
+
+HANDLE = Spec((), "RESOURCE")
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    with np.load(RECORDED) as file:
+        return {key: restored(array) for key, array in file.items()}
+
+
+def table_handle(model, key_dtype, value_dtype, form="flex", name="HashTableV2"):
+    return model.op(
+        name, [], HANDLE, {"shared_name": "t", "key_dtype": key_dtype, "value_dtype": value_dtype}, form=form
+    )
+
+
+def build(name, inputs, options, dtypes, blobs, form="flex", fed=None):
+    """A model and its inputs. Those are the first `fed` arrays, and the rest are constants."""
+    model, sources, arrays = ModelBuilder(), [], []
+    for value in map(operand, inputs):
+        if isinstance(value, Table):
+            sources.append(table_handle(model, value.keys.dtype, value.values.dtype, form))
+            model.op("LookupTableImportV2", [sources[-1], *value], [], form=form)
+        elif isinstance(value, Sentencepiece):
+            sources.append(
+                model.op("SentencepieceOp", [], HANDLE, {"model": blobs[value.model.name].item()}, form="flex")
+            )
+        elif isinstance(value, Blob):
+            sources.append(blobs[value.name])
+        elif len(arrays) == fed:
+            sources.append(value)
+        else:
+            sources.append(model.input(Spec(value.shape, value.dtype)))
+            arrays.append(value)
+    for output in model.op(name, sources, [Spec((), dtype) for dtype in dtypes], options, form=form):
+        model.output(output)
+    return model.build(), arrays
+
+
+def assert_equal(results, expected):
+    for result, wanted in zip(results, expected, strict=True):
+        assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
+        if wanted.dtype.kind == "f":
+            np.testing.assert_allclose(result, wanted, rtol=3e-6, atol=3e-6)
+        else:
+            assert result.tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("key", CASES)
+def test_equals_tensorflow(key, recorded):
+    name, inputs, attributes = CASES[key]
+    expected = [array for place, array in recorded.items() if place.startswith(f"{key}/")]
+    dtypes = [array.dtype for array in expected]
+    for form, fed in (("flex", None), ("flex" if name == "ParseExampleV2" else "custom", 1)):
+        model, arrays = build(name, inputs, attributes, dtypes, recorded, form, fed)
+        assert_equal(oracle.run(model, *arrays), expected)
+
+
+def test_every_text_op_is_tested():
+    names = {name for ops in op_modules("litejit.custom_ops.text").values() for name in ops}
+    in_handles = {"HashTableV2", "LookupTableImportV2", "SentencepieceOp"}
+    changing = {"InitializeTableV2", "LookupTableExportV2", "LookupTableInsertV2", "LookupTableRemoveV2"}
+    assert names - {case[0] for case in CASES.values()} == {*in_handles, *changing, "MutableHashTableV2"}
+
+
+def invoke(interpreter, *arrays):
+    for details, array in zip(interpreter.get_input_details(), arrays):
+        interpreter.resize_tensor_input(details["index"], array.shape)
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), arrays):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("CombinedNonMaxSuppression-2", "CombinedNonMaxSuppression-5"),
+        ("CTCBeamSearchDecoder-2", "CTCBeamSearchDecoder-2"),
+        ("ParseExampleV2-0", "ParseExampleV2-3", "ParseExampleV2-1"),
+        ("RaggedTensorToTensor-0", "RaggedTensorToTensor-2"),
+        ("ResizeBicubic-0", "ResizeBicubic-6", "ResizeBicubic-3"),
+        ("RegexReplace-0", "RegexReplace-1"),
+    ],
+)
+def test_one_interpreter_serves_new_shapes_and_values(keys, recorded):
+    expected = {key: [array for place, array in recorded.items() if place.startswith(f"{key}/")] for key in keys}
+    model, _ = build(*CASES[keys[0]], [array.dtype for array in expected[keys[0]]], recorded)
+    interpreter = Interpreter(model_content=model, num_threads=2)
+    for key in keys * 2:
+        assert_equal(invoke(interpreter, *CASES[key][1]), expected[key])
+
+
+def test_a_mutable_table_lasts_and_is_pickled():
+    model = ModelBuilder()
+    added, removed = model.input(Spec([1], object)), model.input(Spec([1], object))
+    table = table_handle(model, np.dtype(object), np.int32, name="MutableHashTableV2")
+    lengths = model.op("StringLength", [added], Spec([1], np.int32))
+    model.op("LookupTableInsertV2", [table, added, lengths], [])
+    model.op("LookupTableRemoveV2", [table, removed], [])
+    for output in model.op("LookupTableExportV2", [table], [Spec((), object), Spec((), np.int32)]):
+        model.output(output)
+    interpreter = Interpreter(model_content=model.build())
+    invoke(interpreter, operand(["a", "bb"]), operand(["none"]))
+    for each in (pickle.loads(pickle.dumps(interpreter)), interpreter):
+        assert dict(zip(*invoke(each, operand(["ccc"]), operand(["a"])))) == {b"bb": 2, b"ccc": 3}
+
+
+def test_a_static_table_keeps_its_first_values_and_refuses_others():
+    model = ModelBuilder()
+    values, table = model.input(Spec([1], np.int64)), table_handle(model, np.int64, np.int64)
+    model.op("InitializeTableV2", [table, longs([4]), values], [])
+    model.output(model.op("LookupTableFindV2", [table, longs([4, 5]), longs(0)], Spec((), np.int64)))
+    interpreter = Interpreter(model_content=model.build())
+    assert [invoke(interpreter, longs([value]))[0].tolist() for value in (7, 8)] == [[7, 0]] * 2
+    model.op("LookupTableInsertV2", [table, longs([4]), values], [])
+    with pytest.raises(OpError, match="cannot be changed"):
+        oracle.run(model.build(), longs([1]))
+
+
+@pytest.mark.parametrize(
+    ("library", "key"), [("re2", "RegexFullMatch-0"), ("sentencepiece", "SentencepieceVocabSizeOp-0")]
+)
+def test_a_missing_library_names_the_extra(library, key, recorded, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    model, arrays = build(*CASES[key], [recorded[f"{key}/0"].dtype], recorded)
+    with pytest.raises(OpError, match=rf"needs {library}.*litejit\[text\]"):
+        oracle.run(model, *arrays)
+
+
+def test_a_pattern_that_would_backtrack_for_ever_is_answered():
+    model, arrays = build("StaticRegexFullMatch", [["a" * 200]], {"pattern": "(a+)+b"}, [bool], {})
+    assert oracle.run(model, *arrays)[0].tolist() == [False]
+
+
+N_GRAMS = {"separator": "", "left_pad": "", "right_pad": "", "pad_width": -1}
+SPLITS = {"row_partition_types": ["ROW_SPLITS"]}
+PARSED = "i8 i8 i8 f4 i8 O i4"
+KEYS = NO_STRINGS, ["s"], ["d", "v"], ["r"]
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "options", "dtypes", "message"),
+    [
+        ("RGBToHSV", [BOXES], {}, "f4", "must have 3 channels"),
+        ("CropAndResize", [IMAGES, BOXES, [0, 2, 0], [2, 2]], {}, "f4", "outside the batch"),
+        ("CropAndResize", [IMAGES, BOXES * np.nan, [0, 0, 0], [2, 2]], {}, "f4", "not finite"),
+        ("ResizeBicubic", [IMAGES[:, :0], [2, 2]], {}, "f4", "each side must be from 1"),
+        ("ImageProjectiveTransformV2", [IMAGES, TRANSFORMS[:, :6], [2, 2]], {}, "f4", "row of 8"),
+        ("ScaleAndTranslate", [IMAGES, [2, 2], [0.0, 1.0], [0.0, 0.0]], {}, "f4", "must be positive"),
+        ("ScaleAndTranslate", [np.ones((1, 999, 1, 1), "f4"), [999, 1], [1e-9, 1.0], [0.0, 0.0]], {}, "f4", "limit"),
+        ("CombinedNonMaxSuppression", [BOXES[None, :, None], BOXES[None], 1, 1, 2.0, 0.0], {}, "f4 f4 f4 i4", "0 to 1"),
+        ("CTCGreedyDecoder", [LOGITS, [15, 0, 0, 0]], {}, "i8 i8 i8 f4", "lengths from 0"),
+        (
+            "CTCBeamSearchDecoder",
+            [LOGITS, [-1] * 4],
+            {"beam_width": 2, "top_paths": 1},
+            "i8 i8 i8 f4",
+            "lengths from 0",
+        ),
+        ("CTCBeamSearchDecoder", [LOGITS, [0] * 4], {"beam_width": 2, "top_paths": 2}, "i8 " * 6 + "f4", "fewer paths"),
+        ("RaggedTensorToTensor", [-1, [1, 2], 0, [0, 3]], SPLITS, "i4", "rise from 0 to 2"),
+        ("RaggedTensorToTensor", [[1 << 30] * 2, [1, 2], 0, [0, 2]], SPLITS, "i4", "limit"),
+        ("RaggedGather", [[0, 2], [1, 2], [1]], {}, "i4 i4", "outside the 1 rows"),
+        ("RaggedRange", [0, 3, 0], {}, "i8 i4", "no end"),
+        ("RaggedRange", [0, 1 << 30, 1], {}, "i8 i4", "limit"),
+        ("DenseBincount", [[-1], 2, [1]], {}, "i4", "negative"),
+        ("StringLower", [[1]], {}, "O", "must be string"),
+        ("StringLower", [["a"]], {"encoding": "latin-1"}, "O", "'encoding' is 'latin-1'"),
+        ("StringJoin", [["a" * 40_000]] * 2, {}, "O", "limit `tensor_bytes`"),
+        ("StringNGrams", [["a"], [0, 1]], {"ngram_widths": [1 << 30], **N_GRAMS}, "O i4", "limit `tensor_bytes`"),
+        ("StringToNumber", [["1_0"]], {}, "f4", "not a decimal number"),
+        ("StringToNumber", [["3000000000"]], {}, "i4", "not a decimal number"),
+        ("UnicodeDecode", [[b"\xff"]], {"input_encoding": "UTF-8", "errors": "strict"}, "i8 i4", "not UTF-8"),
+        ("UnicodeDecode", [["a"]], {"input_encoding": "UTF-16"}, "i8 i4", "must be UTF-8"),
+        ("RegexReplace", [["a" * 300], "a", "b" * 300], {}, "O", "limit `tensor_bytes`"),
+        ("RegexReplace", [["a"], r"(a)\1", ""], {}, "O", "is not valid"),
+        ("RegexReplace", [["a"], "a", r"\1"], {}, "O", "a group's number"),
+        ("RegexSplitWithOffsets", [["a"], "(b*)", ""], {}, "O i8 i8 i8", "matches an empty string"),
+        ("LookupTableSizeV2", [Table(longs([1, 1]), longs([1, 2]))], {}, "i8", "two different values"),
+        ("LookupTableSizeV2", [UNIGRAM], {}, "i8", "not the handle of a hash table"),
+        ("ParseExampleV2", [[b"\n\x05"], *KEYS, [0.0, 0.0], longs(0)], EXAMPLE_OPTIONS, PARSED, "not an Example"),
+        ("ParseExampleV2", [[b""], *KEYS, np.zeros(0, "f4"), longs(0)], EXAMPLE_OPTIONS, PARSED, "has no default"),
+        ("ParseExampleV2", [[example(d=[1, 2])], *KEYS, [0.0, 0.0], longs(0)], EXAMPLE_OPTIONS, PARSED, "type float32"),
+        ("ParseExampleV2", [[example(v=[1])], *KEYS, [0.0, 0.0], longs(0)], EXAMPLE_OPTIONS, PARSED, "do not fill"),
+        ("SentencepieceTokenizeOp", [UNIGRAM, ["a"], -1, 0.1, False, False, False], {}, "i4 i8", "random split"),
+        ("SentencepieceIdToStringOp", [UNIGRAM, [99]], {}, "O", "not in the vocabulary"),
+        ("TFText>FastWordpieceDetokenize", [[-1], [0, 1], Blob("wordpiece")], {}, "O", "not in the vocabulary"),
+        ("FastWordpieceTokenizeWithOffsets", [["a"], np.full(9, 255, "u1")], {}, "O i8 i8 i8 i8", "not a sound model"),
+    ],
+)
+def test_bad_nodes_and_data_are_refused(name, inputs, options, dtypes, message, recorded):
+    model, arrays = build(name, inputs, options, list(map(np.dtype, dtypes.split())), recorded)
+    with pytest.raises(OpError, match=message):
+        oracle.run(model, *arrays, limits=Limits(tensor_bytes=1 << 16))
+
+
+def test_a_cycle_in_a_tokenizers_links_is_refused(recorded):
+    blob = recorded["wordpiece"].copy()
+    root = blob[:4].view("<u4")[0]
+    pointer = root + struct.unpack_from("<H", blob, root - struct.unpack_from("<i", blob, root)[0] + 6)[0]
+    links = blob[pointer + struct.unpack_from("<I", blob, pointer)[0] :][:12].view("<u4")
+    links[1:] = 0  # the root falls back to itself
+    model, arrays = build("FastWordpieceTokenizeWithOffsets", [["x"], blob], {}, [object] + ["i8"] * 4, {})
+    with pytest.raises(OpError, match="more pieces than there are bytes"):
+        oracle.run(model, *arrays)
