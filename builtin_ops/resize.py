@@ -35,7 +35,7 @@ def _taps(size: int, positions: Array) -> kernels.Taps:
     return kernels.Taps(size, first, second, positions - first.astype(positions.dtype))
 
 
-def _float_taps(size: int, outputs: int, grid: Grid) -> kernels.Taps:
+def float_taps(size: int, outputs: int, grid: Grid) -> kernels.Taps:
     return _taps(size, grid.centres(size, outputs) - np.float32(0.5 * grid.half_pixel_centers))
 
 
@@ -67,9 +67,7 @@ def resize_bilinear(node: Node, x: Tensor, output: Output, size: tuple[int, int]
     if not _size_output(node, x, output, size, grid):
         return
     # Signed integers follow LiteRT's fixed-point grid. Their sums are exact: in int32 for int8, in float64 for int16.
-    taps = (
-        functools.partial(_fixed_point_taps, whole_weights=x.dtype == np.int8) if x.dtype.kind == "i" else _float_taps
-    )
+    taps = functools.partial(_fixed_point_taps, whole_weights=x.dtype == np.int8) if x.dtype.kind == "i" else float_taps
     down, along = (taps(old, new, grid) for old, new in zip(x.shape[1:3], size))
     rows, depth = x.shape[0] * size[0], x.shape[3]
     cycles = output.size / 6 + rows * size[1]
@@ -80,7 +78,7 @@ def resize_bilinear(node: Node, x: Tensor, output: Output, size: tuple[int, int]
         node.run_parallel(kernels.bilinear, rows, x.flat, output.flat, lines, down, along, depth, cycles=cycles)
 
 
-def _nearest(size: int, outputs: int, grid: Grid) -> Array:
+def nearest_positions(size: int, outputs: int, grid: Grid) -> Array:
     centres = grid.centres(size, outputs)
     return np.minimum((round_half_away(centres) if grid.align_corners else centres).astype(np.int64), size - 1)
 
@@ -90,7 +88,7 @@ def resize_nearest(node: Node, x: Tensor, output: Output, size: tuple[int, int],
         return
     batch, height, width, depth = x.shape
     pixel = depth * x.dtype.itemsize
-    offsets = _nearest(height, size[0], grid) * width * pixel, _nearest(width, size[1], grid) * pixel
+    offsets = nearest_positions(height, size[0], grid) * width * pixel, nearest_positions(width, size[1], grid) * pixel
     source, target = x.flat.retyped(np.uint8), output.flat.retyped(np.uint8)
     kernel, cycles = kernels.nearest(16 if pixel <= 16 else 4 * LANES), target.size / 24 + output.size / depth
     node.run_parallel(kernel, batch * size[0], source, target, *offsets, height * width * pixel, pixel, cycles=cycles)

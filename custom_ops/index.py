@@ -2,6 +2,7 @@
 
 MODULES = """
 litejit.custom_ops.audio AudioSpectrogram Mfcc
+litejit.custom_ops.checkpoints.ops Restore Save
 litejit.custom_ops.detection TFLite_Detection_PostProcess
 litejit.custom_ops.genai.attention odml.scaled_dot_product_attention
 litejit.custom_ops.genai.caches odml.update_external_kv_cache odml.update_kv_cache
@@ -28,6 +29,9 @@ litejit.custom_ops.random.stateless StatelessRandomUniformV2 StatelessTruncatedN
 litejit.custom_ops.signal SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog
 litejit.custom_ops.signal SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalPCAN SignalRfft
 litejit.custom_ops.signal SignalWindow
+litejit.custom_ops.tensor_list.arrays TensorArrayCloseV3 TensorArrayConcatV3 TensorArrayGatherV3
+litejit.custom_ops.tensor_list.arrays TensorArrayGradV3 TensorArrayReadV3 TensorArrayScatterV3
+litejit.custom_ops.tensor_list.arrays TensorArraySizeV3 TensorArraySplitV3 TensorArrayV3 TensorArrayWriteV3
 litejit.custom_ops.tensor_list.reading TensorListConcat TensorListConcatV2 TensorListElementShape
 litejit.custom_ops.tensor_list.reading TensorListGather TensorListGetItem TensorListLength TensorListPopBack
 litejit.custom_ops.tensor_list.reading TensorListStack
@@ -38,17 +42,27 @@ litejit.custom_ops.tensor_list.writing TensorListSplit VariantAddN VariantZerosL
 litejit.custom_ops.tensorflow.bincounts Bincount DenseBincount RaggedBincount SparseBincount
 litejit.custom_ops.tensorflow.checks Assert CheckNumerics EnsureShape NoOp
 litejit.custom_ops.tensorflow.colours AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV
+litejit.custom_ops.tensorflow.convolution_gradients Conv2DBackpropFilter Conv2DBackpropInput
+litejit.custom_ops.tensorflow.convolution_gradients Conv3DBackpropFilter Conv3DBackpropFilterV2
+litejit.custom_ops.tensorflow.convolution_gradients Conv3DBackpropInput Conv3DBackpropInputV2
+litejit.custom_ops.tensorflow.convolution_gradients DepthwiseConv2dNativeBackpropFilter
+litejit.custom_ops.tensorflow.convolution_gradients DepthwiseConv2dNativeBackpropInput
 litejit.custom_ops.tensorflow.decoding CTCBeamSearchDecoder CTCGreedyDecoder CombinedNonMaxSuppression
+litejit.custom_ops.tensorflow.diagonals MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2
+litejit.custom_ops.tensorflow.diagonals MatrixDiagV3 MatrixSetDiagV2 MatrixSetDiagV3
 litejit.custom_ops.tensorflow.elementwise Acos Acosh Add AddN AddV2 Angle Asin Asinh Atan Atanh BitwiseAnd
 litejit.custom_ops.tensorflow.elementwise BitwiseOr Cast ClipByValue Complex Conj Cosh Digamma Div DivNoNan
-litejit.custom_ops.tensorflow.elementwise Equal Erf Erfc Expm1 FloorDiv Inv Invert IsFinite IsInf IsNan
+litejit.custom_ops.tensorflow.elementwise Equal Erf Erfc Erfinv Expm1 FloorDiv Inv Invert IsFinite IsInf IsNan
 litejit.custom_ops.tensorflow.elementwise LeakyRelu LeftShift Lgamma Log1p Maximum Minimum Mod Mul MulNoNan
-litejit.custom_ops.tensorflow.elementwise NotEqual PopulationCount RealDiv Reciprocal Relu6Grad ReluGrad Round
-litejit.custom_ops.tensorflow.elementwise RsqrtGrad Selu SigmoidGrad Sinh Softplus Softsign SqrtGrad Sub Tan
-litejit.custom_ops.tensorflow.elementwise TanhGrad TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
-litejit.custom_ops.tensorflow.layers AvgPool AvgPool3D BiasAdd BiasAddGrad FusedBatchNorm FusedBatchNormV2
-litejit.custom_ops.tensorflow.layers FusedBatchNormV3 LogSoftmax MaxPool MaxPool3D ResizeBilinear
-litejit.custom_ops.tensorflow.layers ResizeNearestNeighbor Softmax
+litejit.custom_ops.tensorflow.elementwise Ndtri NotEqual PopulationCount RealDiv Reciprocal Round Selu Sinh
+litejit.custom_ops.tensorflow.elementwise Softplus Softsign Sub Tan TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
+litejit.custom_ops.tensorflow.gradients ConcatOffset EluGrad InvGrad L2Loss LeakyReluGrad MirrorPadGrad
+litejit.custom_ops.tensorflow.gradients ReciprocalGrad Relu6Grad ReluGrad ResizeBilinearGrad
+litejit.custom_ops.tensorflow.gradients ResizeNearestNeighborGrad RsqrtGrad SeluGrad SigmoidGrad
+litejit.custom_ops.tensorflow.gradients SoftmaxCrossEntropyWithLogits SoftplusGrad SoftsignGrad
+litejit.custom_ops.tensorflow.gradients SparseSoftmaxCrossEntropyWithLogits SqrtGrad StridedSliceGrad TanhGrad
+litejit.custom_ops.tensorflow.layers BiasAdd BiasAddGrad LogSoftmax ResizeBilinear ResizeNearestNeighbor
+litejit.custom_ops.tensorflow.layers Softmax
 litejit.custom_ops.tensorflow.linear_algebra Cholesky FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D
 litejit.custom_ops.tensorflow.linear_algebra LogMatrixDeterminant MatrixDeterminant MatrixInverse MatrixSolve
 litejit.custom_ops.tensorflow.linear_algebra MatrixTriangularSolve RFFT RFFT2D RFFT3D
@@ -57,8 +71,13 @@ litejit.custom_ops.tensorflow.movement Identity IdentityN InvertPermutation Mirr
 litejit.custom_ops.tensorflow.movement PreventGradient Range Reshape ReverseSequence ShapeN Size Snapshot
 litejit.custom_ops.tensorflow.movement SpaceToDepth Split SplitV Squeeze StopGradient StridedSlice Unpack
 litejit.custom_ops.tensorflow.movement ZerosLike
-litejit.custom_ops.tensorflow.products BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D Conv2DBackpropInput
-litejit.custom_ops.tensorflow.products Conv3D Conv3DBackpropInputV2 DepthwiseConv2dNative Einsum MatMul
+litejit.custom_ops.tensorflow.normalization FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2
+litejit.custom_ops.tensorflow.normalization FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN
+litejit.custom_ops.tensorflow.pooling AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad MaxPool MaxPool3D
+litejit.custom_ops.tensorflow.pooling MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax MaxPoolV2
+litejit.custom_ops.tensorflow.pooling MaxPoolWithArgmax
+litejit.custom_ops.tensorflow.products BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D Conv3D
+litejit.custom_ops.tensorflow.products DepthwiseConv2dNative Einsum MatMul
 litejit.custom_ops.tensorflow.ragged RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor
 litejit.custom_ops.tensorflow.rearranging ExtractImagePatches MatrixBandPart Roll TensorScatterAdd
 litejit.custom_ops.tensorflow.rearranging TensorScatterMax TensorScatterMin TensorScatterSub
@@ -67,6 +86,11 @@ litejit.custom_ops.tensorflow.reductions All Any ArgMax ArgMin Cumprod Cumsum Ma
 litejit.custom_ops.tensorflow.reductions TopKV2
 litejit.custom_ops.tensorflow.resampling CropAndResize ImageProjectiveTransformV2 ImageProjectiveTransformV3
 litejit.custom_ops.tensorflow.resampling ResizeArea ResizeBicubic ScaleAndTranslate
+litejit.custom_ops.tensorflow.searching LowerBound UpperBound
+litejit.custom_ops.tensorflow.special_functions BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1
+litejit.custom_ops.tensorflow.special_functions BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc
+litejit.custom_ops.tensorflow.special_functions Dawsn Expint FresnelCos FresnelSin Igamma Igammac Polygamma
+litejit.custom_ops.tensorflow.special_functions Spence Zeta
 litejit.custom_ops.tensorflow.twins Abs Atan2 BatchToSpaceND Bitcast BitwiseXor BroadcastArgs BroadcastTo Ceil
 litejit.custom_ops.tensorflow.twins ComplexAbs Cos Elu Exp ExpandDims Fill Floor FloorMod GatherNd Greater
 litejit.custom_ops.tensorflow.twins GreaterEqual Imag Less LessEqual Log LogicalAnd LogicalNot LogicalOr

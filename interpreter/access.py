@@ -92,6 +92,8 @@ def write(graph: Graph, slot: Slot, value: Any) -> None:
                 f"and these run from {array.min()} to {array.max()}"
             )
     contents(graph, slot)[...] = array
+    if slot.spec.type == "STRING":
+        graph.scope.given_strings[slot.index] = array.item() if array.size == 1 else b""
 
 
 class Loan:

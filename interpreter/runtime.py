@@ -101,6 +101,9 @@ class Runtime:
             for option, index in node.spec.callees.items():
                 node.callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
                 taken.add(index)
+        for entry in (graph for graph in self.graphs if graph.is_entry and len(self.graphs) > 1):
+            for graph in entry.family():
+                graph.scope.given_strings = entry.scope.given_strings
         for node in self.nodes:
             if initializer := node.callees.get("init_subgraph_index"):
                 for inner in (inner for graph in cast(Graph, initializer).family() for inner in graph.nodes):

@@ -67,7 +67,7 @@ class Product(NamedTuple):
 
     @property
     def is_depthwise(self) -> bool:
-        return len(self.axes) == 2 and self.groups == self.channels > 1
+        return len(self.axes) == 2 and self.groups == self.channels > 1 and not self.transposed
 
     @property
     def pixels(self) -> int:

@@ -58,6 +58,7 @@ class Trait(enum.Flag):
     PURE = enum.auto()  # its outputs depend on its inputs alone, and may be worked out ahead of time
     RANDOM = enum.auto()  # it has a stream of its own, which `reseed` sets
     STATEFUL = enum.auto()  # it keeps or changes something else that outlasts an invoke
+    FRESH = enum.auto()  # later nodes change the object that it makes, so each run needs a new one
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,14 @@ from .settings import Settings
 class Scope:
     """The slots that a graph's nodes see now. Each Prepare makes new ones, and each Python step brings its own back."""
 
-    __slots__ = ("read_value", "settings", "slots")
+    __slots__ = ("given_strings", "read_value", "settings", "slots")
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.slots: list[Slot] = []
         self.read_value: Callable[[Slot], Array] | None = None  # set only while a Prepare runs
+        # The lone strings that the user set as inputs of this graph's entry, kept where no node can change them.
+        self.given_strings: dict[int, bytes] = {}
 
 
 class Slot:

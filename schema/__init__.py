@@ -1,6 +1,7 @@
 """The `.tflite` format: bytes to a verified, immutable model, and back."""
 
 from . import _protobuf as protobuf
+from . import _tensorproto as tensorproto
 from ._decode import MalformedError
 from ._layout import BUILTIN_NAMES, TENSOR_TYPES
 from ._limits import Limits
@@ -36,6 +37,7 @@ __all__ = [
     "protobuf",
     "read",
     "stored_bytes",
+    "tensorproto",
     "type_of",
     "unpack",
     "write",

@@ -11,12 +11,12 @@ def parse(data: bytes) -> Message:
     message: Message = {}
     at = 0
     while at < len(data):
-        key, start = _varint(data, at)
+        key, start = read_varint(data, at)
         wire = key & 7
         if wire == _VARINT:
-            _, at = _varint(data, start)
+            _, at = read_varint(data, start)
         elif wire == _SIZED:
-            size, start = _varint(data, start)
+            size, start = read_varint(data, start)
             at = start + size
         elif wire in (_FIXED32, _FIXED64):
             at = start + (4 if wire == _FIXED32 else 8)
@@ -33,12 +33,16 @@ def last(message: Message, number: int) -> bytes:
     return message.get(number, [b""])[-1]
 
 
+def joined(message: Message, number: int) -> bytes:
+    return b"".join(message.get(number, ()))
+
+
 def integers(data: bytes) -> list[int]:
     """A run of varints, as signed 64-bit numbers."""
     values = []
     at = 0
     while at < len(data):
-        value, at = _varint(data, at)
+        value, at = read_varint(data, at)
         values.append(value - (value >> 63 << 64))
     return values
 
@@ -47,7 +51,7 @@ def integer(data: bytes) -> int:
     return integers(data)[-1] if data else 0
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
     value = 0
     for count, byte in enumerate(data[at : at + 10]):
         value |= (byte & 0x7F) << 7 * count
@@ -57,19 +61,19 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def integer_field(number: int, value: int) -> bytes:
-    return _encode_varint(number << 3 | _VARINT) + _encode_varint(value & _MASK)
+    return encode_varint(number << 3 | _VARINT) + encode_varint(value)
 
 
 def fixed32_field(number: int, payload: bytes) -> bytes:
-    return _encode_varint(number << 3 | _FIXED32) + payload
+    return encode_varint(number << 3 | _FIXED32) + payload
 
 
 def sized_field(number: int, payload: bytes) -> bytes:
-    return _encode_varint(number << 3 | _SIZED) + _encode_varint(len(payload)) + payload
+    return encode_varint(number << 3 | _SIZED) + encode_varint(len(payload)) + payload
 
 
-def _encode_varint(value: int) -> bytes:
-    out = bytearray()
+def encode_varint(value: int) -> bytes:
+    out, value = bytearray(), value & _MASK
     while value >= 0x80:
         out.append(value & 0x7F | 0x80)
         value >>= 7

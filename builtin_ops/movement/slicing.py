@@ -49,6 +49,14 @@ def strided_slice(
     node: Node, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, masks: Masks, end_is_offset: bool = False
 ) -> None:
     """Slice as Python does."""
+    taken, shape, shift = strided_box(x, begin, end, strides, masks, end_is_offset)
+    take(node, x, taken, node.output, shape, shift)
+
+
+def strided_box(
+    x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, masks: Masks, end_is_offset: bool = False
+) -> tuple[Layout, list[int], Shift]:
+    """The elements that a strided slice takes, its shape, and how its begin moves them."""
     for operand in (begin, end, strides):
         _require_vector(operand, begin.size)
     if begin.size > 32:
@@ -81,7 +89,7 @@ def strided_slice(
                 kept = range(kept.start, range(size)[:stop:step].stop, step)
         ranges.append(kept)
         shape.append(len(kept))
-    take(node, x, whole.sliced(ranges), node.output, shape, Shift(value_of(begin), corners))
+    return whole.sliced(ranges), shape, Shift(value_of(begin), corners)
 
 
 def _offset_corner(entry: int, kept: range, size: int, stride: int) -> list[Corner]:

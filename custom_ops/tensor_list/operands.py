@@ -49,6 +49,11 @@ def shape_in(tensor: Tensor) -> Callable[[], PartialShape]:
     return lambda: partial_shape(tensor.data)
 
 
+def shape_option(node: Node, name: str) -> PartialShape:
+    sizes = node.options.get(name)
+    return None if sizes is None else partial_shape(np.array(sizes, np.int64, ndmin=1))
+
+
 def is_whole(shape: PartialShape) -> bool:
     return shape is not None and -1 not in shape
 

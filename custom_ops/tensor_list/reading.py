@@ -11,11 +11,11 @@ from .operands import (
     give_list,
     is_whole,
     list_in,
-    partial_shape,
     require_integer,
     require_integers,
     require_lists,
     shape_in,
+    shape_option,
     size_items,
     whole_shape,
     write_items,
@@ -32,7 +32,7 @@ def _write_item(output: Output, items: TensorList, index: int, wanted: Callable[
     write_items(output, whole_shape(shape, *others), ())
 
 
-def _write_rows(output: Output, count: int, rows: list[tuple[int, Array]], *shapes: PartialShape) -> None:
+def write_rows(output: Output, count: int, rows: list[tuple[int, Array]], *shapes: PartialShape) -> None:
     write_items(output, (count, *whole_shape(*shapes, *{row.shape for _, row in rows})), rows)
 
 
@@ -71,7 +71,7 @@ def _stack(node: Node) -> None:
         items = list_in(source)
         if count not in (-1, items.length):
             raise ValueError(f"the list has {items.length} items, and the node expects {count}")
-        _write_rows(node.output, items.length, list(items.items()), items.element_shape, shape())
+        write_rows(node.output, items.length, list(items.items()), items.element_shape, shape())
 
     node.run_python(step)
 
@@ -86,12 +86,12 @@ def _gather(node: Node) -> None:
     def step() -> None:
         items = list_in(source)
         rows = [(at, row) for at, row in enumerate(map(items.get, indices.data.tolist())) if row is not None]
-        _write_rows(node.output, indices.size, rows, items.element_shape, shape())
+        write_rows(node.output, indices.size, rows, items.element_shape, shape())
 
     node.run_python(step)
 
 
-def _write_joined(node: Node, items: TensorList, wanted: PartialShape, unset_lengths: Array) -> None:
+def write_joined(node: Node, items: TensorList, wanted: PartialShape, unset_lengths: Array) -> None:
     """An item that is not set has the length that the element shape gives, or else the one in `unset_lengths`."""
     joined, lengths = node.outputs
     pieces, shape = list(items.items()), merged(items.element_shape, wanted)
@@ -114,7 +114,7 @@ def _write_joined(node: Node, items: TensorList, wanted: PartialShape, unset_len
     write_items(joined, (ends[-1] if ends.size else 0, *trailing), spans)
 
 
-def _prepare_joining(node: Node) -> None:
+def prepare_joining(node: Node) -> None:
     node.outputs[1].require_dtype(np.int64)
     for output in node.outputs:
         output.set_dynamic()
@@ -123,19 +123,18 @@ def _prepare_joining(node: Node) -> None:
 def _concat(node: Node) -> None:
     (source,) = node.require(1, outputs=2)
     require_lists(source)
-    _prepare_joining(node)
-    sizes = node.options.get("element_shape")
-    shape = None if sizes is None else partial_shape(np.array(sizes, np.int64, ndmin=1))
-    node.run_python(lambda: _write_joined(node, list_in(source), shape, np.zeros(0, np.int64)))
+    prepare_joining(node)
+    shape = shape_option(node, "element_shape")
+    node.run_python(lambda: write_joined(node, list_in(source), shape, np.zeros(0, np.int64)))
 
 
 def _concat_v2(node: Node) -> None:
     source, element_shape, unset_lengths = node.require(3, outputs=2)
     require_lists(source)
     require_integers(unset_lengths, 1)
-    _prepare_joining(node)
+    prepare_joining(node)
     shape = shape_in(element_shape)
-    node.run_python(lambda: _write_joined(node, list_in(source), shape(), unset_lengths.data))
+    node.run_python(lambda: write_joined(node, list_in(source), shape(), unset_lengths.data))
 
 
 def _length(node: Node) -> None:

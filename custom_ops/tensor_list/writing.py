@@ -11,7 +11,7 @@ from .operands import give_list, list_in, require_integer, require_integers, req
 from .value import TensorList, merged
 
 
-def _require_rows(tensor: Tensor, indices: Tensor | None = None) -> None:
+def require_rows(tensor: Tensor, indices: Tensor | None = None) -> None:
     if not tensor.ndim:
         raise ValueError(f"{tensor!r} must have at least one axis")
     if indices is not None:
@@ -19,14 +19,21 @@ def _require_rows(tensor: Tensor, indices: Tensor | None = None) -> None:
         indices.require_shape(tensor.shape[:1])
 
 
-def _rows(tensor: Tensor) -> Iterator[Array]:
+def rows_of(tensor: Tensor) -> Iterator[Array]:
     copy = tensor.data.copy()
     return (copy[at, ...] for at in range(len(copy)))
 
 
+def pieces_of(tensor: Tensor, lengths: Tensor) -> list[Array]:
+    counts = lengths.data.tolist()
+    if min(counts, default=0) < 0 or sum(counts) != tensor.shape[0]:
+        raise ValueError(f"cannot split {tensor!r} into the lengths {counts}")
+    return np.split(tensor.data.copy(), np.cumsum(counts))[:-1]
+
+
 def _scattered(into: TensorList, tensor: Tensor, indices: Tensor) -> TensorList:
     positions = indices.data.tolist()
-    return into.resized(max(into.length, max(positions, default=-1) + 1)).with_items(zip(positions, _rows(tensor)))
+    return into.resized(max(into.length, max(positions, default=-1) + 1)).with_items(zip(positions, rows_of(tensor)))
 
 
 def _empty(node: Node) -> None:
@@ -51,21 +58,21 @@ def _reserve(node: Node) -> None:
 def _from_tensor(node: Node) -> None:
     tensor, element_shape = node.require(2)
     shape = shape_in(element_shape)
-    _require_rows(tensor)
-    give_list(node, lambda: TensorList(shape(), tensor.shape[0]).with_items(enumerate(_rows(tensor))))
+    require_rows(tensor)
+    give_list(node, lambda: TensorList(shape(), tensor.shape[0]).with_items(enumerate(rows_of(tensor))))
 
 
 def _scatter(node: Node) -> None:
     tensor, indices, element_shape = node.require(3, optional=1)
     shape, length = shape_in(element_shape), node.optional(3)
-    _require_rows(tensor, indices)
+    require_rows(tensor, indices)
     if length is not None:
         require_integer(length)
 
     def compute() -> TensorList:
         if length is None or length.data.item() == -1:
             return _scattered(TensorList(shape(), 0), tensor, indices)
-        return TensorList(shape(), length.data.item()).with_items(zip(indices.data.tolist(), _rows(tensor)))
+        return TensorList(shape(), length.data.item()).with_items(zip(indices.data.tolist(), rows_of(tensor)))
 
     give_list(node, compute)
 
@@ -73,24 +80,16 @@ def _scatter(node: Node) -> None:
 def _scatter_into(node: Node) -> None:
     source, tensor, indices = node.require(3)
     require_lists(source)
-    _require_rows(tensor, indices)
+    require_rows(tensor, indices)
     give_list(node, lambda: _scattered(list_in(source), tensor, indices))
 
 
 def _split(node: Node) -> None:
     tensor, element_shape, lengths = node.require(3)
     shape = shape_in(element_shape)
-    _require_rows(tensor)
+    require_rows(tensor)
     require_integers(lengths, 1)
-
-    def compute() -> TensorList:
-        counts = lengths.data.tolist()
-        if min(counts, default=0) < 0 or sum(counts) != tensor.shape[0]:
-            raise ValueError(f"cannot split {tensor!r} into the lengths {counts}")
-        pieces = np.split(tensor.data.copy(), np.cumsum(counts))[:-1]
-        return TensorList(shape(), len(counts)).with_items(enumerate(pieces))
-
-    give_list(node, compute)
+    give_list(node, lambda: TensorList(shape(), lengths.size).with_items(enumerate(pieces_of(tensor, lengths))))
 
 
 def _set_item(node: Node) -> None:

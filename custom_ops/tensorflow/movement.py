@@ -67,10 +67,13 @@ def _split_v(node: Node) -> None:
     joining.split(node, x, integer(axis), integers(sizes, len(node.outputs)))
 
 
+def slice_masks(node: Node) -> slicing.Masks:
+    return slicing.Masks(*(_option(node, f"{name}_mask", 0) for name in slicing.Masks._fields))
+
+
 def _strided_slice(node: Node) -> None:
     x, begin, end, strides = node.require(4)
-    masks = slicing.Masks(*(_option(node, f"{name}_mask", 0) for name in slicing.Masks._fields))
-    slicing.strided_slice(node, x, begin, end, strides, masks)
+    slicing.strided_slice(node, x, begin, end, strides, slice_masks(node))
 
 
 def _gather(node: Node) -> None:

@@ -9,41 +9,26 @@ from typing import Any
 import numpy as np
 
 from ...builtin_ops.elementwise.common import NUMBERS, alike_inputs
-from ...builtin_ops.movement.operands import integers
 from ...builtin_ops.products import convolution, matrix_product, product_shape
 from ...ir import Value
 from ...jit import Array, Shape
 from ...opkit import Node, Tensor, define, value_of
 from .. import attributes
+from .composing import require_floats
 from .in_numpy import in_numpy, widened
-from .windows import spatial
+from .windows import padding_of, spatial
 
 _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 
 
-def _windows(node: Node, axes: int, *paddings: str) -> dict[str, Any]:
-    return {
-        "strides": spatial(node, "strides", axes),
-        "dilations": spatial(node, "dilations", axes, optional=True),
-        "padding": attributes.choice(node.options, "padding", "VALID", "SAME", *paddings),
-    }
-
-
-def _require_floats(*tensors: Tensor) -> None:
-    tensors[0].require_dtype(np.float32, np.float64)
-    for tensor in tensors:
-        tensor.require_dtype(tensors[0].dtype)
-
-
 def _convolution(axes: int, node: Node, stored: Value | None = None) -> None:
     x, weights = node.require(2)
-    _require_floats(x, weights, node.output)
-    options = _windows(node, axes, "EXPLICIT")
-    if options["padding"] == "EXPLICIT":
-        amounts = attributes.integers(node.options, "explicit_paddings", 0, 1 << 16)
-        if len(amounts) != 2 * (axes + 2) or any(amounts[:2] + amounts[-2:]):
-            raise ValueError(f"the paddings {list(amounts)} must be a pair for each axis, and 0 for batch and channels")
-        options["padding"] = list(zip(amounts[2:-2:2], amounts[3:-2:2]))
+    require_floats(x, weights, node.output)
+    options: dict[str, Any] = {
+        "strides": spatial(node, "strides", axes),
+        "dilations": spatial(node, "dilations", axes, optional=True),
+        "padding": padding_of(node, axes),
+    }
     convolution(node, x, weights, None, weight_axes=(axes + 1, *range(axes + 1)), stored=stored, **options)
 
 
@@ -52,15 +37,6 @@ def _depthwise(node: Node) -> None:
     if weights.ndim != 4 or weights.shape[2:3] != x.shape[3:]:
         raise ValueError(f"the weights {weights!r} do not fit the channels of {x!r}")
     _convolution(2, node, value_of(weights).reshaped((*weights.shape[:2], 1, math.prod(weights.shape[2:]))))
-
-
-def _transposed(axes: int, node: Node) -> None:
-    sizes, weights, x = node.require(3)
-    _require_floats(x, weights, node.output)
-    options = _windows(node, axes)
-    convolution(
-        node, x, weights, None, weight_axes=(axes, *range(axes), axes + 1), out_shape=integers(sizes, x.ndim), **options
-    )
 
 
 def _matrix_product(node: Node, *options: str, conjugates: bool) -> None:
@@ -123,8 +99,6 @@ def _einsum(node: Node) -> None:
 _CONVOLUTIONS: dict[str, Callable[[Node], None]] = {
     "Conv2D": partial(_convolution, 2),
     "Conv3D": partial(_convolution, 3),
-    "Conv2DBackpropInput": partial(_transposed, 2),
-    "Conv3DBackpropInputV2": partial(_transposed, 3),
     "DepthwiseConv2dNative": _depthwise,
 }
 _NUMBERS = "float32, float64; other floats, integers and complex in NumPy"

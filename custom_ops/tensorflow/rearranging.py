@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...builtin_ops.elementwise.common import BOOLS, NUMBERS, apply, require_family
-from ...builtin_ops.movement.copies import embed, move
+from ...builtin_ops.movement.copies import move
 from ...builtin_ops.movement.operands import (
     BYTES_PER_CYCLE,
     integers,
@@ -22,11 +22,9 @@ from ...kernels.elementwise import formulas
 from ...kernels.elementwise.loops import Formula
 from ...kernels.movement import rearranging, scatter
 from ...opkit import Node, define
-from ..attributes import choice
+from .composing import COMPUTED_TYPES
 from .elementwise import maximum, minimum
-from .windows import image_windows
-
-_COMBINED = ("f4", "f8", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)))
+from .windows import padded_for, sliding, spatial
 
 
 def _roll(node: Node) -> None:
@@ -53,7 +51,7 @@ def _tensor_scatter(combine: Formula | None, node: Node) -> None:
     for tensor in (updates, output):
         tensor.require_dtype(x.dtype)
     if combine is not None:
-        x.require_dtype(*_COMBINED)
+        x.require_dtype(*COMPUTED_TYPES)
     if indices.ndim < 2 or indices.shape[-1] > x.ndim:
         raise ValueError(f"{indices!r} must hold rows of coordinates in {x!r}")
     *rows, depth = indices.shape
@@ -92,19 +90,13 @@ def _band_part(node: Node) -> None:
 def _image_patches(node: Node) -> None:
     (x,), output = node.require(1), node.output
     output.require_dtype(x.dtype)
-    down, along = axes = image_windows(node, x, "ksizes", choice(node.options, "padding", "VALID", "SAME"), "rates")
+    down, along = axes = sliding(node, x.shape, spatial(node, "ksizes"), "rates")
     batch, depth = x.shape[0], x.shape[3]
     output.resize((batch, down.out_size, along.out_size, down.window * along.window * depth))
     if not output.size:
         return output.set_constant(np.empty(output.shape, output.dtype))
-    spans = ((axis.out_size - 1) * axis.stride + (axis.window - 1) * axis.dilation + 1 for axis in axes)
-    padded = node.scratch(
-        (batch, *(max(span, axis.pad + axis.size) for span, axis in zip(spans, axes)), depth), x.dtype
-    )
-    whole = Layout.dense(padded.shape)
-    inside = (range(axis.pad, axis.pad + axis.size) for axis in axes)
-    embed(node, x, padded, whole.sliced([range(batch), *inside, range(depth)]))
-    image, row, pixel, _ = whole.strides
+    padded = padded_for(node, x, axes)
+    image, row, pixel, _ = Layout.dense(padded.shape).strides
     shape = batch, down.out_size, along.out_size, down.window, along.window, depth
     strides = image, row * down.stride, pixel * along.stride, row * down.dilation, pixel * along.dilation, 1
     move(node, padded, Layout(shape, strides), output, Layout.dense(shape))

@@ -17,7 +17,7 @@ import numpy as np
 
 from ... import schema
 from ...jit import Array
-from ..writing import write_whole
+from ...opkit.writing import write_whole
 
 VERSION = 1
 _FORMAT = "litejit state"

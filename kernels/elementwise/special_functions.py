@@ -13,6 +13,34 @@ from .loops import Formula
 
 # erfc(x) * exp(x^2) / t in powers of t - 1/2, where t = 2 / (2 + x): a fit of the relative error.
 _ERFC = (0.51079136, 0.68716085, 0.5589391, 0.14574976, -0.1718707, -0.10314885, 0.095474094, 0.049046014, -0.060154162)
+# With w = -log(1 - x^2), fits of erfinv(x) / x: below 4 in powers of w - 2, and above it, over sqrt(w), in powers of
+# 1 / sqrt(w) - 1/4.
+_ERFINV = (
+    1.37721522,
+    0.249768159,
+    -0.00196819115,
+    -0.00169245724,
+    0.000215989578,
+    7.86831315e-06,
+    -4.88941332e-06,
+    2.16148189e-07,
+    6.89954778e-08,
+)
+_ERFINV_TAIL = (
+    0.959945975,
+    -0.198179702,
+    0.0805903879,
+    0.560714223,
+    -0.560400329,
+    6.74907364,
+    36.0705047,
+    4.58290523,
+    -830.144398,
+    -902.48276,
+    9026.89967,
+    8600.60921,
+    -47765.5263,
+)
 _DIGAMMA = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)  # the asymptotic series
 _DIGAMMA_SHIFT = 10
 _SELU_SCALE, _SELU_FLOOR = 1.0507009873554805, 1.7580993408473768
@@ -99,6 +127,33 @@ def erfc(x: Vector) -> Vector:
     return simd.where(x < 0.0, 2.0 - tail, tail)
 
 
+def _inverse_erf(x: Vector, rest: Vector) -> Vector:
+    """`rest` is `1 - abs(x)`, which the caller may know more exactly."""
+    size = simd.abs(x)
+    w = -log(rest * (1.0 + size))
+    middle = vector_math.polynomial(w - 2.0, _ERFINV)
+
+    def with_tails() -> Vector:
+        root = simd.sqrt(w)
+        return simd.where(w < 4.0, middle, root * vector_math.polynomial(1.0 / root - 0.25, _ERFINV_TAIL))
+
+    result = size * simd.branch(simd.all(w < 4.0), lambda: middle, with_tails)
+    if x.dtype == np.float64:  # one step of Halley's method
+        excess = simd.where(size < 0.5, formulas.erf(result) - size, rest - erfc(result))
+        step = excess / exp(-result * result) * (math.sqrt(math.pi) / 2)
+        result = simd.where(rest > 1e-310, result - step / (1.0 + result * step), result)
+    return simd.copysign(result, x)
+
+
+def erfinv(x: Vector) -> Vector:
+    return _inverse_erf(x, 1.0 - simd.abs(x))
+
+
+def ndtri(p: Vector) -> Vector:
+    """The quantile of the standard normal distribution."""
+    return math.sqrt(2) * _inverse_erf(2.0 * p - 1.0, 2.0 * simd.minimum(p, 1.0 - p))
+
+
 lgamma = from_libm("lgamma")
 
 
@@ -124,6 +179,10 @@ def softsign(x: Vector) -> Vector:
 
 def selu(x: Vector) -> Vector:
     return simd.where(x < 0.0, _SELU_FLOOR * formulas.elu(x), _SELU_SCALE * x)
+
+
+def selu_slope(slope: Vector, y: Vector) -> Vector:
+    return slope * simd.where(y < 0.0, y + _SELU_FLOOR, _SELU_SCALE)
 
 
 def xlogy(x: Vector, y: Vector) -> Vector:

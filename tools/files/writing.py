@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...interpreter.writing import write_whole as write_whole
 from ...jit import Array
+from ...opkit.writing import write_whole as write_whole
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

@@ -31,4 +31,5 @@ def effects_of(node: Operation, state: StateManager, always_varies: bool) -> Eff
         seeds & (reads if "init" in callees(node) else reads | writes)
     )  # an initializer leaves them alone
     draws = any(Trait.RANDOM in inner.traits or is_undeclared(inner) for inner in with_inner_nodes(node))
-    return Effects(always_varies or uses_seeds or draws, reads, writes - seeds)
+    is_fresh = any(Trait.FRESH in inner.traits for inner in with_inner_nodes(node))
+    return Effects(always_varies or uses_seeds or draws or is_fresh, reads, writes - seeds)
