@@ -103,7 +103,7 @@ def encode_text(text: str | bytes) -> bytes:
 def encode_shape(shape: tuple[int, ...] | None) -> bytes:
     if shape is None:
         return integer_field(_SHAPE_UNKNOWN, 1)
-    return b"".join(sized_field(_SHAPE_DIM, integer_field(_DIM_SIZE, int(size))) for size in shape)
+    return b"".join(sized_field(_SHAPE_DIM, integer_field(_DIM_SIZE, int(size)) if size else b"") for size in shape)
 
 
 def encode_tensor(array: Array) -> bytes:

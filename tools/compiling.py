@@ -51,8 +51,11 @@ def _run_once(model_file: ModelFile, inputs: GivenInputs, engine: Engine, keys: 
     """Adds the cache keys of the kernels that it ran."""
     source = Inputs(model_file, inputs, None)
     with engine.open(model_file.content) as interpreter, source.blamed():
-        invoke(interpreter, source.draw())
+        if source.missing_paths:  # it cannot run without a checkpoint
+            interpreter.allocate_tensors()
+        else:
+            invoke(interpreter, source.draw())
         stages = [stage for graph in runtime_of(interpreter).graphs for stage in graph.frame.stages]
         steps = [step for stage in stages for step in stage.compiled.program.steps]
         keys.update(step.kernel.key(step.signature, ALWAYS_CHECKED) for step in steps if step.kernel and step.signature)
-    return source.notes
+    return [] if source.missing_paths else source.notes

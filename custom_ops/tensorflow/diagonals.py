@@ -44,11 +44,11 @@ def _limits(k: Tensor | None) -> tuple[int, int]:
     return limits[0], limits[-1]
 
 
-def _band(node: Node, version: int, k: Tensor | None, shape: Shape) -> _Band:
+def _band(node: Node, version: int, k: Tensor | None, shape: Shape, may_overhang: bool = False) -> _Band:
     if len(shape) < 2:
         raise ValueError(f"the matrices {list(shape)} must have at least two axes")
     (low, high), (height, width) = _limits(k), shape[-2:]
-    if not all(-height < offset < width or offset == 0 for offset in (low, high)):
+    if not (may_overhang or all(-height < offset < width or offset == 0 for offset in (low, high))):
         raise ValueError(f"the diagonals {low} to {high} are not all inside a matrix of {[height, width]}")
     align = choice(node.options, "align", "RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT")
     return _Band(low, high, height, width, align if version == 3 else "LEFT_LEFT")
@@ -98,7 +98,7 @@ def _matrix(version: int, node: Node) -> None:
     least = packed.shape[-1] - min(high, 0), packed.shape[-1] + max(low, 0)
     shape = [max(least) if sizes == (-1, -1) else need if size == -1 else size for size, need in zip(sizes, least)]
     node.output.resize((*packed.shape[:-rank], *shape))
-    band = _band(node, version, k, node.output.shape)
+    band = _band(node, version, k, node.output.shape, may_overhang=True)
     packed.require_shape(packed.shape[:-rank] + band.packed_shape)
     _bind(node, band, packed, padding, packs=False)
 

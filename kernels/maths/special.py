@@ -97,7 +97,7 @@ def bessel_i(order: int, x: Array) -> Any:
 def bessel_ke(order: int, x: Array) -> Any:
     return _select(
         (x,),
-        (x == 0, np.inf),
+        (x <= 0, np.inf),
         (x < 2, lambda x: (order / x + (2 * order - 1) * _logarithmic_series(order, 1, x)) * np.exp(x)),
         (True, lambda x: _hankel_integral(order, x) * np.sqrt(np.pi / 2 / x)),
     )
@@ -122,7 +122,7 @@ def bessel_j(order: int, x: Array) -> Any:
 def bessel_y(order: int, x: Array) -> Any:
     return _select(
         (x,),
-        (x == 0, -np.inf),
+        (x <= 0, -np.inf),
         (x < 2, lambda x: (_logarithmic_series(order, -1, x) - order / x) * (2 / np.pi)),
         (True, lambda x: _hankel(order, x).imag),
     )
@@ -155,6 +155,10 @@ def incomplete_gamma(is_upper: bool, a: Array, x: Array) -> Any:
     def factor(a: Array, x: Array) -> Any:
         return np.exp(-_deviance(a, x) - _log_gamma_rest(a))
 
+    def near_zero(a: Array, x: Array) -> Any:
+        lower = factor(a, x) / a * _series(20, lambda k: x / (a + k))
+        return 1 - np.minimum(lower, 1) if is_upper else np.minimum(lower, 1)
+
     def from_below(a: Array, x: Array) -> Any:
         rest = x * _fraction(a - x + 1, lambda k, a, x: ((k + 1) * x, a - x + (k + 1)), a, x)
         lower = factor(a, x) / (a - x + rest)
@@ -170,7 +174,8 @@ def incomplete_gamma(is_upper: bool, a: Array, x: Array) -> Any:
         ((a <= 0) | (x < 0), np.nan),
         ((x == 0) | (a == np.inf), is_upper),
         (x == np.inf, not is_upper),
-        (x < np.maximum(a, 1), from_below),
+        (x < 1, near_zero),
+        (x < a, from_below),
         (True, from_above),
     )
 
@@ -188,7 +193,8 @@ def _lower_beta(a: Array, b: Array, x: Array, rest: Array) -> Any:
 def incomplete_beta(a: Array, b: Array, x: Array) -> Any:
     return _select(
         (a, b, x),
-        ((a <= 0) | (b <= 0) | (x < 0) | (x > 1), np.nan),
+        ((a < 0) | (b < 0) | (a + b == 0) | (x < 0) | (x > 1), np.nan),
+        ((a == 0) | (b == 0), lambda a, b, x: a == 0),
         ((x == 0) | (x == 1), lambda a, b, x: x),
         (x < (a + 1) / (a + b + 2), lambda a, b, x: _lower_beta(a, b, x, 1 - x)),
         (True, lambda a, b, x: 1 - _lower_beta(b, a, 1 - x, x)),
@@ -222,7 +228,7 @@ def _continued_sum(s: Array, q: Array) -> Any:
 
 
 def zeta(s: Array, q: Array) -> Any:
-    return _select((s, q), (s == 1, np.inf), (s > 1, _continued_sum))
+    return _select((np.minimum(s, 1e300), q), (s == 1, np.inf), (s > 1, _continued_sum))
 
 
 def polygamma(n: Array, x: Array) -> Any:

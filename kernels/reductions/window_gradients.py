@@ -65,7 +65,8 @@ def weighted(slope: Vector, place: Place, weights: Any) -> Vector:
 
 
 def shared_equally(slope: Vector, place: Place, shares: Any) -> Vector:
-    return slope * shares[place.pixel]
+    share: Vector = shares[place.pixel]
+    return slope * share
 
 
 def to_first_maximum(slope: Vector, place: Place, positions: Any) -> Vector:
@@ -173,7 +174,7 @@ def _find_maxima(row: Scalar, x: Any, out: Any, positions: Any, axes: Any, depth
         left, right = _overlap(along, output)
 
         def pool_channels(channel: Vector) -> None:
-            def line_at(z: Vector, y: Vector) -> Vector:
+            def line_at(z: Vector, y: Vector) -> Any:
                 return (z * down.size + y) * along.size * depth + channel
 
             def compare(at: Vector, best: Any) -> Any:

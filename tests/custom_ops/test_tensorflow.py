@@ -20,9 +20,11 @@ FUNCTIONS = {
     "Atanh": np.arctanh,
     "Cosh": np.cosh,
     "Erfc": special.erfc,
+    "Erfinv": special.erfinv,
     "Expm1": np.expm1,
     "Lgamma": lambda x: special.gammaln(np.where(np.isinf(x), np.inf, x)),
     "Log1p": np.log1p,
+    "Ndtri": special.ndtri,
     "Sinh": np.sinh,
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Tan": np.tan,
@@ -93,6 +95,45 @@ def test_digamma_equals_scipy(dtype, tolerance):
     np.testing.assert_allclose(run("Digamma", [x], [dtype])[0], special.digamma(x.astype("f8")), tolerance, tolerance)
 
 
+def spread(low, high, signed=False):
+    """Numbers of every magnitude between two powers of ten."""
+    return lambda rng: 10 ** rng.uniform(low, high, 500) * rng.choice([-1, 1] if signed else [1], 500)
+
+
+def between(low, high):
+    return lambda rng: rng.uniform(low, high, 500)
+
+
+# SciPy's function, an absolute tolerance for the ones that cross zero, and the inputs.
+RARE_FUNCTIONS = [
+    *(
+        (f"Bessel{kind}", getattr(special, kind.lower()), 0, spread(-3, 2.8, True))
+        for kind in ("I0", "I0e", "I1", "I1e")
+    ),
+    *((f"Bessel{kind}", getattr(special, kind.lower()), 0, spread(-3, 2.8)) for kind in ("K0", "K0e", "K1", "K1e")),
+    *((f"Bessel{kind}", getattr(special, kind.lower()), 1e-14, spread(-3, 3)) for kind in ("J0", "J1", "Y0", "Y1")),
+    ("Betainc", special.betainc, 0, spread(-2, 3), spread(-2, 3), between(0, 1)),
+    ("Dawsn", special.dawsn, 0, spread(-3, 3, True)),
+    ("Expint", special.expi, 1e-14, spread(-3, 2.8)),
+    ("FresnelCos", lambda x: special.fresnel(x)[1], 0, spread(-3, 3, True)),
+    ("FresnelSin", lambda x: special.fresnel(x)[0], 0, spread(-3, 3, True)),
+    ("Igamma", special.gammainc, 0, spread(-2, 3), spread(-2, 3)),
+    ("Igamma", special.gammainc, 0, between(99_500, 100_500), between(99_500, 100_500)),
+    ("Igammac", special.gammaincc, 0, spread(-2, 3), spread(-2, 3)),
+    ("Polygamma", special.polygamma, 1e-12, lambda rng: rng.integers(0, 8, 500), between(-20, 20)),
+    ("Spence", special.spence, 0, spread(-3, 3)),
+    ("Zeta", special.zeta, 0, between(1, 40), spread(-3, 3)),
+]
+
+
+@pytest.mark.parametrize("row", RARE_FUNCTIONS, ids=lambda row: row[0])
+def test_rare_functions_equal_scipy(row):
+    (name, function, atol, *makers), rng = row, np.random.default_rng(0)
+    arrays = [make(rng) for make in makers]
+    (result,) = run(name, [array.astype("f8") for array in arrays], ["f8"])
+    np.testing.assert_allclose(result, function(*arrays), rtol=1e-11, atol=atol + 1e-250)
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_roll_equals_numpy(seed):
     rng = np.random.default_rng(seed)
@@ -131,6 +172,13 @@ WINDOW = {"ksize": [1, 2, 2, 1], "strides": [1, 1, 1, 1], "padding": "SAME"}
         ("Einsum", [ROW], {"equation": "i->ii"}, "does not follow"),
         ("MatrixInverse", [IMAGE[0, :2, :2]], None, "Singular"),
         ("ConcatV2", [], None, "0 inputs"),
+        ("Conv2DBackpropFilter", [IMAGE, [2, 2, 2, 3], IMAGE], WINDOW, "does not convolve the shape"),
+        ("Conv2DBackpropFilter", [IMAGE, [2, 2, 3, 2], IMAGE], WINDOW, "does not fit 2 channels"),
+        ("MaxPoolGrad", [IMAGE, IMAGE, IMAGE[:, 1:]], WINDOW, r"must have the shape \[1, 4, 4, 2\]"),
+        ("MaxPoolGradWithArgmax", [IMAGE, IMAGE, np.full(IMAGE.shape, 32)], WINDOW, "outside its image"),
+        ("MatrixDiagPartV3", [IMAGE, [0, 2], ROW[0]], None, "not all inside"),
+        ("MatrixDiagV3", [ROW, 0, 2, 2, ROW[0]], None, r"must have the shape \[2\]"),
+        ("Betainc", [ROW * 1e30, ROW * 1e30, ROW / 2], None, "does not converge"),
     ],
 )
 def test_bad_nodes_are_refused(name, arrays, options, message):

@@ -19,6 +19,7 @@ import random
 import resource
 import signal
 import sys
+import tempfile
 import traceback
 import warnings
 from collections import defaultdict
@@ -211,9 +212,11 @@ class Campaign:
             self.run_one(number)
 
     def run(self, start, stop):
+        folder = tempfile.TemporaryDirectory()  # a model may save a checkpoint under any string that it is fed
         while start < stop:
             if not (child := os.fork()):
                 try:
+                    os.chdir(folder.name)
                     self._batch(range(start, min(start + BATCH, stop)))
                 except BaseException:
                     traceback.print_exc()
@@ -226,6 +229,7 @@ class Campaign:
                 self.tally[FAULT] += 1
             start = int(self.tally[CURRENT]) + 1
             print(f"{start}: {self.summary()}", file=sys.stderr, flush=True)
+        folder.cleanup()
 
     def summary(self):
         return ", ".join(f"{count} {outcome}" for outcome, count in zip(OUTCOMES, self.tally))

@@ -196,6 +196,62 @@ for _suffix, _lengths in (("", [5]), ("2D", [2, 4]), ("3D", [2, 3, 4])):
     case(f"RFFT{_suffix}", floats(2, 3, 6), _lengths)
     case(f"IRFFT{_suffix}", of("c8", 2, 3, 3), _lengths)
 
+# Gradients. Those of convolutions have more cases in test_training.py.
+case("EluGrad SeluGrad SoftplusGrad SoftsignGrad InvGrad ReciprocalGrad LeakyReluGrad", floats(9), floats(9) * 5)
+_STRIDED, _FILTER = {"strides": [1, 2, 2, 1], "padding": "SAME"}, floats(3, 2, 4, 2)
+case("Conv2DBackpropFilter", IMAGES, _FILTER.shape, floats(2, 3, 3, 2), **_STRIDED)
+case("Conv2DBackpropInput", [6, 5], _FILTER, floats(2, 3, 3, 2), **_STRIDED)
+case("DepthwiseConv2dNativeBackpropFilter", IMAGES, _FILTER.shape, floats(2, 3, 3, 8), **_STRIDED)
+case("DepthwiseConv2dNativeBackpropInput", IMAGES.shape, _FILTER, floats(2, 3, 3, 8), **_STRIDED)
+_CUBE = floats(1, 2, 4, 2, 3)
+case("Conv3DBackpropFilterV2", _CUBE, [2, 3, 2, 3, 2], floats(1, 2, 2, 2, 2), **_VOLUME)
+_TIED, _SLOPES, _POOL = np.round(IMAGES), floats(2, 3, 3, 4), {"ksize": [1, 3, 2, 1], **_STRIDED}
+case("MaxPoolGrad", _TIED, _SLOPES, _SLOPES, **_POOL)  # TensorFlow finds the maxima again
+case("MaxPoolGradV2", _TIED, _SLOPES, _SLOPES, [1, 3, 2, 1], [1, 2, 2, 1], padding="SAME")
+case("MaxPoolV2", _TIED, [1, 3, 2, 1], [1, 2, 2, 1], padding="SAME")
+case("MaxPool", _TIED, ksize=[1, 3, 2, 1], **{**_EXPLICIT, "explicit_paddings": [0, 0, 2, 0, 1, 1, 0, 0]})
+case("AvgPoolGrad", IMAGES.shape, _SLOPES, **_POOL)
+for _counts_batch in (False, True):
+    case("MaxPoolWithArgmax", _TIED, include_batch_in_index=_counts_batch, **_POOL)
+    _positions = _rng.randint(0, 120, _SLOPES.shape) + np.array([0, 120 * _counts_batch]).reshape(2, 1, 1, 1)
+    case("MaxPoolGradWithArgmax", _TIED, _SLOPES, _positions, include_batch_in_index=_counts_batch, **_POOL)
+_HALVES, _PAIRS = np.round(_CUBE), {"ksize": [1, 1, 2, 1, 1], **_VOLUME}
+case("MaxPool3DGrad", _HALVES, np.maximum(_HALVES[:, :, ::2], _HALVES[:, :, 1::2]), floats(1, 2, 2, 2, 3), **_PAIRS)
+case("AvgPool3DGrad", _CUBE.shape, floats(1, 2, 2, 2, 3), ksize=[1, 2, 3, 3, 1], **_VOLUME)
+_BATCH = floats(2, 3, 2, 4), *_STATISTICS[:2], _STATISTICS[0].mean((0, 1, 2)), _STATISTICS[0].var((0, 1, 2))
+case("FusedBatchNormGrad FusedBatchNormGradV2", *_BATCH, is_training=False)
+case("FusedBatchNormGradV3", *_BATCH, floats(0), epsilon=0.01)
+case("LRN", IMAGES, depth_radius=1, bias=2.0, alpha=0.3, beta=0.75)
+case("LRN", IMAGES)
+for _grid in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+    case("ResizeBilinearGrad", IMAGES, floats(2, 4, 7, 4), **_grid)
+    case("ResizeNearestNeighborGrad", IMAGES, [4, 7], **_grid)
+for _mode in ("REFLECT", "SYMMETRIC"):
+    case("MirrorPadGrad", floats(6, 7), [[1, 2], [2, 0]], mode=_mode)
+case("StridedSliceGrad", [3, 4, 5], [-1, 3], [0, 0], [1, -2], floats(2, 5), shrink_axis_mask=1)
+case("ConcatOffset", 1, [2, 3], [2, 1], [2, 4])
+case("L2Loss", floats(3, 4))
+case("SoftmaxCrossEntropyWithLogits", floats(3, 4) * 50, np.abs(floats(3, 4)))
+case("SparseSoftmaxCrossEntropyWithLogits", floats(3, 4) * 5, [3, 0, 1])
+
+# Diagonals and searches
+case("MatrixDiagPart", floats(2, 3, 4))
+case("MatrixDiagPartV2 MatrixDiagPartV3", BOX, [-2, 2], np.uint64(7))
+case("MatrixSetDiagV2 MatrixSetDiagV3", floats(2, 3, 4), floats(2, 4, 3), [-1, 2])
+case("MatrixDiagV2 MatrixDiagV3", floats(2, 3, 2), [-2, 0], -1, -1, np.float32(9))
+case("MatrixDiagV3", floats(3), 1, 3, 5, np.float32(0))
+for _align in ("LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"):
+    case("MatrixDiagPartV3", floats(4, 3), [-3, 1], np.float32(9), align=_align)
+case("LowerBound UpperBound", np.sort(np.round(floats(3, 21))), np.round(floats(3, 19) * 3) / 2)
+case("LowerBound UpperBound", np.sort(FINITE)[None], EDGES[None])
+case("LowerBound", floats(2, 0), floats(2, 3), out_type=np.dtype("i8"))
+
+# The edges of the special functions, which SciPy does not treat alike
+BESSEL = [f"Bessel{kind.format(order)}" for kind in ("I{}", "I{}e", "J{}", "K{}", "K{}e", "Y{}") for order in (0, 1)]
+case(" ".join(BESSEL) + " Dawsn Erfinv Expint FresnelCos FresnelSin Ndtri Spence", EDGES.astype("f8"))
+case("Igamma Igammac Polygamma Zeta", FINITE[:, None], EDGES[:-1])
+case("Betainc", *np.meshgrid(*[np.float32([-1, 0, 0.3, 1, 2.5])] * 3))
+
 
 def record():
     import tensorflow as tf

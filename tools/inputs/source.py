@@ -46,11 +46,15 @@ class Inputs:
         for entry in sorted(entries, key=lambda entry: not isinstance(entry, Named)):
             self._add(*(entry if isinstance(entry, Named) else (None, entry)))
         self.random_names = [name for at, name in enumerate(model_file.input_names) if at not in self._given]
+        named = zip(model_file.input_names, model_file.inputs)
+        self.missing_paths = [name for name, each in named if name in self.random_names and model_file.takes_path(each)]
         if self.random_names:
             self.notes.append(f"{', '.join(self.random_names)}: random values from seed {seed or 0}")
 
     def draw(self) -> list[Array]:
         tensors = self._model_file.inputs
+        if self.missing_paths:  # a random one might name a file of the user's
+            raise ValueError(f"the model saves or restores a checkpoint, so give {self.missing_paths[0]!r} a value")
         return [self._given[at] if at in self._given else _random(each, self._rng) for at, each in enumerate(tensors)]
 
     @contextmanager

@@ -34,6 +34,17 @@ class ModelFile:
         self.input_names = self._names("input", graph.inputs, entry.inputs if entry else {})
         self.output_names = self._names("output", graph.outputs, entry.outputs if entry else {})
 
+    def takes_path(self, tensor: schema.Tensor) -> bool:
+        """Whether an input may be the path of a checkpoint that a run saves or restores."""
+        waiting, seen = [0] * (tensor.type == "STRING" and set(tensor.shape) <= {1}), {0}
+        while waiting:
+            nodes = self.model.subgraphs[waiting.pop()].operators
+            if any(node.name.removeprefix("Flex") in ("Save", "Restore") for node in nodes):
+                return True
+            waiting += (called := {at for node in nodes for at in node.callees.values()} - seen)
+            seen |= called
+        return False
+
     def _signature(self, key: str | None) -> schema.Signature | None:
         signatures = self.model.signatures
         for signature in signatures:
