@@ -15,9 +15,10 @@ from ..jit.arguments import TupleKind
 from ..jit.fingerprint import Fingerprint
 from ..jit.llvm_ir import ir
 from ..jit.loader import ENTRY
+from .elementwise.special_functions import expm1, log1p
 from .maths.vector_math import cos, erf, exp, log, sin, tanh
 
-_FORMS = {"exp": exp, "log": log, "tanh": tanh, "erf": erf, "sin": sin, "cos": cos}
+_FORMS = {"exp": exp, "expm1": expm1, "log": log, "log1p": log1p, "tanh": tanh, "erf": erf, "sin": sin, "cos": cos}
 _WIDTHS = tuple(lanes for lanes in (4, 8, 16) if lanes <= LANES)
 _FLOAT32 = np.dtype(np.float32)
 

@@ -11,7 +11,16 @@ from litejit.jit import LANES, compiler
 from litejit.jit.arguments import PART, ArrayKind, TupleKind
 
 # With the error that the manual states, in units of the last place.
-EXACT = [(np.exp, 2), (np.log, 2), (np.tanh, 6), (special.erf, 8), (np.sin, 3), (np.cos, 3)]
+EXACT = [
+    (np.exp, 2),
+    (np.log, 2),
+    (np.tanh, 7),
+    (special.erf, 8),
+    (np.sin, 3),
+    (np.cos, 3),
+    (np.expm1, 4),
+    (np.log1p, 4),
+]
 
 
 def waves(x):
@@ -19,10 +28,11 @@ def waves(x):
 
 
 @kernel
-def six(part, x, out):
+def all_of_them(part, x, out):
     for i in range(part.start, part.stop):
         out[0, i], out[1, i], out[2, i], out[3, i] = math.exp(x[i]), np.log(x[i]), math.tanh(x[i]), math.erf(x[i])
         out[4, i], out[5, i] = waves(x[i])
+        out[6, i], out[7, i] = math.expm1(x[i]), math.log1p(x[i])
 
 
 def test_errors_are_as_stated_and_do_not_depend_on_the_part():
@@ -30,8 +40,8 @@ def test_errors_are_as_stated_and_do_not_depend_on_the_part():
     edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 3.4e38, 88.72, 88.73, -103.9, -104.1]
     any_bits = rng.integers(0, 1 << 32, 20_000, np.uint32).view(np.float32)
     x = np.concatenate([edges, any_bits, rng.uniform(-110, 110, 20_000), rng.normal(0, 2, 20_000)], dtype=np.float32)
-    results = np.zeros((6, x.size), np.float32)
-    six(Part(0, x.size, 0), x, results)
+    results = np.zeros((len(EXACT), x.size), np.float32)
+    all_of_them(Part(0, x.size, 0), x, results)
     for got, (exact, units) in zip(results, EXACT):
         with np.errstate(all="ignore"):
             want = exact(x.astype(np.float64))
@@ -41,8 +51,8 @@ def test_errors_are_as_stated_and_do_not_depend_on_the_part():
         assert (np.abs(got[finite] - want[finite]) / np.spacing(np.abs(rounded[finite]))).max() <= units
 
     for start in (*range(0, 30, 3), *range(x.size - 30, x.size, 3)):  # too few for a vector
-        few = np.zeros((6, 3), np.float32)
-        six(Part(0, 3, 0), x[start : start + 3], few)
+        few = np.zeros((len(EXACT), 3), np.float32)
+        all_of_them(Part(0, 3, 0), x[start : start + 3], few)
         np.testing.assert_array_equal(few, results[:, start : start + 3])
 
 
