@@ -1,5 +1,6 @@
 """Finds the op for each node: the user's first, then our own, then those of installed plugins."""
 
+import dataclasses
 import functools
 import importlib
 import types
@@ -83,6 +84,16 @@ class Resolver:
         yield [shipped] if shipped else []
         for name in names:
             yield [definition for definition in self._plugins if definition.name == name]
+
+    def as_served(self, node: schema.Operator) -> schema.Operator:
+        """A composite that one of the user's ops names is a custom node, with its attributes as options."""
+        if node.name != "STABLEHLO_COMPOSITE" or node.is_custom:
+            return node
+        name, version = node.options["name"], max(node.options["version"], 1)  # converters mostly leave it out
+        if not any(op.name == name and op.accepts(version) for op in self.users):
+            return node
+        options = schema.Options(raw=node.options["composite_attributes"] or b"")
+        return dataclasses.replace(node, name=name, is_custom=True, version=version, options=options)
 
     def find(self, node: schema.Operator) -> Definition | None:
         """None for an op that nobody supplies. A builtin's unknown version is a ValueError, as in LiteRT."""

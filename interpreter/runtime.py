@@ -86,7 +86,7 @@ class Runtime:
     def _add_graph(self, index: int) -> Graph:
         graph = Graph(index, self.model.subgraphs[index], self.settings)
         self.graphs.append(graph)
-        for number, operator in enumerate(graph.spec.operators):
+        for number, operator in enumerate(map(self.resolver.as_served, graph.spec.operators)):
             node = Operation(number, index, operator, graph.scope, self.resolver.find(operator))
             graph.nodes.append(node)
             self.nodes.append(node)

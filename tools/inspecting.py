@@ -110,7 +110,8 @@ def inspect(
         raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
     model_file, resolver = ModelFile(model, signature), _LenientResolver(custom_ops)
     graphs = model_file.model.subgraphs
-    uses = Counter((node.name, node.version, resolver.has(node)) for graph in graphs for node in graph.operators)
+    nodes = [resolver.as_served(node) for graph in graphs for node in graph.operators]
+    uses = Counter((node.name, node.version, resolver.has(node)) for node in nodes)
     buffers = {id(each.data): each.data.nbytes for graph in graphs for each in graph.tensors if each.data is not None}
     plan = _plan(model_file.model, resolver, device, ir)
     outputs = map(describe, model_file.outputs, model_file.graph.outputs, model_file.output_names)
