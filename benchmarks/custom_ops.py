@@ -1,6 +1,7 @@
-"""What a step costs for a builtin, a user's kernel and a NumPy function, and what an invoke costs around them."""
+"""Formulas and plain loops against the builtins, and what a step costs for each kind of op."""
 
 import functools
+import math
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 from timing import cpu_name
 
-from litejit import Interpreter, Node, custom_op, kernel
-from litejit.models import ModelBuilder, Spec
+from litejit import Interpreter, Node, Part, custom_op, kernel
+from litejit.models import ModelBuilder, Spec, one_op
 
 STEPS = 100
 SIZES = 1, 16, 1024  # with one element, a step is nearly all overhead
+FLOATS, ROUNDS = 65_536, 1000
+BUILTINS = {"exp": "EXP", "log": "LOG", "tanh": "TANH", "erf": "FlexErf", "sin": "SIN", "cos": "COS"}
 
 
 @kernel
@@ -77,9 +80,42 @@ def measure(size: int) -> dict[str, float]:
     }
 
 
+def plain_loop(function: Callable[[float], float]) -> Any:
+    @kernel
+    def loop(part: Part, x: np.ndarray, out: np.ndarray) -> None:
+        for i in range(part.start, part.stop):
+            out[i] = function(x[i])
+
+    def prepare(node: Node) -> None:
+        node.run_parallel(loop, node.output.size, node.inputs[0], node.output)
+
+    return custom_op("Mine", prepare=prepare)(np.vectorize(function, [np.float32]))
+
+
+def race_builtin(op: Any, builtin: str) -> tuple[float, float]:
+    """The best microseconds of an invoke of each, over alternating rounds on one thread."""
+    invokes = []
+    for name in ("Mine", builtin):
+        model = one_op(name, [Spec([FLOATS])], Spec([FLOATS]))
+        interpreter = Interpreter(model_content=model, custom_ops=[op], num_threads=1)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(0, np.random.default_rng(0).uniform(0.01, 5, FLOATS).astype(np.float32))
+        invokes.append(interpreter.invoke)
+    ours, theirs = zip(*([timeit.timeit(invoke, number=1) for invoke in invokes] for _ in range(ROUNDS)))
+    return min(ours) * 1e6, min(theirs) * 1e6
+
+
 def main() -> None:
-    columns = [measure(size) for size in SIZES]
+    swish = custom_op("Mine", elementwise=True)(lambda x: x / (1 + np.exp(-x)))
+    races = [("formula x / (1 + np.exp(-x))", swish, "TANH", 3)]
+    races += [(f"loop over math.{name}", plain_loop(getattr(math, name)), BUILTINS[name], 2) for name in BUILTINS]
     print(cpu_name())
+    print(f"{f'microseconds for {FLOATS} floats':34} {'custom':>8} {'builtin':>8} {'':8} {'ratio':>8} {'target':>8}")
+    for label, op, builtin, target in races:
+        ours, theirs = race_builtin(op, builtin)
+        print(f"{label:34} {ours:8.1f} {theirs:8.1f} {builtin:8} {ours / theirs:8.2f} {target:8}")
+    print()
+    columns = [measure(size) for size in SIZES]
     print(f"{'nanoseconds, by floats added':34}", *(f"{size:8}" for size in SIZES))
     for label in columns[0]:
         print(f"{label:34}", *(f"{column[label]:8.1f}" for column in columns))

@@ -9,9 +9,9 @@ from ..ir import Copy, Elementwise, Layout, Product, RowOp, Term, Value
 from ..ir.elementwise import ADD, MULTIPLY
 from ..jit import LANES, Shape
 from ..kernels.elementwise.formulas import soft_cap
+from ..kernels.elementwise.loops import INTERLEAVED
 from ..kernels.reductions.softmax import Scaling, softmax
 from ..opkit import Node, Options, Tensor, describe, value_of
-from .elementwise.common import INTERLEAVED
 
 _HEADS_FIRST = 0, 2, 1, 3  # it is its own inverse
 

@@ -13,6 +13,8 @@ from ..schema import Quantization
 
 Nodes: TypeAlias = tuple[Any, ...]  # whose work an instruction does. The first answers for it in errors and profiles.
 
+PACKED_RANGES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
+
 
 class Typed:
     """What follows from a shape, a type and quantization."""
@@ -73,6 +75,11 @@ class Typed:
     def require_shape(self, shape: Iterable[int]) -> None:
         if self.shape != tuple(shape):
             raise ValueError(f"{self!r} must have the shape {list(shape)}")
+
+
+def level_range(tensor: Typed) -> tuple[int, int]:
+    limits = np.iinfo(tensor.dtype)
+    return PACKED_RANGES.get(tensor.type, (limits.min, limits.max))
 
 
 def scale_or_zero(tensor: Typed) -> float:

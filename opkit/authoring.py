@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from numpy.typing import DTypeLike
 
 from ..jit import Array, Kernel, padded_zeros
+from ..jit.compiled import fork_lock
 from .function_op import FunctionOp, WithOptions
 from .op import Definition, Op
 
@@ -21,6 +22,7 @@ def custom_op(
     shape: Callable[..., Any] | None = None,
     prepare: Callable[..., None] | None = None,
     pure: bool = False,
+    elementwise: bool = False,
     versions: int | Iterable[int] | None = None,
 ) -> Callable[[Authored], Authored]:
     """Name a function or an `Op` class as an op. Nothing is registered: pass it in `Interpreter(custom_ops=...)`.
@@ -31,6 +33,7 @@ def custom_op(
     - `shape(*inputs, **options)` takes `Tensor`s and returns the output's shape, or a list of shapes for several.
     - `prepare(node, **options)` does that and more, as `Op.prepare` does. Kernels that it binds replace the function.
     - `pure` says that the outputs depend on the inputs alone.
+    - `elementwise` says that it is a formula of ufuncs, which is traced and compiled. It needs none of the others.
 
     `versions` are the op versions that it serves; by default, all.
     """
@@ -38,26 +41,38 @@ def custom_op(
         raise TypeError('custom_op needs the name that the op has in the model: @custom_op("Name")')
     if shape is not None and prepare is not None:
         raise TypeError("give `shape` or `prepare`, not both; `prepare` sets a shape with node.output.resize(shape)")
-    if versions is not None:
-        versions = sorted(map(operator.index, versions if isinstance(versions, Iterable) else [versions]))
+    if elementwise and (shape or prepare):
+        raise TypeError("an elementwise op takes no `shape` or `prepare`; its inputs broadcast to give its shape")
+    served = served_versions(versions)
 
     def decorate(authored: Authored) -> Authored:
         create: Callable[[], Op] = authored
         if isinstance(authored, type):
-            _check_class(authored, has_function_keywords=bool(shape or prepare or pure))
+            _check_class(authored, has_function_keywords=bool(shape or prepare or pure or elementwise))
         elif isinstance(authored, Kernel):
             raise TypeError(f"the kernel {authored.name} is not a whole op; call node.run(kernel, ...) in a `prepare`")
+        elif elementwise:
+            with fork_lock:
+                from .formula_op import FormulaOp  # most programs never need the tracer
+
+            create = functools.partial(FormulaOp, WithOptions(authored))
         else:
             rules = [None if rule is None else WithOptions(rule) for rule in (shape, prepare)]
             create = functools.partial(FunctionOp, WithOptions(authored), *rules, pure=pure)
         # A stand-in carries the name for a ufunc, a bound method, or a function that is already another op.
         is_free = isinstance(authored, type | FunctionType) and not _own_definition(authored)
         named: Any = authored if is_free else _stand_in(authored)
-        named._litejit_op = Definition(name, create, versions, authored=named)  # noqa: SLF001
+        named._litejit_op = Definition(name, create, served, authored=named)  # noqa: SLF001
         result: Authored = named
         return result
 
     return decorate
+
+
+def served_versions(versions: int | Iterable[int] | None) -> list[int] | None:
+    if versions is None:
+        return None
+    return sorted(map(operator.index, versions if isinstance(versions, Iterable) else [versions]))
 
 
 def _stand_in(authored: Any) -> Any:
@@ -70,7 +85,9 @@ def _check_class(authored: type, has_function_keywords: bool) -> None:
     if not issubclass(authored, Op):
         raise TypeError(f"the class {authored.__name__} must derive from litejit.Op")
     if has_function_keywords:
-        raise TypeError("`shape`, `prepare` and `pure` are for functions; a class defines `prepare` and `pure` itself")
+        raise TypeError(
+            "`elementwise`, `shape`, `prepare` and `pure` are for functions; a class defines its own `prepare`"
+        )
 
 
 def state_array(shape: int | Iterable[int], dtype: DTypeLike) -> Array:

@@ -118,6 +118,10 @@ class FunctionOp(Op):
             rules = [rule for rule in (self._shape, self._prepare) if rule]
             _warn_of_stray_options(node, [self._function, *rules], sees_node=self._prepare is not None)
             self._was_checked = True
+        self.plan(node)
+
+    def plan(self, node: Node) -> None:
+        """Size the outputs, and bind any work."""
         if self._prepare:
             self._prepare.bind(node, [node])()
         elif self._shape:
@@ -140,15 +144,20 @@ class FunctionOp(Op):
     def free(self) -> None:
         self._call = self._target = None
 
-    def _store(self, node: Node, result: Any) -> None:
-        self._target, outputs, name = None, node.outputs, self._function.name
+    def one_each(self, node: Node, result: Any) -> Sequence[Any]:
+        """What the function returned, as a result for each output."""
+        outputs, name = node.outputs, self._function.name
         if result is None and outputs:
             raise ValueError(f"{name} returned None; it must return an array for each output")
         is_several = isinstance(result, tuple) or (isinstance(result, list) and len(outputs) != 1)
         results = result if is_several else [] if result is None else [result]
         if len(results) != len(outputs):
             raise ValueError(f"it has {len(outputs)} outputs, and {name} returned {len(results)}")
-        for output, values in zip(outputs, results):
+        return results
+
+    def _store(self, node: Node, result: Any) -> None:
+        self._target, outputs = None, node.outputs
+        for output, values in zip(outputs, self.one_each(node, result)):
             output.assign(as_strings(values) if output.type == "STRING" else values)
         if len(outputs) == 1 and not outputs[0].dtype.hasobject:
             self._target = outputs[0].data

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from ...ir import Elementwise, Term, Value
 from ...ir.elementwise import CLAMP
-from ...jit import LANES, Array, Shape, cpu
+from ...jit import LANES, Array, Shape
 from ...kernels.elementwise import loops
 from ...kernels.elementwise.loops import Formula
 from ...opkit import Node, Tensor, describe, value_of
@@ -20,9 +20,6 @@ FLOATS, INTEGERS, COMPLEX, BOOLS = "f", "iu", "c", "b"
 REALS = FLOATS + INTEGERS
 NUMBERS = REALS + COMPLEX
 _FAMILY_NAMES = {"f": "a float", "i": "a signed integer", "u": "an unsigned integer", "c": "complex", "b": "bool"}
-
-# A long float32 formula waits on its own results unless several registers go through it side by side.
-INTERLEAVED = (4 if cpu.AVX512 else 2) * LANES
 
 
 def broadcast_shape(operands: Sequence[Tensor | Value | Array]) -> Shape:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...ir import Blocks, Elementwise, Term, Value
-from ...ir.values import nonzero_scale, scale_or_zero
+from ...ir.values import PACKED_RANGES, level_range, nonzero_scale, scale_or_zero
 from ...jit import LANES, Array, padded_zeros
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.quantized import Target
@@ -11,7 +11,7 @@ from ...kernels.maths.multipliers import MOST_MULTIPLIER, round_half_away
 from ...opkit import Node, Tensor, define, describe, value_of
 from ..quantization import blocks_of
 from .common import BOOLS, NUMBERS, alike_inputs, apply, family_of, require_family
-from .levels import PACKED_RANGES, affines, apply_table, level_range, ratio_of, scaling, target_of
+from .levels import affines, apply_table, ratio_of, scaling, target_of
 from .tables import rescaled
 
 _MOST_SCANNED_BOUNDARIES = 64

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.values import nonzero_scale, scale_or_zero
+from ...ir.values import level_range, nonzero_scale, scale_or_zero
 from ...jit import LANES, Array, padded_copy
 from ...kernels.elementwise import quantized
 from ...kernels.elementwise.loops import Formula
@@ -15,16 +15,9 @@ from ...opkit import Node, Tensor, value_of
 from ..quantization import quantized_activation_range
 from .common import apply, retyped
 
-PACKED_RANGES = {"INT4": (-8, 7), "UINT4": (0, 15), "INT2": (-2, 1)}
-
 
 def is_quantized(tensor: Tensor) -> bool:
     return tensor.dtype.kind in "iu" and tensor.dtype.name in ("int8", "uint8", "int16") and bool(tensor.quantization)
-
-
-def level_range(tensor: Tensor) -> tuple[int, int]:
-    limits = np.iinfo(tensor.dtype)
-    return PACKED_RANGES.get(tensor.type, (limits.min, limits.max))
 
 
 def target_of(output: Tensor, activation: str = "NONE") -> Target:

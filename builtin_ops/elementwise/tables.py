@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.values import nonzero_scale, scale_or_zero
+from ...ir.values import level_range, nonzero_scale, scale_or_zero
 from ...jit import Array
 from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Tensor
-from .levels import level_range, ratio_of, scale_of, scaling
+from .levels import ratio_of, scale_of, scaling
 
 _LARGEST = 2**31 - 1
 _SEGMENTS = 512  # of the broken line that stands for a function of int16

@@ -8,17 +8,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...ir.values import nonzero_scale, scale_or_zero
+from ...ir.values import level_range, nonzero_scale, scale_or_zero
 from ...jit import Array, simd
 from ...kernels.elementwise import formulas
-from ...kernels.elementwise.loops import Formula
+from ...kernels.elementwise.loops import INTERLEAVED, Formula
 from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Node, Tensor, define
 from . import tables
 from .common import (
     COMPLEX,
     FLOATS,
-    INTERLEAVED,
     NUMBERS,
     REALS,
     Prepare,
@@ -29,7 +28,7 @@ from .common import (
     mapping,
     require_family,
 )
-from .levels import apply_table, is_quantized, level_range, ratio_of, scale_of
+from .levels import apply_table, is_quantized, ratio_of, scale_of
 from .tables import from_reals, has_extreme_scales, libm, rescaled, sampled
 
 # From the input, the output and steps above the input's zero point, to steps above the output's.

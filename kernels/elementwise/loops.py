@@ -21,6 +21,9 @@ ROW = "row"  # one row, repeated
 COLUMN = "column"  # a value for each row
 SCALAR = "scalar"  # one value
 
+# A long float32 formula waits on its own results unless several registers go through it side by side.
+INTERLEAVED = (4 if cpu.AVX512 else 2) * LANES
+
 
 class Form(NamedTuple):
     """What a kernel is specialised on."""
