@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .opkit import Tensor as Tensor
     from .opkit import custom_op as custom_op
     from .opkit import state_array as state_array
+    from .opkit.c_ops.op import load_op as load_op
     from .tools.benchmarking import bench as bench
     from .tools.compiling import compile as compile
     from .tools.inspecting import inspect as inspect
@@ -54,6 +55,7 @@ _HOMES = {
     "custom_op": "litejit.opkit",
     "inspect": "litejit.tools.inspecting",
     "kernel": "litejit.kernels.user_kernel",
+    "load_op": "litejit.opkit.c_ops.op",
     "profile": "litejit.tools.profiling.measure",
     "run": "litejit.tools.running.run",
     "sample": "litejit.tools.sampling.sample",

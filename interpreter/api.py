@@ -66,7 +66,7 @@ def _check_arguments(resolver_type: object, threads: object, device: object, lim
 class Interpreter(RuntimeOwner):
     """Runs a `.tflite` model. It takes LiteRT's arguments, of which those that tune delegates do nothing, and these:
 
-    - `custom_ops`: ops made with `@custom_op`, or a module of them. They come before litejit's own.
+    - `custom_ops`: ops from `@custom_op` or `load_op`, or a module of them. They come before litejit's own.
     - `seed`: decides every draw, as `reseed` does. Without it the file's seeds apply.
     - `advance_like_tensorflow`: builtin random ops step through their streams as TensorFlow's do, not as LiteRT's.
     - `device`: "cpu", or "cuda" to run random ops and their neighbours on a GPU. That needs numba-cuda.
@@ -352,7 +352,7 @@ class InterpreterWithCustomOps(Interpreter):
             if symbols := [each for each in registerers if isinstance(each, str)]:
                 raise ValueError(
                     f"Looking up symbol {symbols[0]!r} failed: litejit cannot use a registerer of C++ kernels; "
-                    "pass an op made with @custom_op"
+                    "pass an op made with @custom_op, or a TfLiteRegistration through litejit.load_op"
                 )
         try:
             ops = definitions_in(registerers)

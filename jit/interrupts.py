@@ -7,17 +7,20 @@ short cannot be tried again.
 import contextlib
 import gc
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import FrameType
 
 
 @contextlib.contextmanager
-def deferred(unless_repeated: bool = False) -> Iterator[None]:
-    """Signals are handled at the end. `unless_repeated` leaves a way out of work that may never end."""
+def deferred(unless_repeated: bool = False, only: Sequence[int] = ()) -> Iterator[None]:
+    """Signals are handled at the end. `unless_repeated` leaves a way out of work that may never end.
+
+    Looking at every signal is slow, so a frequent caller names a few in `only`.
+    """
     import signal  # a warm start needs none of it
 
     is_main = threading.current_thread() is threading.main_thread()  # no other thread runs handlers
-    found = {number: signal.getsignal(number) for number in signal.valid_signals() if is_main}
+    found = {number: signal.getsignal(number) for number in only or signal.valid_signals() if is_main}
     handlers = {int(number): handler for number, handler in found.items() if callable(handler)}
     pending: set[int] = set()
 

@@ -152,6 +152,7 @@ def check_op(
     outputs: Sequence[DTypeLike | Spec],
     options: Mapping[str, Any] | bytes | None = None,
     *,
+    twin: Any = None,
     version: int | None = None,
     rtol: float = 1e-5,
     atol: float = 1e-6,
@@ -159,7 +160,8 @@ def check_op(
     """Check an op against the lifecycle contract, and its kernels against its NumPy form. Return its first results.
 
     An input is an array, None (left out) or, for quantization parameters, a `Spec` with data. An output is a dtype or
-    a `Spec`. A fault is an AssertionError, or the `OpError` that an interpreter would raise.
+    a `Spec`. A fault is an AssertionError, or the `OpError` that an interpreter would raise. `twin` is another op that
+    must give the same results, such as the Python prototype of a C op.
     """
     definition = definition_of(op)
     specs = [each if each is None or isinstance(each, Spec) else Spec.constant(each) for each in inputs]
@@ -183,6 +185,9 @@ def check_op(
     if _has_two_forms(case):
         eval_only = dataclasses.replace(definition, create=lambda: _EvalOnly(definition.create()))
         variants["its NumPy form (actual) differs from its kernel (desired)"] = {"custom_ops": [eval_only]}
+    if twin is not None:
+        renamed = dataclasses.replace(definition_of(twin), name=definition.name, versions=None)
+        variants["its twin (actual) differs from it (desired)"] = {"custom_ops": [renamed]}
     for fault, keywords in variants.items():
         with case.open(**keywords) as interpreter:
             case.require_same(case.invoke(interpreter), first, fault)

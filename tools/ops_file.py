@@ -1,19 +1,26 @@
-"""Loads the ops of a Python file, for `--ops FILE`."""
+"""Loads what `--ops` names: the ops of a Python file, or a C op."""
 
 import os
+import re
 import sys
 import types
 from pathlib import Path
 
 from ..opkit import Definition
-from ..opkit.authoring import ops_in
+from ..opkit.authoring import definition_of, ops_in
+from ..opkit.c_ops.op import load_op
 
 
 def load_ops(path: str | os.PathLike[str]) -> list[Definition]:
     """Run the file and return its `OPS` or, without that list, every `@custom_op` in it.
 
-    As with a script, it can import the files beside it.
+    As with a script, it can import the files beside it. Where there is no such file, `NAME=LIBRARY:SYMBOL` is a C op.
     """
+    if not os.path.exists(path) and (c_op := re.fullmatch(r"([^=]+)=(.+):([^:/]+)", os.fspath(path))):
+        name, library, symbol = c_op.groups()
+        return [definition_of(load_op(os.path.expanduser(library), symbol, name=name))]
+    if re.search(r"\.(so[.\d]*|dylib)(:\w+)?$", os.fspath(path)):
+        raise ValueError("name a C op as NAME=LIBRARY:SYMBOL, such as Atan=libatan.so:Register_ATAN")
     file = Path(path).resolve()
     code = compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
     module = types.ModuleType(f"_litejit_ops_{file.stem}")

@@ -21,7 +21,12 @@ Inputs = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Ops = Annotated[
-    list[Path] | None, typer.Option("--ops", metavar="FILE", help="A Python file of custom ops. It is run as code.")
+    list[Path] | None,
+    typer.Option(
+        "--ops",
+        metavar="FILE",
+        help="A Python file of custom ops, or NAME=LIBRARY:SYMBOL for a C op. It is run as code.",
+    ),
 ]
 Threads = Annotated[int, typer.Option("--threads", min=1, metavar="N", help="Threads for each invoke.")]
 Seed = Annotated[
@@ -42,10 +47,12 @@ PeerPython = Annotated[
 
 
 def custom_ops(files: list[Path] | None) -> list["Definition"]:
+    if not files:
+        return []
     from ..ops_file import load_ops
 
     ops = []
-    for file in files or ():
+    for file in files:
         try:
             ops += load_ops(file)
         except Exception as error:

@@ -112,7 +112,7 @@ def _cluster(address: str | None, ops: list[Path]) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
-    for file in ops:  # the workers cannot import it
+    for file in filter(Path.exists, ops):  # the workers cannot import it; a C op's library they load by its path
         cloudpickle.register_pickle_by_value(sys.modules[f"_litejit_ops_{file.resolve().stem}"])
     with Client(address, set_as_default=False) as client:
         yield client

@@ -1,0 +1,1 @@
+"""Ops that are written in C or C++ against LiteRT's `TfLiteRegistration`."""
