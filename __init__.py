@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .interpreter import OpResolverType as OpResolverType
     from .interpreter.state.seeds import RandomNode as RandomNode
     from .interpreter.state.snapshot import State as State
-    from .kernels.user_kernel import kernel as kernel
     from .opkit import Node as Node
     from .opkit import Op as Op
     from .opkit import OpError as OpError
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from .opkit import Part as Part
     from .opkit import Tensor as Tensor
     from .opkit import custom_op as custom_op
+    from .opkit import kernel as kernel
     from .opkit import state_array as state_array
     from .opkit.c_ops.op import load_op as load_op
     from .tools.benchmarking import bench as bench
@@ -54,7 +54,7 @@ _HOMES = {
     "compile": "litejit.tools.compiling",
     "custom_op": "litejit.opkit",
     "inspect": "litejit.tools.inspecting",
-    "kernel": "litejit.kernels.user_kernel",
+    "kernel": "litejit.opkit",
     "load_op": "litejit.opkit.c_ops.op",
     "profile": "litejit.tools.profiling.measure",
     "run": "litejit.tools.running.run",

@@ -108,5 +108,13 @@ def _padded(argument: Any) -> Any:
 
 
 def kernel(function: Callable[..., None]) -> Kernel:
-    """One of our own kernels. It is as `litejit.kernel` describes, except that `math` is the C library's."""
-    return Kernel(function)
+    """Compile a function with Numba, to be bound in an op's `prepare` and run inside the native plan.
+
+    It writes its results into arrays that it is given, allocates nothing and returns None. It may call plain Python
+    functions, which are compiled with it, and `raise` an exception with a constant message.
+    """
+    if function.__module__.startswith("litejit."):  # ours keep the C library's `math`, whose rounding some must match
+        return Kernel(function)
+    with fork_lock:  # the vector forms of `math` are built on this package
+        kind: type[Kernel] = importlib.import_module("litejit.kernels.user_kernel").UserKernel
+    return kind(getattr(function, "py_func", function))  # `@numba.njit` underneath adds nothing

@@ -1,4 +1,4 @@
-"""`litejit.kernel`: a kernel in whose plain loops the float32 functions of `math` are our vector forms.
+"""A user's kernel, in whose plain loops the float32 functions of `math` are our vector forms.
 
 LLVM vectorises a loop around a call if the callee names a twin for each width. So the functions are only declared
 while the loops are optimised, and are defined and inlined afterwards. Every width gives the same bits.
@@ -93,12 +93,3 @@ class UserKernel(Kernel):
 
     def key(self, signature: TupleKind, checked: bool) -> str:
         return cache.key_for(f"{super().key(signature, checked)} {_digest()}")
-
-
-def kernel(function: Callable[..., None]) -> Kernel:
-    """Compile a function with Numba, to be bound in an op's `prepare` and run inside the native plan.
-
-    It writes its results into arrays that it is given, allocates nothing and returns None. It may call plain Python
-    functions, which are compiled with it, and `raise` an exception with a constant message.
-    """
-    return UserKernel(getattr(function, "py_func", function))  # `@numba.njit` underneath adds nothing

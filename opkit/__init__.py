@@ -1,6 +1,6 @@
 """The op API that our ops and users' ops share. Users import it from `litejit`."""
 
-from ..jit import Part
+from ..jit import Part, kernel
 from ..schema import Options
 from .authoring import custom_op, state_array
 from .errors import OpError
@@ -21,6 +21,7 @@ __all__ = [
     "custom_op",
     "define",
     "describe",
+    "kernel",
     "state_array",
     "value_of",
 ]
