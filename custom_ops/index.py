@@ -55,8 +55,12 @@ litejit.custom_ops.tensorflow.elementwise Equal Erf Erfc Erfinv Expm1 FloorDiv I
 litejit.custom_ops.tensorflow.elementwise LeakyRelu LeftShift Lgamma Log1p Maximum Minimum Mod Mul MulNoNan
 litejit.custom_ops.tensorflow.elementwise Ndtri NotEqual PopulationCount RealDiv Reciprocal Round Selu Sinh
 litejit.custom_ops.tensorflow.elementwise Softplus Softsign Sub Tan TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
+litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient
+litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsGradient
+litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxVarsPerChannel
+litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxVarsPerChannelGradient
 litejit.custom_ops.tensorflow.gradients ConcatOffset EluGrad InvGrad L2Loss LeakyReluGrad MirrorPadGrad
-litejit.custom_ops.tensorflow.gradients ReciprocalGrad Relu6Grad ReluGrad ResizeBilinearGrad
+litejit.custom_ops.tensorflow.gradients ReciprocalGrad Relu6Grad ReluGrad ResizeBicubicGrad ResizeBilinearGrad
 litejit.custom_ops.tensorflow.gradients ResizeNearestNeighborGrad RsqrtGrad SeluGrad SigmoidGrad
 litejit.custom_ops.tensorflow.gradients SoftmaxCrossEntropyWithLogits SoftplusGrad SoftsignGrad
 litejit.custom_ops.tensorflow.gradients SparseSoftmaxCrossEntropyWithLogits SqrtGrad StridedSliceGrad TanhGrad
@@ -71,7 +75,7 @@ litejit.custom_ops.tensorflow.movement PreventGradient Range Reshape ReverseSequ
 litejit.custom_ops.tensorflow.movement SpaceToDepth Split SplitV Squeeze StopGradient StridedSlice Unpack
 litejit.custom_ops.tensorflow.movement ZerosLike
 litejit.custom_ops.tensorflow.normalization FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2
-litejit.custom_ops.tensorflow.normalization FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN
+litejit.custom_ops.tensorflow.normalization FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN LRNGrad
 litejit.custom_ops.tensorflow.pooling AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad MaxPool MaxPool3D
 litejit.custom_ops.tensorflow.pooling MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax MaxPoolV2
 litejit.custom_ops.tensorflow.pooling MaxPoolWithArgmax

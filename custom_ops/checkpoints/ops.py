@@ -24,6 +24,8 @@ def _given_path(node: Node, tensor: Tensor) -> str:
         raise ValueError(
             f"the path {path!r} is not one that was set as an input of this signature, and a model may not choose files"
         )
+    if b"\0" in path:
+        raise ValueError(f"the path {path!r} holds a NUL byte")
     return os.fsdecode(path)
 
 

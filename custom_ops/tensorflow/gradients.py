@@ -29,7 +29,10 @@ from ...opkit.widening import widening
 from ..attributes import choice, number
 from .composing import computed, folded, gathered, require_floats, target
 from .movement import slice_masks
-from .resampling import resize_grid
+from .resampling import bicubic_design, resize_grid
+
+# For each tap of a resampling, the positions that it read along an axis and their weights.
+_Reads = list[tuple[Array, Array | float]]
 
 
 def _leaky_relu_slope(slope: Vector, x: Vector, alpha: Vector) -> Vector:
@@ -66,11 +69,8 @@ def _concat_offset(node: Node) -> None:
         start += shape[axis]
 
 
-def _unsample(node: Node, slopes: Tensor, taps_of: Callable[[int], list[tuple[Array, Array | float]]]) -> None:
-    """Undoes a resampling into an output that has its shape.
-
-    `taps_of(axis)` has, for each tap, the positions that the resampling read along an axis and their weights.
-    """
+def _unsample(node: Node, slopes: Tensor, taps_of: Callable[[int], _Reads]) -> None:
+    """Undoes a resampling into an output that has its shape."""
     output, sums = node.output, value_of(slopes)
     if not (slopes.size and output.size):
         return fill(node, output)
@@ -99,28 +99,37 @@ def _mirror_pad(node: Node) -> None:
         raise ValueError(f"{slopes!r} is too small to have been mirrored by {list(map(list, amounts))}")
     node.output.resize(shape)
 
-    def taps_of(axis: int) -> list[tuple[Array, Array | float]]:
+    def taps_of(axis: int) -> _Reads:
         return [(np.pad(np.arange(shape[axis]), amounts[axis], "reflect" if mode == "REFLECT" else "symmetric"), 1)]
 
     _unsample(node, slopes, taps_of)
 
 
-def _resize(is_bilinear: bool, node: Node) -> None:
-    """The second input is the images for a bilinear resize, and their size for a nearest one."""
+def _nearest_taps(old: int, new: int, grid: resize.Grid) -> _Reads:
+    return [(resize.nearest_positions(old, new, grid), 1)]
+
+
+def _bilinear_taps(old: int, new: int, grid: resize.Grid) -> _Reads:
+    taps = resize.float_taps(old, new, grid)
+    return [(taps.first, 1 - taps.weights), (taps.second, taps.weights)]
+
+
+def _bicubic_taps(old: int, new: int, grid: resize.Grid) -> _Reads:
+    firsts, span, weigh = bicubic_design(grid, old, new)
+    positions = firsts[:, None].astype(np.int64) + np.arange(span)
+    return list(zip(positions.clip(0, old - 1).T, weigh(positions).T))
+
+
+def _resize(taps: Callable[[int, int, resize.Grid], _Reads], node: Node) -> None:
+    """The second input is the images, or their size for a nearest resize."""
     (slopes, given), output, grid = node.require(2), node.output, resize_grid(node)
     require_floats(slopes, output)
     slopes.require_rank(4)
-    if is_bilinear:
+    if taps is not _nearest_taps:
         given.require_rank(4)
-    output.resize((slopes.shape[0], *(given.shape[1:3] if is_bilinear else integers(given, 2)), slopes.shape[3]))
-
-    def taps_of(axis: int) -> list[tuple[Array, Array | float]]:
-        if not is_bilinear:
-            return [(resize.nearest_positions(output.shape[axis], slopes.shape[axis], grid), 1)]
-        taps = resize.float_taps(output.shape[axis], slopes.shape[axis], grid)
-        return [(taps.first, 1 - taps.weights), (taps.second, taps.weights)]
-
-    _unsample(node, slopes, taps_of)
+    size = integers(given, 2) if taps is _nearest_taps else given.shape[1:3]
+    output.resize((slopes.shape[0], *size, slopes.shape[3]))
+    _unsample(node, slopes, lambda axis: taps(output.shape[axis], slopes.shape[axis], grid))
 
 
 def _half_square(x: Vector) -> Vector:
@@ -206,8 +215,9 @@ _ACTIVATIONS = {
 _WIDENED: dict[str, Callable[[Node], None]] = {
     "L2Loss": _l2_loss,
     "MirrorPadGrad": _mirror_pad,
-    "ResizeBilinearGrad": partial(_resize, True),
-    "ResizeNearestNeighborGrad": partial(_resize, False),
+    "ResizeBicubicGrad": partial(_resize, _bicubic_taps),
+    "ResizeBilinearGrad": partial(_resize, _bilinear_taps),
+    "ResizeNearestNeighborGrad": partial(_resize, _nearest_taps),
     "SoftmaxCrossEntropyWithLogits": partial(_cross_entropy, False),
     "SparseSoftmaxCrossEntropyWithLogits": partial(_cross_entropy, True),
 }

@@ -1,20 +1,21 @@
-"""Batch normalization with its gradient, and local response normalization."""
+"""Batch normalization and local response normalization, with their gradients."""
 
 import itertools
 from functools import partial
 
 import numpy as np
 
-from ...builtin_ops.elementwise.common import apply
+from ...builtin_ops.elementwise.common import FLOATS, alike_inputs, apply
 from ...builtin_ops.movement.copies import fill
 from ...builtin_ops.reductions.normalization import local_response
 from ...ir import Value
-from ...jit import Vector, simd
+from ...jit import Array, Vector, simd
 from ...kernels.elementwise import formulas
 from ...opkit import Node, Tensor, define, value_of
 from ...opkit.widening import widening
 from ..attributes import flag, integer, number
 from .composing import computed, folded
+from .in_numpy import in_numpy, widened
 from .layers import along, channel_axis
 
 
@@ -104,10 +105,35 @@ def _batch_norm_gradient(inputs: int, node: Node) -> None:
     apply(node, _input_slope, [*operands, total, trend, gain], np.float32(scale.size / x.size), cost=4)
 
 
+def _response(node: Node) -> tuple[int, float, float, float]:
+    bias, alpha, beta = (number(node.options, *each) for each in (("bias", 1.0), ("alpha", 1.0), ("beta", 0.5)))
+    return integer(node.options, "depth_radius", 0, default=5), bias, alpha, beta
+
+
 def _local_response(node: Node) -> None:
-    (x,), options = node.require(1), node.options
-    terms = (number(options, name, default) for name, default in (("bias", 1.0), ("alpha", 1.0), ("beta", 0.5)))
-    local_response(node, x, node.output, integer(options, "depth_radius", 0, default=5), *terms)
+    local_response(node, node.require(1)[0], node.output, *_response(node))
+
+
+def _local_response_gradient(node: Node) -> None:
+    slopes, x, y = alike_inputs(node, 3, FLOATS)
+    x.require_rank(4)
+    for tensor in (slopes, y):
+        tensor.require_shape(x.shape)
+    radius, bias, alpha, beta = _response(node)
+
+    def nearby(values: Array) -> Array:
+        sums = values.copy()
+        for distance in range(1, min(radius + 1, x.shape[3])):
+            sums[..., distance:] += values[..., :-distance]
+            sums[..., :-distance] += values[..., distance:]
+        return sums
+
+    def compute(*arrays: Array) -> Array:
+        slope, before, after = map(widened, arrays)
+        norm = bias + alpha * nearby(before * before)
+        return np.asarray(slope * norm**-beta - 2 * alpha * beta * before * nearby(slope * after / norm))
+
+    in_numpy(node, x.shape, compute, slopes, x, y)
 
 
 _PREPARES = {
@@ -119,4 +145,7 @@ _PREPARES = {
     "FusedBatchNormGradV3": partial(_batch_norm_gradient, 6),
     "LRN": partial(_local_response),
 }
-OPS = [define(name, widening(prepare), types="float16, float32") for name, prepare in _PREPARES.items()]
+OPS = [
+    *(define(name, widening(prepare), types="float16, float32") for name, prepare in _PREPARES.items()),
+    define("LRNGrad", _local_response_gradient, types="floats", native=False),
+]

@@ -126,21 +126,21 @@ def resize_grid(node: Node) -> Grid:
     return grid
 
 
+def bicubic_design(grid: Grid, old: int, new: int) -> tuple[Array, int, Callable[[Array], Array]]:
+    centres = grid.centres(old, new) - np.float32(0.5 * grid.half_pixel_centers)
+    rounded = np.rint(centres[:, None].astype(np.float64) * 1024) / 1024  # as TensorFlow's table of weights is
+
+    def weigh(positions: Array) -> Array:
+        if grid.half_pixel_centers:
+            return _normalized(_cubic(-0.5, np.abs(positions - rounded)), positions, old)
+        return _cubic(-0.75, np.abs(positions - rounded))
+
+    return np.floor(centres) - 1, 4, weigh
+
+
 def _resize_bicubic(node: Node) -> None:
-    (images, size), grid = node.require(2), resize_grid(node)
-
-    def design(old: int, new: int) -> tuple[Array, int, Callable[[Array], Array]]:
-        centres = grid.centres(old, new) - np.float32(0.5 * grid.half_pixel_centers)
-        rounded = np.rint(centres[:, None].astype(np.float64) * 1024) / 1024  # as TensorFlow's table of weights is
-
-        def weigh(positions: Array) -> Array:
-            if grid.half_pixel_centers:
-                return _normalized(_cubic(-0.5, np.abs(positions - rounded)), positions, old)
-            return _cubic(-0.75, np.abs(positions - rounded))
-
-        return np.floor(centres) - 1, 4, weigh
-
-    _filter(node, images, size, [design] * 2)
+    images, size = node.require(2)
+    _filter(node, images, size, [partial(bicubic_design, resize_grid(node))] * 2)
 
 
 def _resize_area(node: Node) -> None:

@@ -88,6 +88,12 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
 
 
+@pytest.mark.parametrize(("path", "message"), [(b"", "is empty"), (b"a\0", "holds a NUL byte")])
+def test_an_impossible_path_is_named(path, message):
+    with pytest.raises(RuntimeError, match=message):
+        save(path, {b"a": ROW})
+
+
 def touch(builder, name, path):
     if name == "Save":
         return builder.op("Save", [path, text([b"a"]), ROW * 2], [], form="flex")

@@ -252,6 +252,18 @@ case(" ".join(BESSEL) + " Dawsn Erfinv Expint FresnelCos FresnelSin Ndtri Spence
 case("Igamma Igammac Polygamma Zeta", FINITE[:, None], EDGES[:-1])
 case("Betainc", *np.meshgrid(*[np.float32([-1, 0, 0.3, 1, 2.5])] * 3))
 
+# Rarer gradients
+case("LRNGrad", floats(2, 6, 5, 4), IMAGES, floats(2, 6, 5, 4), depth_radius=1, bias=2.0, alpha=0.3, beta=0.75)
+for _grid in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+    case("ResizeBicubicGrad", IMAGES, floats(2, 4, 7, 4), **_grid)
+for _kind, _ends, _levels in (
+    ("Args", (), {"min": -0.3, "max": 1.1}),
+    ("Vars", np.float32([0.2, 1]), {"num_bits": 3, "narrow_range": True}),
+    ("VarsPerChannel", np.float32([[-1, 0, -2, -0.7], [1, 0, -0.5, 0.1]]), {"num_bits": 4}),
+):
+    case(f"FakeQuantWithMinMax{_kind}", IMAGES, *_ends, **_levels)
+    case(f"FakeQuantWithMinMax{_kind}Gradient", floats(2, 6, 5, 4), IMAGES, *_ends, **_levels)
+
 
 def record():
     import tensorflow as tf
