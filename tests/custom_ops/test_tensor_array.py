@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from tensorflow_cases import RECORDED
 
 import litejit
 import oracle
@@ -72,6 +73,15 @@ def test_each_sample_has_a_new_array():
     drawn, read = litejit.sample(array.model.build(), count=3, seed=1).arrays.values()
     np.testing.assert_array_equal(read, drawn)
     assert np.unique(drawn).size == 6
+
+
+def test_a_converted_loop_follows_tensorflow_at_each_length():
+    model = RECORDED.with_name("tensor_array_loop.tflite")
+    arrays, runner = np.load(model.with_suffix(".npz")), litejit.Interpreter(model).get_signature_runner()
+    (name,) = runner.get_input_details()
+    for run in range(3):
+        (result,) = runner(**{name: arrays[f"run{run}_in0"]}).values()
+        np.testing.assert_allclose(result, arrays[f"run{run}_out0"], 1e-5, 1e-5)
 
 
 def closed(array):

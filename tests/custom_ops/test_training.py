@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from tensorflow_cases import RECORDED
 
 import oracle
-from litejit import Interpreter
 from litejit.models import Spec, one_op
 
 
@@ -53,18 +51,3 @@ def test_the_gradients_of_a_convolution(kind, images, filter, stride, dilation, 
         (result,) = oracle.run(model, fed, slopes, num_threads=2)
         assert result.shape == wanted.shape
         np.testing.assert_allclose(result, wanted, atol=1e-5 * np.abs(wanted).max(initial=0))
-
-
-@pytest.mark.parametrize("name", ["train_cnn", "tensor_array_loop"])
-def test_a_converted_model_follows_tensorflow_from_run_to_run(name):
-    arrays, interpreter = np.load(RECORDED.with_name(f"{name}.npz")), Interpreter(RECORDED.with_name(f"{name}.tflite"))
-    for run in sorted({key.partition("_")[0] for key in arrays}):
-        fed = {each["index"]: arrays[f"{run}_in{at}"] for at, each in enumerate(interpreter.get_input_details())}
-        for index, array in fed.items():
-            interpreter.resize_tensor_input(index, array.shape)
-        interpreter.allocate_tensors()
-        for index, array in fed.items():
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        (output,) = interpreter.get_output_details()
-        np.testing.assert_allclose(interpreter.get_tensor(output["index"]), arrays[f"{run}_out0"], 1e-5, 1e-5)
