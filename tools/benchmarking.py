@@ -9,6 +9,7 @@ import numpy as np
 from ..jit import Array, cpu
 from .engine import Engine
 from .files.writing import PathLike
+from .inputs.fitting import Reading, Values
 from .inputs.source import GivenInputs, Inputs
 from .model_file.model import ModelFile, ModelSource
 from .peer.client import Peer, PeerFailure, PeerMissing
@@ -53,13 +54,16 @@ def bench(
     num_threads: int = 1,
     seed: int | None = None,
     signature: str | None = None,
+    pixels: tuple[float, float] | None = None,
+    rate: int | None = None,
+    values: Values | None = None,
 ) -> Benchmark:
     """Time invokes for about `seconds`, and as long again on a peer with its default delegate.
 
     `peer` is "ai-edge-litert", "tflite-runtime", True for whichever is installed, or False for none.
     """
     model_file = ModelFile(model, signature)
-    source = Inputs(model_file, inputs, seed)
+    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values))
     arrays, notes = source.draw(), source.notes
     ours: list[int] = []
     theirs: list[int] = []

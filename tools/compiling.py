@@ -8,6 +8,7 @@ from ..interpreter.runtime import runtime_of
 from ..jit import cache, cpu
 from ..jit.compiled import ALWAYS_CHECKED
 from .engine import Engine
+from .inputs.fitting import Reading, Values
 from .inputs.source import GivenInputs, Inputs
 from .model_file.model import ModelFile, ModelSource
 from .peer.worker import invoke
@@ -30,6 +31,9 @@ def compile(
     custom_ops: Any = (),
     num_threads: int = 1,
     signature: str | None = None,
+    pixels: tuple[float, float] | None = None,
+    rate: int | None = None,
+    values: Values | None = None,
 ) -> Compilation:
     """Compile a model's kernels into the code cache, for every signature unless one is named.
 
@@ -38,18 +42,20 @@ def compile(
     start, first = time.perf_counter(), ModelFile(model, signature)
     others = [] if signature else [each.key for each in first.model.signatures if each.subgraph]
     keys: set[str] = set()
-    notes = _run_once(first, inputs, Engine(custom_ops, num_threads), keys)
+    notes = _run_once(
+        first, Inputs(first, inputs, None, Reading(pixels, rate, values)), Engine(custom_ops, num_threads), keys
+    )
     for key in others:
-        notes += _run_once(ModelFile(model, key), None, Engine(custom_ops, num_threads), keys)
+        other = ModelFile(model, key)
+        notes += _run_once(other, Inputs(other, None, None), Engine(custom_ops, num_threads), keys)
     # An interpreter shrugs at a cache that it cannot write, but here the cache is the whole point.
     if not all(map(cache.load, keys)):
         raise OSError(f"the kernels were not stored in {cache.directory()}; set LITEJIT_CACHE_DIR to a writable folder")
     return Compilation(first.name, len(keys), time.perf_counter() - start, cache.directory(), cpu.NAME, notes)
 
 
-def _run_once(model_file: ModelFile, inputs: GivenInputs, engine: Engine, keys: set[str]) -> list[str]:
+def _run_once(model_file: ModelFile, source: Inputs, engine: Engine, keys: set[str]) -> list[str]:
     """Adds the cache keys of the kernels that it ran."""
-    source = Inputs(model_file, inputs, None)
     with engine.open(model_file.content) as interpreter, source.blamed():
         if source.missing_paths:  # it cannot run without a checkpoint
             interpreter.allocate_tensors()

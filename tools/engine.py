@@ -16,6 +16,7 @@ class Engine:
     exact: bool = False
     time_limit: float | None = None
     preserve: bool = False  # nothing is fused, and no memory is reused
+    advance_like_tensorflow: bool = False
 
     def open(self, content: bytes) -> Interpreter:
         return Interpreter(
@@ -24,5 +25,6 @@ class Engine:
             experimental_op_resolver_type=OpResolverType.BUILTIN_REF if self.exact else OpResolverType.AUTO,
             experimental_preserve_all_tensors=self.preserve,
             custom_ops=self.custom_ops,
+            advance_like_tensorflow=self.advance_like_tensorflow,
             **{name: value for name in ("seed", "time_limit") if (value := getattr(self, name)) is not None},
         )

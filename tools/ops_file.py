@@ -1,4 +1,4 @@
-"""Loads what `--ops` names: the ops of a Python file, or a C op."""
+"""Loads the user's code: the Python file of `--ops` or `--reference`, or a C op."""
 
 import os
 import re
@@ -14,13 +14,20 @@ from ..opkit.c_ops.op import load_op
 def load_ops(path: str | os.PathLike[str]) -> list[Definition]:
     """Run the file and return its `OPS` or, without that list, every `@custom_op` in it.
 
-    As with a script, it can import the files beside it. Where there is no such file, `NAME=LIBRARY:SYMBOL` is a C op.
+    Where there is no such file, `NAME=LIBRARY:SYMBOL` is a C op.
     """
     if not os.path.exists(path) and (c_op := re.fullmatch(r"([^=]+)=(.+):([^:/]+)", os.fspath(path))):
         name, library, symbol = c_op.groups()
         return [definition_of(load_op(os.path.expanduser(library), symbol, name=name))]
     if re.search(r"\.(so[.\d]*|dylib)(:\w+)?$", os.fspath(path)):
         raise ValueError("name a C op as NAME=LIBRARY:SYMBOL, such as Atan=libatan.so:Register_ATAN")
+    if ops := ops_in(run_file(path)):
+        return ops
+    raise ValueError(f"{os.fspath(path)} defines no op; decorate a function or an Op class with @custom_op(name)")
+
+
+def run_file(path: str | os.PathLike[str]) -> types.ModuleType:
+    """As with a script, it can import the files beside it."""
     file = Path(path).resolve()
     code = compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
     module = types.ModuleType(f"_litejit_ops_{file.stem}")
@@ -30,6 +37,4 @@ def load_ops(path: str | os.PathLike[str]) -> list[Definition]:
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
     exec(code, vars(module))
-    if ops := ops_in(module):
-        return ops
-    raise ValueError(f"{os.fspath(path)} defines no op; decorate a function or an Op class with @custom_op(name)")
+    return module

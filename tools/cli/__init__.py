@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..units import printable
-from . import bench, compile, demo, inspect, profile, run, sample, validate
+from . import bench, compare, compile, demo, inspect, profile, run, sample, validate
 
 _FAILED = 2  # 1 and 3 are verdicts of `validate`
 
@@ -20,6 +20,7 @@ for _command in (
     run.run,
     sample.sample,
     validate.validate,
+    compare.compare,
     inspect.inspect,
     profile.profile,
     bench.bench,

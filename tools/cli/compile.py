@@ -8,6 +8,9 @@ from .printing import say, say_json, say_notes
 def compile(
     model: options.Model,
     inputs: options.Inputs = None,
+    values: options.Values = None,
+    pixels: options.Pixels = None,
+    rate: options.Rate = None,
     threads: options.Threads = 1,
     signature: options.Signature = None,
     ops: options.Ops = None,
@@ -22,7 +25,14 @@ def compile(
     from ..compiling import compile
 
     report = compile(
-        model, options.inputs(inputs), custom_ops=options.custom_ops(ops), num_threads=threads, signature=signature
+        model,
+        options.inputs(inputs),
+        values=values,
+        pixels=pixels,
+        rate=rate,
+        custom_ops=options.custom_ops(ops),
+        num_threads=threads,
+        signature=signature,
     )
     if as_json:
         return say_json(report)

@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,7 +15,8 @@ Inputs = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="INPUT",
-        help="FILE, NAME=FILE or NAME=VALUE. Files are .npy, .npz, JSON, CSV, pictures or sound. "
+        help="FILE, NAME=FILE or NAME=VALUE. Files are .npy, .npz, JSON, "
+        "CSV, raw .bin, C arrays, logs, pictures or sound. "
         "Inputs that are not given get seeded random values.",
         show_default=False,
     ),
@@ -32,13 +34,29 @@ Threads = Annotated[int, typer.Option("--threads", min=1, metavar="N", help="Thr
 Seed = Annotated[
     int | None, typer.Option("--seed", min=0, metavar="N", help="Seeds the random inputs and the model's random nodes.")
 ]
+InputSeed = Annotated[int | None, typer.Option("--seed", min=0, metavar="N", help="Seeds the random inputs.")]
+Values = Annotated[
+    Literal["stored", "real"] | None,
+    typer.Option(
+        "--values", help="What the numbers for a quantized tensor are. By default the output says which it took."
+    ),
+]
+Pixels = Annotated[
+    tuple[float, float] | None, typer.Option("--pixels", metavar="LOW HIGH", help="The range to scale a picture to.")
+]
+Rate = Annotated[int | None, typer.Option("--rate", min=1, metavar="HZ", help="The sample rate to bring sound to.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Use the arithmetic of LiteRT's reference kernels.")]
+AdvanceLikeTensorFlow = Annotated[
+    bool,
+    typer.Option("--advance-like-tensorflow", help="Builtin random ops follow TensorFlow past their first run."),
+]
 Signature = Annotated[
     str | None, typer.Option("--signature", metavar="KEY", help="The signature to use, in place of the main subgraph.")
 ]
 Seconds = Annotated[float, typer.Option("--seconds", min=0, metavar="S", help="How long to keep invoking.")]
 PeerName = Annotated[
-    Literal["ai-edge-litert", "tflite-runtime"] | None,
-    typer.Option("--peer", help="Which runtime to compare with, if both are installed."),
+    Literal["ai-edge-litert", "tflite-runtime", "tensorflow"] | None,
+    typer.Option("--peer", help="Which runtime to compare with, if several are installed."),
 ]
 PeerPython = Annotated[
     Path | None,
@@ -60,6 +78,23 @@ def custom_ops(files: list[Path] | None) -> list["Definition"]:
                 raise
             raise ValueError(f"{file}: {type(error).__name__}: {error}") from error
     return ops
+
+
+def reference(text: str) -> Callable[..., Any]:
+    from ..ops_file import run_file
+
+    file, _, name = text.rpartition(":")
+    if not (file and name.isidentifier()):
+        raise ValueError(f"--reference takes FILE:NAME, such as source.py:predict, not {text!r}")
+    try:
+        function = getattr(run_file(Path(file).expanduser()), name, None)
+    except OSError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{file}: {type(error).__name__}: {error}") from error
+    if not callable(function):
+        raise ValueError(f"{file} defines no function {name!r}")
+    return function  # type: ignore[no-any-return]
 
 
 def inputs(arguments: list[str] | None) -> list[Any]:

@@ -27,6 +27,11 @@ def say_notes(notes: Iterable[str]) -> None:
         say(note, "dim")
 
 
+def say_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", "yellow")
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A heading that starts with ">" is for numbers. Empty columns and empty tables are left out."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]

@@ -25,7 +25,7 @@ def sample(
     count: Annotated[int, typer.Option("--count", "-n", min=1, metavar="N", help="How many samples to draw.")] = 1000,
     start: Annotated[int, typer.Option(min=0, metavar="I", help="The number of the first sample.")] = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the samples as .npz, .npy, .json or a grid of pictures.")
+        Path | None, typer.Option(metavar="FILE", help="Save the samples as `run` does, or as a grid of pictures.")
     ] = None,
     output: Annotated[str | None, typer.Option(metavar="NAME", help="Keep one output, by name or position.")] = None,
     element: Annotated[
@@ -35,10 +35,13 @@ def sample(
     state: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A saved state for every sample to start from.")
     ] = None,
-    pixels: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The range to scale a picture to.")
+    seed_input: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="The input that seeds a stateless model.")
     ] = None,
-    rate: Annotated[int | None, typer.Option(min=1, metavar="HZ", help="The sample rate to bring sound to.")] = None,
+    values: options.Values = None,
+    pixels: options.Pixels = None,
+    rate: options.Rate = None,
+    advance_like_tensorflow: options.AdvanceLikeTensorFlow = False,
     threads: Annotated[int, typer.Option(min=1, metavar="N", help="Threads to share the samples among.")] = 1,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to draw them on.")] = None,
     seed: options.Seed = None,
@@ -82,6 +85,9 @@ def sample(
             signature=signature,
             pixels=pixels,
             rate=rate,
+            values=values,
+            seed_input=seed_input,
+            advance_like_tensorflow=advance_like_tensorflow,
         )
     for name in report.outputs.keys() - kept.keys():
         del report.outputs[name]
@@ -120,10 +126,10 @@ def _cluster(address: str | None, ops: list[Path]) -> Iterator[Any]:
 
 def _save(path: Path, results: list["Result"]) -> str:
     from ..files.writing import write_whole
-    from ..running.saving import save
+    from ..running.saving import ARRAY_FORMATS, save
     from ..sampling.charts import picture_grid
 
-    if path.suffix.lower() in (".npz", ".npy", ".json"):
+    if path.suffix.lower() in ARRAY_FORMATS:
         return save(path, results)
     content, note = picture_grid(path, results)
     write_whole(path, content)

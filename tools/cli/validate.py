@@ -1,13 +1,15 @@
 """`litejit validate`."""
 
+import contextlib
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ..units import counted
 from . import options
-from .printing import say, say_json, say_notes, table
+from .printing import say, say_json, say_notes, say_warnings, table
 
 _EXIT_CODES = {"passed": 0, "mismatch": 1, "peer failed": 3, "nothing checked": 3}
 _MOST_UNCHECKED = 12
@@ -19,7 +21,14 @@ def validate(
     invokes: Annotated[int, typer.Option(min=1, metavar="N", help="How many invokes to compare.")] = 3,
     peer: options.PeerName = None,
     peer_python: options.PeerPython = None,
-    against: Annotated[Path | None, typer.Option(metavar="FILE", help="Compare with saved outputs (.npz).")] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]FILE", help="Compare with a recording, or with outputs in any form of an input."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="FILE:NAME", help="Compare with a function in a Python file. It is run as code."),
+    ] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the peer's run, for --against.")] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Use reference arithmetic; integers must be equal.")] = False,
     every_node: Annotated[bool, typer.Option("--every-node", help="Check each node, even if outputs agree.")] = False,
@@ -27,13 +36,20 @@ def validate(
     atol: Annotated[float | None, typer.Option(metavar="X", help="The absolute error allowed in floats.")] = None,
     rtol: Annotated[float | None, typer.Option(metavar="X", help="The relative error allowed in floats.")] = None,
     timeout: Annotated[float, typer.Option(metavar="S", help="The seconds that one invoke may take.")] = 600,
+    values: options.Values = None,
+    pixels: options.Pixels = None,
+    rate: options.Rate = None,
+    against_values: Annotated[
+        Literal["stored", "real"] | None, typer.Option(help="As --values, for the --against files alone.")
+    ] = None,
+    advance_like_tensorflow: options.AdvanceLikeTensorFlow = False,
     threads: options.Threads = 1,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Seeds the random inputs.")] = None,
+    seed: options.InputSeed = None,
     signature: options.Signature = None,
     ops: options.Ops = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compare a model's results with LiteRT's or tflite-runtime's.
+    """Compare a model's results with LiteRT's, a board's or its source model's.
 
     The exit code is 0 for a match, 1 for a mismatch, 2 for an error, and 3 if the peer failed or compared no output.
 
@@ -41,25 +57,32 @@ def validate(
     """
     from ..validation.validate import validate
 
-    report = validate(
-        model,
-        options.inputs(inputs),
-        invokes=invokes,
-        peer=peer,
-        peer_python=peer_python,
-        against=against,
-        save=save,
-        exact=exact,
-        every_node=every_node,
-        steps=steps,
-        atol=atol,
-        rtol=rtol,
-        timeout=timeout,
-        custom_ops=options.custom_ops(ops),
-        num_threads=threads,
-        seed=seed,
-        signature=signature,
-    )
+    with contextlib.redirect_stdout(sys.stderr):  # what a reference prints is no part of the report
+        report = validate(
+            model,
+            options.inputs(inputs),
+            invokes=invokes,
+            peer=peer,
+            peer_python=peer_python,
+            against=options.inputs(against),
+            reference=options.reference(reference) if reference else None,
+            values=values,
+            pixels=pixels,
+            rate=rate,
+            against_values=against_values,
+            advance_like_tensorflow=advance_like_tensorflow,
+            save=save,
+            exact=exact,
+            every_node=every_node,
+            steps=steps,
+            atol=atol,
+            rtol=rtol,
+            timeout=timeout,
+            custom_ops=options.custom_ops(ops),
+            num_threads=threads,
+            seed=seed,
+            signature=signature,
+        )
     if as_json:
         say_json(report)
         raise typer.Exit(_EXIT_CODES[report.status])
@@ -85,5 +108,6 @@ def validate(
         say(f"Not checked: {len(rest)} more, which --json lists", "yellow")
     if report.divergence:
         say(str(report.divergence))
-    say(report.verdict(), "bold green" if report.passed else "bold red")
+    say_warnings(report.warnings)
+    say(report.verdict(), "bold red" if not report.passed else "bold yellow" if report.warnings else "bold green")
     raise typer.Exit(_EXIT_CODES[report.status])

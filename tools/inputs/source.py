@@ -1,5 +1,6 @@
 """The inputs of a run: what the user gave, and seeded random values for the rest."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,41 +11,39 @@ import numpy as np
 
 from ... import schema
 from ...jit import Array
-from ..files.arrays import as_array, read_json, read_numpy
-from ..files.table import read_table
+from ..files.arrays import as_array
+from ..files.dumps import Dump
+from ..files.loading import SOUNDS, Loaded, load
 from ..model_file.metadata import input_hints
 from ..model_file.model import ModelFile, position_of
-from .fitting import Media, fit_array, fit_picture, fit_sound
+from .fitting import Reading, fit_array, fit_picture, fit_sound
+from .picking import Wanted, pick
 
 # Arrays or paths: a list by position, a mapping by name or position, or one on its own.
 GivenInputs: TypeAlias = Mapping[Any, Any] | Sequence[Any] | Array | os.PathLike[str] | None
 
-_READERS = {".npy": read_numpy, ".npz": read_numpy, ".json": read_json}
 _RECORDED = "run0_in"  # the first inputs of a file from `validate --save`
-_TABLES = (".csv", ".tsv", ".txt")
-_SOUNDS = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff")
-_PICTURES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 
 
 class Named(NamedTuple):
     """A named input in a list of positional ones."""
 
-    key: str | int
+    key: str | int | None
     value: Any
 
 
 class Inputs:
     """Each `draw()` gives one invoke's arrays. `notes` says where they came from and what was done to them."""
 
-    def __init__(self, model_file: ModelFile, given: GivenInputs, seed: int | None, media: Media | None = None) -> None:
-        self._model_file, self._media = model_file, media or Media()
+    def __init__(
+        self, model_file: ModelFile, given: GivenInputs, seed: int | None, reading: Reading | None = None
+    ) -> None:
+        self._model_file, self._reading = model_file, reading or Reading()
         self._rng = np.random.default_rng(seed or 0)
         self._given: dict[int, Array] = {}
         self.notes: list[str] = []
-        entries = _entries(given)
-        # Named ones go first, and the others fill the places that are left.
-        for entry in sorted(entries, key=lambda entry: not isinstance(entry, Named)):
-            self._add(*(entry if isinstance(entry, Named) else (None, entry)))
+        for key, source in entries(given):
+            self._add(key, source)
         self.random_names = [name for at, name in enumerate(model_file.input_names) if at not in self._given]
         named = zip(model_file.input_names, model_file.inputs)
         self.missing_paths = [name for name, each in named if name in self.random_names and model_file.takes_path(each)]
@@ -71,7 +70,7 @@ class Inputs:
         is_file = isinstance(source, str | os.PathLike)
         notes: list[str] = []
         try:
-            loaded = _load(Path(source), notes) if is_file else as_array(source)
+            loaded = load(Path(source), notes) if is_file else as_array(source)
             if isinstance(loaded, dict) and f"{_RECORDED}0" in loaded:
                 loaded = {name.removeprefix(_RECORDED): loaded[name] for name in loaded if name.startswith(_RECORDED)}
             if isinstance(loaded, dict) and len(loaded) == 1 and (key is not None or len(self._model_file.inputs) == 1):
@@ -86,7 +85,7 @@ class Inputs:
                 notes = []
         except ValueError as error:
             what = os.fspath(source) if is_file else "an input" if key is None else f"input {key!r}"
-            raise ValueError(f"{what}: {error}") from None
+            raise ValueError(f"{what}: {explained(error, notes)}") from None
 
     def _position(self, key: str | int | None) -> int:
         names = self._model_file.input_names
@@ -100,33 +99,28 @@ class Inputs:
             raise ValueError(f"input {names[at]!r} is given twice")
         return at
 
-    def _fit(self, value: Array | Path, at: int, notes: list[str]) -> Array:
-        tensor = self._model_file.inputs[at]
+    def _fit(self, value: Loaded, at: int, notes: list[str]) -> Array:
+        tensor, name, reading = self._model_file.inputs[at], self._model_file.input_names[at], self._reading
+        if isinstance(value, Dump):
+            value = pick(value, Wanted("input", name, tensor, math.prod(tensor.shape), reading.values), notes)
         if isinstance(value, np.ndarray):
-            return fit_array(value, tensor, notes)
-        fit = fit_sound if value.suffix.lower() in _SOUNDS else fit_picture
-        return fit(value, tensor, input_hints(self._model_file.metadata, at), self._media, notes)
+            return fit_array(value, tensor, reading, notes)
+        fit = fit_sound if value.suffix.lower() in SOUNDS else fit_picture
+        return fit(value, tensor, input_hints(self._model_file.metadata, at), reading, notes)
 
 
-def _entries(given: GivenInputs) -> list[Any]:
+def entries(given: GivenInputs) -> list[Named]:
+    """Named ones go first, so that the others fill the places that are left."""
     if isinstance(given, Mapping):
         return [Named(*item) for item in given.items()]
-    if isinstance(given, str | os.PathLike | np.ndarray):
-        return [given]
-    return list(given or ())
+    listed = [given] if isinstance(given, str | os.PathLike | np.ndarray) else given or ()
+    found = [each if isinstance(each, Named) else Named(None, each) for each in listed]
+    return sorted(found, key=lambda entry: entry.key is None)
 
 
-def _load(path: Path, notes: list[str]) -> Array | dict[str, Array] | Path:
-    """A picture or a sound stays a path, as how it is read depends on the input."""
-    suffix = path.suffix.lower()
-    path.open("rb").close()
-    if suffix in _READERS:
-        return _READERS[suffix](path)
-    if suffix in _TABLES:
-        return read_table(path, notes)
-    if suffix in _SOUNDS + _PICTURES:
-        return path
-    raise ValueError("its extension is not one that can be read, such as .npy, .npz, .json, .csv, .png, .jpg or .wav")
+def explained(error: ValueError, notes: list[str]) -> str:
+    """How a file was read may be why it does not fit."""
+    return f"{error} ({'; '.join(notes)})" if notes else str(error)
 
 
 def _random(tensor: schema.Tensor, rng: np.random.Generator) -> Array:

@@ -50,6 +50,34 @@ def real_values(tensor: schema.Tensor, array: Array) -> Array:
     return array.astype(np.float32) if is_float(array.dtype) and array.dtype.itemsize < 4 else array
 
 
+def levels(tensor: schema.Tensor, real: Array) -> Array:
+    """The nearest levels of a quantized tensor, as floats, even beyond the range of its type."""
+    scale, zero_point = scale_of(tensor) or (1, 0)
+    ratio = real.astype(np.float64) / scale
+    return np.asarray(np.trunc(ratio + np.copysign(0.5, ratio)) + zero_point)
+
+
+def stored_values(tensor: schema.Tensor, real: Array) -> Array:
+    """The inverse of `real_values`. It saturates."""
+    if scale_of(tensor):
+        limits = np.iinfo(tensor.dtype)
+        real = np.clip(np.nan_to_num(levels(tensor, real)), limits.min, limits.max)
+    with np.errstate(over="ignore"):
+        return np.array(real, tensor.dtype, order="C")
+
+
+def real_range(tensor: schema.Tensor) -> list[float]:
+    """The least and greatest values of a quantized tensor."""
+    limits = np.iinfo(tensor.dtype)
+    return [float(each) for each in real_values(tensor, np.array([limits.min, limits.max]))]
+
+
+def outside(real: Array, tensor: schema.Tensor) -> Array:
+    """Which values a quantized tensor cannot hold. A range such as -1..1 commonly ends one step past the type's."""
+    limits, steps = np.iinfo(tensor.dtype), levels(tensor, real)
+    return np.asarray((steps < limits.min - 1) | (steps > limits.max + 1))
+
+
 def is_float(dtype: np.dtype[np.generic]) -> bool:
     """bfloat16 and the 8-bit floats too."""
     return "float" in dtype.name

@@ -36,7 +36,7 @@ class Peer:
 
     def __init__(self, name: str | None = None, python: PathLike | None = None, timeout: float = 600) -> None:
         if name is not None and name not in worker.PACKAGES:
-            raise ValueError(f"the peer must be {' or '.join(map(repr, worker.PACKAGES))}, not {name!r}")
+            raise ValueError(f"the peer must be one of {', '.join(map(repr, worker.PACKAGES))}, not {name!r}")
         self._wanted = [name] if name else list(worker.PACKAGES)
         self._python, self._timeout = os.fspath(python or sys.executable), timeout
         if os.path.isdir(self._python):  # the environment itself
@@ -81,7 +81,7 @@ class Peer:
             self.name: str = self._ask("start", self._wanted, timeout=_SECONDS_TO_START)
             if not self.name:
                 raise PeerMissing(
-                    f"{' and '.join(self._wanted)} {'are' if self._wanted[1:] else 'is'} not installed for "
+                    f"{', '.join(self._wanted)} {'are' if self._wanted[1:] else 'is'} not installed for "
                     f"{self._python}; run `pip install {self._wanted[0]}`, or name another Python with --peer-python"
                 )
         except BaseException as error:

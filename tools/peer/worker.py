@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-PACKAGES = {"ai-edge-litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
+PACKAGES = {"ai-edge-litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime", "tensorflow": "tensorflow"}
 
 
 def feed(interpreter: Any, arrays: list[Any]) -> None:
@@ -76,7 +76,8 @@ class _Server:
         """The name and version of the first of these runtimes that is installed."""
         for name in names:
             if importlib.util.find_spec(PACKAGES[name]):
-                self.runtime = importlib.import_module(f"{PACKAGES[name]}.interpreter")
+                home = "tensorflow.lite.python" if name == "tensorflow" else PACKAGES[name]  # of tf.lite.Interpreter
+                self.runtime = importlib.import_module(f"{home}.interpreter")
                 self.open = self.runtime.Interpreter
                 if importlib.util.find_spec(genai := f"{PACKAGES[name]}.pywrap_genai_ops"):
                     registerers = [importlib.import_module(genai).GenAIOpsRegisterer]

@@ -18,6 +18,7 @@ from ...interpreter.runtime import Runtime, runtime_of
 from ...jit import Array
 from ...opkit import Node
 from ..engine import Engine
+from ..inputs.fitting import Reading, Values
 from ..inputs.source import GivenInputs, Inputs
 from ..model_file.model import ModelFile, ModelSource
 from ..peer.worker import feed, time_invokes
@@ -37,10 +38,13 @@ def profile(
     num_threads: int = 1,
     seed: int | None = None,
     signature: str | None = None,
+    pixels: tuple[float, float] | None = None,
+    rate: int | None = None,
+    values: Values | None = None,
 ) -> Profile:
     """Time a model by node and by op, invoking it for about `seconds`."""
     model_file, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed)
-    source = Inputs(model_file, inputs, seed)
+    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values))
     arrays = source.draw()
     start = time.perf_counter()
     with engine.open(model_file.content) as cold, source.blamed():

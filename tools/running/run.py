@@ -1,4 +1,4 @@
-"""One invoke, from the user's files to a summary of each output."""
+"""A run, from the user's files to a summary of each output."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from ... import schema
 from ...jit import Array
 from ..engine import Engine
 from ..files.writing import PathLike
-from ..inputs.fitting import Media
+from ..inputs.fitting import Reading, Values
 from ..inputs.source import GivenInputs, Inputs
 from ..model_file.metadata import Labels, label_lines, output_labels
 from ..model_file.model import ModelFile, ModelSource, position_of
@@ -76,12 +76,20 @@ def run(
     seed: int | None = None,
     signature: str | None = None,
     time_limit: float | None = None,
+    values: Values | None = None,
+    exact: bool = False,
+    invokes: int = 1,
+    advance_like_tensorflow: bool = False,
 ) -> Run:
     """Invoke a model on arrays or files, with seeded random values for the inputs that are not given.
 
-    `output` keeps one output only. `out` saves the outputs as .npz, .npy, JSON or a picture. `pixels` is the range
-    that a picture is scaled to, and `rate` the sample rate that sound is brought to.
+    `output` keeps one output only. `out` saves the outputs as .npz, .npy, JSON, raw .bin, a C header or a picture.
+    `pixels` is the range that a picture is scaled to, and `rate` the sample rate that sound is brought to. `values`
+    says whether the numbers for a quantized input are "stored" or "real". `exact` uses the reference arithmetic. Of
+    several `invokes`, which share their state and random streams, the last one is reported.
     """
+    if invokes < 1:
+        raise ValueError(f"invokes must be positive, not {invokes}")
     model_file = ModelFile(model, signature)
     kept = list(range(len(model_file.outputs)))
     if output is not None:
@@ -89,9 +97,11 @@ def run(
     if out:
         check_format(Path(out), len(kept))
     given_labels = label_lines(Path(labels).read_bytes()) if labels else None
-    source = Inputs(model_file, inputs, seed, Media(pixels, rate))
-    with Engine(custom_ops, num_threads, seed, time_limit=time_limit).open(model_file.content) as it, source.blamed():
-        arrays = invoke(it, source.draw())
+    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values))
+    engine = Engine(custom_ops, num_threads, seed, exact, time_limit, advance_like_tensorflow=advance_like_tensorflow)
+    with engine.open(model_file.content) as interpreter, source.blamed():
+        for _ in range(invokes):
+            arrays = invoke(interpreter, source.draw())
     results = [(model_file.output_names[at], model_file.outputs[at], arrays[at]) for at in kept]
     notes, summaries = source.notes, []
     for at, (name, tensor, array) in zip(kept, results):

@@ -9,12 +9,13 @@ import numpy as np
 
 from ...jit import Array
 from ..model_file.tensors import real_values
-from ..running.saving import Result, as_frames, as_pixels
+from ..running.picturing import as_frames, as_pixels, layout, tiled
+from ..running.saving import Result
 from .sample import OutputStatistics
 
 _BARS = 12
 _MOST_PICTURES = 100
-_LEAST_WIDTH, _GAP_GREY = 512, 128
+_LEAST_WIDTH = 512
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,12 @@ def picture_grid(path: Path, results: list[Result]) -> tuple[bytes, str]:
             continue
         shown = min(len(stack), max(_MOST_PICTURES // len(first), 1))
         pixels, how = as_pixels(np.stack([np.asarray(as_frames(each)) for each in real_values(tensor, stack[:shown])]))
-        grid = _tiled(np.concatenate(list(pixels)), len(first) if len(first) > 1 else math.ceil(math.sqrt(shown)))
+        grid = tiled(np.concatenate(list(pixels)), len(first) if len(first) > 1 else math.ceil(math.sqrt(shown)))
         zoom = max(_LEAST_WIDTH // max(grid.shape[:2]), 1)
         content = picture_bytes(grid.repeat(zoom, 0).repeat(zoom, 1), path)
-        return content, f"saved {path}: the first {shown} samples of {name}, {how}"
+        each = (
+            f"one on each row, {layout(stack.shape[1:], first)}" if len(first) > 1 else layout(stack.shape[1:], first)
+        )
+        return content, f"saved {path}: the first {shown} samples of {name}, {each}, {how}"
     shapes = ", ".join(f"{name} is {list(stack.shape[1:])}" for name, _, stack in results)
     raise ValueError(f"cannot write {path}: no output has the shape of a picture ({shapes})")
-
-
-def _tiled(pictures: Array, columns: int) -> Array:
-    framed = np.pad(pictures, ((0, -len(pictures) % columns), (1, 0), (1, 0), (0, 0)), constant_values=_GAP_GREY)
-    _, height, width, channels = framed.shape
-    rows = framed.reshape(-1, columns, height, width, channels).swapaxes(1, 2)
-    return rows.reshape(-1, columns * width, channels)[1:, 1:]

@@ -1,5 +1,7 @@
 """What each node of a graph does beside computing its outputs, for the pass that hoists."""
 
+from collections.abc import Container
+
 from ...interpreter.graph import Graph
 from ...interpreter.operation import Operation
 from ...interpreter.state.dataflow import Vertex, callees, with_inner_nodes
@@ -18,7 +20,7 @@ def overwrites_inputs(graph: Graph) -> bool:
     return any(set(node.spec.inputs) & set(node.spec.outputs) for node in graph.nodes)
 
 
-def effects_of(node: Operation, state: StateManager, always_varies: bool) -> Effects:
+def effects_of(node: Operation, state: StateManager, always_varies: bool, seed_inputs: Container[Vertex]) -> Effects:
     """Of the node and those inside it. The seed variables are left out of its writes, as each sample sets them."""
     flow, seeds = state.flow, {variable.name for variable in state.seeds.variables}
     reads: set[Vertex] = set()
@@ -32,4 +34,5 @@ def effects_of(node: Operation, state: StateManager, always_varies: bool) -> Eff
     )  # an initializer leaves them alone
     draws = any(Trait.RANDOM in inner.traits or is_undeclared(inner) for inner in with_inner_nodes(node))
     is_fresh = any(Trait.FRESH in inner.traits for inner in with_inner_nodes(node))
-    return Effects(always_varies or uses_seeds or draws or is_fresh, reads, writes - seeds)
+    is_seeded = any(slot in seed_inputs for slot in flow.inputs(node))
+    return Effects(always_varies or is_seeded or uses_seeds or draws or is_fresh, reads, writes - seeds)

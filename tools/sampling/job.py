@@ -39,6 +39,8 @@ class Recipe:
     stack: bool
     state: State | None
     custom_ops: list[Any]
+    seed_inputs: list[int]  # positions
+    advance_like_tensorflow: bool
 
 
 class Job:
@@ -57,11 +59,16 @@ class Job:
 
     def _new_sampler(self) -> Sampler:
         recipe = self.recipe
-        interpreter = Interpreter(model_content=recipe.content, custom_ops=recipe.custom_ops)
+        interpreter = Interpreter(
+            model_content=recipe.content,
+            custom_ops=recipe.custom_ops,
+            advance_like_tensorflow=recipe.advance_like_tensorflow,
+        )
         runtime_of(interpreter).name = recipe.name
         if recipe.state is not None:
             interpreter.set_state(recipe.state)
-        self._samplers.append(sampler := Sampler(interpreter, recipe.subgraph, recipe.inputs, recipe.seed))
+        sampler = Sampler(interpreter, recipe.subgraph, recipe.inputs, recipe.seed, recipe.seed_inputs)
+        self._samplers.append(sampler)
         return sampler
 
     def draw(self, start: int, stop: int) -> Piece | None:

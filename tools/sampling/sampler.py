@@ -43,6 +43,16 @@ def _opaque(steps: Sequence[Step], inputs: tuple[Value, ...] = ()) -> Opaque:
     return Opaque(inputs, (), steps, (_OWNER,))
 
 
+def _input_origin(seed: int, position: int, words: int) -> Array:
+    """What a seed input's words are made from, for any sample."""
+    return np.random.SeedSequence(seed, spawn_key=[position]).generate_state(words, np.uint64)
+
+
+def _shift(dtype: np.dtype[np.generic]) -> int:
+    """So that a seed is never negative."""
+    return 65 - 8 * dtype.itemsize
+
+
 def require_same_shapes(names: Sequence[str], first: Sequence[Array], other: Sequence[Array], axis: int = 0) -> None:
     for name, ours, theirs in zip(names, first, other):
         if ours.shape[axis:] != theirs.shape[axis:]:
@@ -55,12 +65,18 @@ def require_same_shapes(names: Sequence[str], first: Sequence[Array], other: Seq
 class Sampler:
     """It takes over an interpreter that has not been allocated."""
 
-    def __init__(self, interpreter: Interpreter, subgraph: int, inputs: Sequence[Array], seed: int) -> None:
+    def __init__(
+        self, interpreter: Interpreter, subgraph: int, inputs: Sequence[Array], seed: int, seed_inputs: Sequence[int]
+    ) -> None:
         self.interpreter, runtime = interpreter, runtime_of(interpreter)
         self._seeds, self._seed = runtime.state.seeds, seed
         self.graph = graph = runtime.graphs[subgraph]
         outline, always_varies = graph.outline(), overwrites_inputs(graph)
-        nodes = [each._replace(effects=effects_of(each.node, runtime.state, always_varies)) for each in outline.nodes]
+        self._seed_inputs = {graph.inputs[at]: _input_origin(seed, at, inputs[at].size) for at in seed_inputs}
+        nodes = [
+            each._replace(effects=effects_of(each.node, runtime.state, always_varies, self._seed_inputs))
+            for each in outline.nodes
+        ]
         outline = run_passes("outline", outline._replace(nodes=nodes), runtime.settings)
         self.varies = any(each.effects and each.effects.varies for each in nodes)
         self.undeclared = [inner for node in graph.nodes for inner in with_inner_nodes(node) if is_undeclared(inner)]
@@ -119,7 +135,12 @@ class Sampler:
             if value.size
         ]
         closing.append(Call(_OWNER, next_sample, (self._cursor, self._has_more)))
-        body = Region([_opaque(self._opening), *region.instructions, _opaque(closing, outputs)])
+        seeding = [
+            Call(_OWNER, seed_for_sample, (origin, self._cursor, _shift(slot.dtype), slot.value.flat))
+            for slot, origin in self._seed_inputs.items()
+        ]
+        seeded = tuple(slot.value for slot in self._seed_inputs)
+        body = Region([_opaque([*self._opening, *seeding], seeded), *region.instructions, _opaque(closing, outputs)])
         return While((), Region((), (Value.of(View.of(self._has_more)),)), body, (), (_OWNER,))
 
     def blocks(self, start: int, stop: int) -> Iterator[list[Array]]:
@@ -159,6 +180,9 @@ class Sampler:
         except StepError as failure:
             error = failure.for_user("invoke")
             raise error from error.__cause__
+        for slot, origin in self._seed_inputs.items():
+            words = seed_words(origin, int(self._cursor[SAMPLE]), _shift(slot.dtype))
+            access.write(self.graph, slot, words.astype(slot.dtype).reshape(slot.shape))
         self.graph.invoke()
         self._cursor[SAMPLE] += 1
         return [access.contents(self.graph, slot).copy() for slot in self.graph.outputs]

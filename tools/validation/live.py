@@ -47,6 +47,7 @@ class LiveValidation:
         self._compared: set[int] = set()  # tensors
         self._unchecked: list[str] = []
         self._divergence: Divergence | None = None
+        self.outputs: Invokes = []  # litejit's
 
     def run(self, inputs: Invokes, every_node: bool, save: PathLike | None) -> Validation:
         failure = None
@@ -69,6 +70,7 @@ class LiveValidation:
             unchecked=[*self._unchecked, *missed],
             peer_failure=failure,
             notes=list(dict.fromkeys(self._notes)),
+            compared=sum(check.compared for check in self._checks),
         )
 
     def _compare(self, inputs: Invokes, every_node: bool, save: PathLike | None) -> None:
@@ -87,6 +89,7 @@ class LiveValidation:
             whole = cut(model, graph.operators, graph.inputs, taps)
             shared = cut(model, division.nodes, division.inputs, division.compared)
         ours = [dict(zip(taps, arrays)) for arrays in sides.ours(whole, inputs)]
+        self.outputs = [[values[at] for at in graph.outputs] for values in ours]
         given = [[*arrays, *(values[at] for at in division.handed)] for arrays, values in zip(inputs, ours)]
         if division.compared:
             measures = [Measure.of(self._name(at), graph, at) for at in division.compared]

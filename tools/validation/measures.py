@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
@@ -34,6 +34,7 @@ class Measure:
     name: str
     unit: Unit
     step: float = 1  # the size of a quantization step in the tensor's own numbers
+    resolution: float = 0  # of the expected values, if they were printed with few decimals
 
     @classmethod
     def of(cls, name: str, graph: schema.Subgraph, index: int) -> "Measure":
@@ -63,9 +64,10 @@ class Measure:
         self, actual: Sequence[Array], expected: Sequence[Array], tolerance: Tolerance, spread: float = 0
     ) -> Difference:
         """The worst of several invokes."""
-        slack = 0 if self.is_fixed(tolerance) else _SPREAD_FACTOR * spread
+        slack = 0 if self.is_fixed(tolerance) else max(_SPREAD_FACTOR * spread, self.resolution)
         found = [self._compare(*pair, tolerance, slack, number) for number, pair in enumerate(zip(actual, expected))]
-        return max(found, key=lambda difference: (not difference.passed, difference.error))
+        worst = max(found, key=lambda difference: (not difference.passed, difference.error))
+        return replace(worst, compared=sum(each.compared for each in found))
 
     def _compare(self, actual: Array, expected: Array, tolerance: Tolerance, slack: float, invoke: int) -> Difference:
         if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
@@ -79,8 +81,12 @@ class Measure:
         at = int(np.argmax(errors * 1.0 if not failing.any() else np.where(failing, errors, -1)))
         place = [int(each) for each in np.unravel_index(at, expected.shape)]
         where = f"invoke {invoke}, at {place}: {actual.flat[at]!s}, expected {expected.flat[at]!s}"
+        if over := np.count_nonzero(failing):
+            where += f"; {over} of {expected.size} values {'is' if over == 1 else 'are'} over the bound"
         error = errors.sum() if self.unit == "values" else errors[at]
-        return Difference(self.name, self.unit, float(error), float(allowed[at]), where if error else "")
+        return Difference(
+            self.name, self.unit, float(error), float(allowed[at]), where if error else "", compared=expected.size
+        )
 
     def _errors(self, actual: Array, expected: Array) -> Array:
         """Flat. NaN matches NaN, and is infinitely far from all else."""
@@ -140,4 +146,6 @@ def compare_distributions(name: str, ours: Array, theirs: Array) -> Difference:
     below = [np.searchsorted(each, points, side="right") / each.size for each in (ours, theirs)]
     allowed = math.sqrt(math.log(2 / _FALSE_ALARM) / 2 * (1 / ours.size + 1 / theirs.size))
     where = f"{ours.size} samples, mean {ours.mean():.3g}, expected {theirs.mean():.3g}"
-    return Difference(name, "distribution", float(np.abs(below[0] - below[1]).max()), allowed, where)
+    return Difference(
+        name, "distribution", float(np.abs(below[0] - below[1]).max()), allowed, where, compared=ours.size
+    )

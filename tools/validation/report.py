@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..units import counted
+
+_MOST_NAMED = 3
+
 Status = Literal["passed", "mismatch", "peer failed", "nothing checked"]
 Unit = Literal["steps", "absolute", "values", "distribution", "shape"]
 
@@ -13,7 +17,8 @@ class Difference:
 
     `error` and `allowed` count quantization "steps", an "absolute" distance, or the "values" that differ. For a
     "distribution" they are Kolmogorov-Smirnov distances. A wrong "shape" or type is an infinite error.
-    An error over the bound `is_rounding` if it was shown to be the sum of nodes that each keep their own.
+    An error over the bound `is_rounding` if it was shown to be the sum of nodes that each keep their own, or to vanish
+    with the reference arithmetic. `compared` counts the values of all invokes.
     """
 
     name: str
@@ -22,6 +27,7 @@ class Difference:
     allowed: float
     where: str
     is_rounding: bool = False
+    compared: int = 0
 
     @property
     def passed(self) -> bool:
@@ -54,7 +60,7 @@ class Divergence:
 @dataclass(frozen=True)
 class Validation:
     model: str
-    reference: str  # the peer and its version, or the file of saved outputs
+    reference: str  # the peer and its version, the function, or the files of saved outputs
     invokes: int
     status: Status
     checks: list[Difference]
@@ -62,6 +68,8 @@ class Validation:
     unchecked: list[str]
     peer_failure: str | None
     notes: list[str]
+    compared: int = 0  # values
+    warnings: tuple[str, ...] = ()  # reasons why a pass may mean little
 
     @property
     def passed(self) -> bool:
@@ -69,16 +77,27 @@ class Validation:
 
     def verdict(self) -> str:
         return {
-            "passed": f"{self.model} matches {self.reference}{', as far as it was checked' * bool(self.unchecked)}.",
-            "mismatch": f"{self.model} does not match {self.reference}.",
+            "passed": f"{self.model} matches {self.reference}{', as far as it was checked' * bool(self.unchecked)}. "
+            + self._extent(),
+            "mismatch": f"{self.model} does not match {self.reference}. {self._extent()}",
             "peer failed": f"{self.reference} failed on {self.model}: {self.peer_failure}",
             "nothing checked": f"No output of {self.model} could be compared with {self.reference}.",
         }[self.status]
 
+    def _extent(self) -> str:
+        parts = [part.split(": ")[0].split(", which")[0] for part in self.unchecked]
+        if rest := parts[_MOST_NAMED:]:
+            parts[_MOST_NAMED:] = [f"and {len(rest)} more"]
+        return (
+            f"Compared {counted(self.compared, 'value')} of {counted(len(self.checks), 'tensor')} in "
+            f"{counted(self.invokes, 'invoke')}, and left out {', '.join(parts) or 'nothing'}."
+        )
+
     def __str__(self) -> str:
         findings = [*(check for check in self.checks if not check.passed), *filter(None, [self.divergence])]
         unchecked = [f"Not checked: {part}" for part in self.unchecked]
-        return "\n".join([self.verdict(), *map(str, findings), *unchecked, *self.notes])
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join([self.verdict(), *warnings, *map(str, findings), *unchecked, *self.notes])
 
 
 def status_of(checks: list[Difference], has_output: bool, divergence: Divergence | None = None) -> Status:

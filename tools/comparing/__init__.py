@@ -1,0 +1,1 @@
+"""Compares a quantized model with its float original, layer by layer."""
