@@ -20,10 +20,10 @@ dd { margin: 0; font-size: 1.5rem; font-weight: 600; }
 section { overflow-x: auto; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .6rem; text-align: left; white-space: nowrap; border-bottom: 1px solid #8883; }
-td { max-width: 15rem; overflow: hidden; text-overflow: ellipsis; }
+td { max-width: 19rem; overflow: hidden; text-overflow: ellipsis; }
 tr.marked { background: #ff725c33; font-weight: 600; }
 .number { text-align: right; }
-.bar { width: 22%; min-width: 6rem; }
+.bar { width: 14%; min-width: 6rem; }
 .bar div { height: .8rem; min-width: 1px; }
 figure { margin: 1rem 1.5rem 3.6rem 4.6rem; }
 svg { display: block; width: 100%; background: #8881; overflow: visible; }

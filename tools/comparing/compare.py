@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,20 @@ from ..inputs.fitting import Reading, Values
 from ..inputs.source import GivenInputs, Inputs
 from ..model_file.graphs import node_label, randomness
 from ..model_file.model import ModelFile, ModelSource
-from ..model_file.tensors import real_values, stored_values
+from ..model_file.tensors import real_values, scale_of, stored_values
 from ..peer.worker import invoke
 from ..progress import ProgressLine
 from ..validation.surgery import cut
 from .cases import cases_of
-from .isolating import Isolation, is_real
+from .isolating import Isolation
 from .page import page
-from .pairing import Flow, twins_of
+from .pairing import Flow, is_real, twins_of
 from .report import Findings, Layer, decibels, percent
 from .tally import Tally
 
 _MOST_NOTES = 12
 _CLIPPED_INPUT = 0.01
+_MAGNIFIED = 20  # decibels; a sound layer, such as a softmax, may magnify rounding by less
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ class _Runner:
         cuts = self._isolation.inputs(ones, others)
         outputs = [invoke(interpreter, a + b) for interpreter, a, b in zip(self._apart, given, cuts)]
         for at, pair in zip(self._isolation.layers, self._isolation.pairs((outputs[0], outputs[1]), cuts[1])):
-            self._tallies[at].add_own(*pair)
+            self._tallies[at].add_own(ones[self._twins[at]], *pair)
 
     def _real_tensors(self, side: int, given: list[Array]) -> dict[int, Array]:
         graph = self._files[side].graph
@@ -147,6 +148,7 @@ class _Runner:
     def report(self, count: int, notes: list[str]) -> Comparison:
         (first, second), graph, producers = self._files, self._files[1].graph, self._flows[1].producers
         layers = {at: self._layer(at) for at in self._isolation.layers}
+        self._add_magnified(layers)
         unpaired = [
             node_label(0, number, graph.operators[number])
             for at, number in producers.items()
@@ -167,13 +169,22 @@ class _Runner:
         if any(node.callees for node in graph.operators):
             notes.append("a loop, a branch or a composite counts as one layer")
         worst = min(
-            (each for each in layers.values() if each.own_snr < math.inf), key=lambda each: each.own_snr, default=None
+            (each for each in layers.values() if each.lowest_snr < math.inf), key=lambda e: e.lowest_snr, default=None
         )
         shares = (layers[at].agreement for at in graph.outputs if at in layers)
         agreement = next((share for share in shares if share is not None), None)
         return Comparison(
             first.name, second.name, count, [*layers.values()], worst, agreement, unpaired, warnings, notes
         )
+
+    def _add_magnified(self, layers: dict[int, Layer]) -> None:
+        """A few huge values give a tensor a fine ratio, and steps that wipe out the rest. Its reader shows that."""
+        flow = self._flows[1]
+        for at, tally in ((at, self._tallies[at]) for at in layers):
+            if (source := flow.only_input(at)) is not None and (origin := flow.rounded_in(source)) in layers:
+                layer, ratio = layers[origin], tally.ratio(tally.input_noise)
+                if scale_of(flow.graph.tensors[origin]) and ratio < min(layer.own_snr - _MAGNIFIED, layer.lowest_snr):
+                    layers[origin] = replace(layer, magnified_snr=ratio, magnified_by=flow.producers[at])
 
     def _layer(self, at: int) -> Layer:
         (first, second), tally = self._flows, self._tallies[at]

@@ -8,13 +8,9 @@ from dataclasses import replace
 
 from ... import schema
 from ...jit import Array
-from ..model_file.tensors import is_float, real_values, scale_of, stored_values
+from ..model_file.tensors import real_values, stored_values
 from ..validation.surgery import cut
-from .pairing import Flow
-
-
-def is_real(tensor: schema.Tensor) -> bool:
-    return is_float(tensor.dtype) or scale_of(tensor) is not None
+from .pairing import Flow, is_real
 
 
 class Isolation:

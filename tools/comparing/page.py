@@ -13,11 +13,11 @@ _MOST_TICKS, _HIGHEST = 16, 90  # beyond 90 dB there is only the rounding of flo
 
 def page(report: Findings) -> str:
     worst, last = report.worst, next((each for each in report.layers if each.is_output), report.layers[-1])
-    summary = {"Worst node": f"{worst.index} ({worst.op})", "Its own SNR": decibels(worst.own_snr)} if worst else {}
+    summary = {"Worst node": f"{worst.index} ({worst.op})", "Its own SNR": decibels(worst.lowest_snr)} if worst else {}
     summary[f"SNR at {'the output' if last.is_output else 'the last layer'}"] = decibels(last.snr)
     if report.agreement is not None:
         summary["Top class agrees"] = percent(report.agreement)
-    ratios = [ratio for each in report.layers for ratio in (each.snr, each.own_snr) if math.isfinite(ratio)]
+    ratios = [ratio for each in report.layers for ratio in (each.snr, each.lowest_snr) if math.isfinite(ratio)]
     low = min(10 * math.floor(min(ratios, default=-1) / 10), 0)
     high = min(10 * math.floor(max([0, *ratios]) / 10) + 10, _HIGHEST)
     most_clipped = max(1.1 * max(100 * each.clipped for each in report.layers), 1)
@@ -29,9 +29,23 @@ def page(report: Findings) -> str:
         f'<p class="strong">{escaped(report.verdict())}</p>',
         f"<p>{escaped(LEGEND)} A pale bar is off the scale or exact. Point at a bar for its node.</p>",
         legend({"the node that adds the most error": _RED, "the others": _BLUE}),
-        _bars(report, "Error of each node alone", "Own SNR (dB)", lambda each: each.own_snr, low, high),
-        _bars(report, "Error so far", "SNR (dB)", lambda each: each.snr, low, high),
-        _bars(report, "Clipping", "Values clipped (%)", lambda each: 100 * each.clipped, 0, most_clipped),
+        _bars(
+            report,
+            "Each node alone (lower is worse)",
+            "Own SNR (dB)",
+            lambda each: each.lowest_snr,
+            low,
+            high,
+        ),
+        _bars(report, "With all the error so far", "SNR (dB)", lambda each: each.snr, low, high),
+        _bars(
+            report,
+            "Clipping",
+            "Values clipped (%)",
+            lambda each: 100 * each.clipped,
+            0,
+            most_clipped,
+        ),
         "<h2>Layers</h2>",
         _table(report),
         f"<p>Without a twin: {escaped(', '.join(report.unpaired))}.</p>" * bool(report.unpaired),

@@ -1,7 +1,8 @@
 """Finds the tensor of the first model that each tensor of the second stands for.
 
-Names and node numbers do not count. Two tensors are twins if the same op makes them from twins, which holds however
-wrong their values are, or else if their values are alike, which holds however differently the nodes are fused.
+Two tensors are twins if the same op makes them from twins, which holds however wrong their values are, or else if
+their values are alike, which holds however differently the nodes are fused. Converters rename tensors, so a name is
+only the last resort.
 """
 
 from collections import defaultdict
@@ -11,10 +12,12 @@ import numpy as np
 
 from ... import schema
 from ...jit import Array
+from ..model_file.tensors import is_float, scale_of
 from ..validation.surgery import is_handle
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
 _PASSAGES = (*_CONVERSIONS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS")  # they keep the values and their order
+_KEEPING_STEPS = (*_PASSAGES, "TRANSPOSE", "MAX_POOL_2D", "PAD", "SLICE", "STRIDED_SLICE", "SPLIT", "GATHER")
 _ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1", "TANH")
 _ALIKE, _MOST_SAMPLED, _LARGEST = 0.9, 2048, 1e8
 
@@ -47,6 +50,20 @@ class Flow:
             tensor = source
         return tensor
 
+    def rounded_in(self, tensor: int) -> int:
+        """The tensor that first has its steps. A reshape or a max pool keeps them, and so rounds nothing."""
+        while tensor in self.producers and (source := self.only_input(tensor)) is not None:
+            before, after = (scale_of(self.graph.tensors[at]) for at in (source, tensor))
+            if not (before and after and before[0] == after[0] and self.node(tensor).name in _KEEPING_STEPS):
+                break
+            tensor = source
+        return tensor
+
+    def only_input(self, tensor: int) -> int | None:
+        """The one tensor of real values that its node reads, besides constants."""
+        found = {at for at in self.node(tensor).inputs if at in self._tensors and is_real(self.graph.tensors[at])}
+        return found.pop() if len(found) == 1 else None
+
     def recipes(self, tensor: int, identify: Callable[[int], int]) -> list[Hashable]:
         """How it is made. An activation has a second recipe, as if it were fused into the node before it."""
 
@@ -59,6 +76,10 @@ class Flow:
         node = self.node(tensor)
         before = self.origin(node.inputs[0]) if node.name in _ACTIVATIONS else None
         return [recipe(tensor), *([recipe(before, node.name)] if before in self.producers else [])]
+
+
+def is_real(tensor: schema.Tensor) -> bool:
+    return is_float(tensor.dtype) or scale_of(tensor) is not None
 
 
 def _holds_numbers(tensor: schema.Tensor) -> bool:
@@ -120,6 +141,8 @@ def twins_of(
             best = alike if is_better and lead(at, alike) >= 0 else best
         if best is None and ports.get(at) in free:
             best = ports[at]
+        if best is None and (name := second.graph.tensors[at].name):
+            best = next((twin for twin in free if first.graph.tensors[twin].name == name), None)
         if best is not None:
             twins[at] = best
             taken.add(best)

@@ -12,7 +12,8 @@ class Layer:
 
     `snr` is the signal-to-noise ratio with all the error that came before, and `own_snr` the one when both nodes get
     the same inputs. `clipped` is the share of the twin's values that are outside this tensor's range. `agreement` is
-    the share of rows whose largest value, along the last axis, is in the same place.
+    the share of rows whose largest value, along the last axis, is in the same place. If a later node, `magnified_by`,
+    makes far more of this tensor's rounding, `magnified_snr` is the ratio that the rounding alone leaves there.
     """
 
     index: int
@@ -24,6 +25,13 @@ class Layer:
     own_snr: float
     clipped: float
     agreement: float | None  # None if the last axis has one value
+    magnified_snr: float | None = None
+    magnified_by: int | None = None
+
+    @property
+    def lowest_snr(self) -> float:
+        """The lowest ratio that it causes by itself."""
+        return self.own_snr if self.magnified_snr is None else self.magnified_snr
 
 
 @dataclass(frozen=True)
@@ -43,10 +51,13 @@ class Findings:
             return f"None of {counted(len(self.layers), 'paired layer')} adds any error."
         clipped = f", and {percent(worst.clipped)} of its values are clipped" * bool(worst.clipped)
         classes = "" if self.agreement is None else f" The top class agrees {percent(self.agreement)} of the time."
-        return (
-            f"Node {worst.index} ({worst.op}) of {self.model} adds the most error: its own signal-to-noise ratio is "
-            f"{decibels(worst.own_snr)}{clipped}.{classes}"
-        )
+        cause = f"its own signal-to-noise ratio is {decibels(worst.lowest_snr)}"
+        if worst.magnified_by is not None:
+            cause = (
+                f"its steps are too coarse for node {worst.magnified_by}, where they alone leave a signal-to-noise "
+                f"ratio of {decibels(worst.lowest_snr)}"
+            )
+        return f"Node {worst.index} ({worst.op}) of {self.model} adds the most error: {cause}{clipped}.{classes}"
 
 
 def decibels(ratio: float) -> str:
@@ -66,5 +77,6 @@ LEGEND = (
 
 def row(layer: Layer) -> tuple[str, ...]:
     twin = "input" if layer.float_index is None else str(layer.float_index)
-    ratios, shares = map(decibels, (layer.snr, layer.own_snr)), map(percent, (layer.clipped, layer.agreement))
-    return str(layer.index), layer.op, twin, *ratios, *shares, layer.name
+    own = decibels(layer.lowest_snr) + f" at node {layer.magnified_by}" * (layer.magnified_by is not None)
+    shares = map(percent, (layer.clipped, layer.agreement))
+    return str(layer.index), layer.op, twin, decibels(layer.snr), own, *shares, layer.name

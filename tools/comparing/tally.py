@@ -18,6 +18,7 @@ class Tally:
     signal: float = 0
     noise: float = 0
     own_noise: float = 0
+    input_noise: float = 0  # what the rounding of the node's inputs alone causes
     values: int = 0
     clipped: int = 0
     rows: int = 0
@@ -35,7 +36,9 @@ class Tally:
             self.rows += got.size // got.shape[-1]
             self.agreeing += int(np.count_nonzero(right.argmax(-1) == got.argmax(-1)))
 
-    def add_own(self, right: Array, got: Array) -> None:
+    def add_own(self, unrounded: Array, right: Array, got: Array) -> None:
+        """The twin's values from its true inputs and from rounded ones, and this node's from the latter."""
+        self.input_noise += _noise(unrounded.reshape(right.shape), right)
         self.own_noise += _noise(right.reshape(got.shape), got)
 
     def ratio(self, noise: float) -> float:

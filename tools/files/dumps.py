@@ -1,5 +1,6 @@
 """Tensors as firmware dumps them: raw bytes, C arrays and the lines of a log."""
 
+import itertools
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -16,6 +17,8 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _COUNTER = re.compile(r"\b(0x[\da-f]+|\d\w*)", re.I)  # a time, an address or an index
 
 _COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|^[ \t]*+#[^\n]*+", re.S | re.M)
+_DEFINE = re.compile(r"^[ \t]*+#[ \t]*+define[ \t]++(\w++)[ \t]++(\{[^\n]*+)", re.M)
+_WITHOUT_EQUALS = re.compile(r"(?<=[\w\]])\s*+\{(?=[\s{]*+[-+.\d])")
 _SUFFIX = re.compile(r"(?<=[\d.])f$|[ul]{1,3}$", re.I)
 _C_TYPES = {"int8_t": "i1", "signed char": "i1", "uint8_t": "u1", "unsigned char": "u1", "int16_t": "i2", "short": "i2"}
 
@@ -33,10 +36,11 @@ class Block:
 
 @dataclass(frozen=True)
 class Dump:
-    """A file may hold more than the tensor that is wanted. `doubt` says why it is not a table, if it might be one."""
+    """A file may hold more than the tensor that is wanted."""
 
     blocks: list[Block]
-    doubt: str = ""
+    doubt: str = ""  # why it is not a table, if it might be one
+    lists: tuple[Block, ...] = ()  # of lines such as "yes: 0.9", which may as well be unrelated
 
 
 def read_bytes(content: bytes) -> Dump:
@@ -48,7 +52,10 @@ def read_bytes(content: bytes) -> Dump:
 def read_c_arrays(text: str) -> Dump:
     """Every array of numbers with an initializer."""
     blocks, failure = [], "it holds no C array of numbers, such as `int8_t x[] = {1, 2};`"
-    for statement in _COMMENT.sub(" ", text).split(";"):
+    text = _COMMENT.sub(" ", _DEFINE.sub(r"\1 = \2\n;", text.replace("\\\n", " ")))
+    if re.match(r"\s*[-+.\d]", text):  # the numbers alone, to be included between braces
+        text = f"values = {{{text}}}"
+    for statement in _WITHOUT_EQUALS.sub("= {", text).split(";"):
         head, _, body = statement.partition("=")
         names = re.findall(r"\w+", head.partition("[")[0])
         if not (names and body.lstrip().startswith("{")):
@@ -98,8 +105,10 @@ def read_log(text: str, doubt: str = "") -> Dump:
         heading, previous = line if start else "", start
     blocks = [block for group in groups if (block := _joined(group))]
     if not blocks:
-        raise ValueError(doubt or "it holds no numbers")
-    return Dump(blocks, doubt)
+        raise ValueError("it holds no list of numbers, such as `1, -2`, `0x01 0xfe` or `01 fe`")
+    lone = [group[0] for group in groups if len(group) == len(group[0][2]) == 1]
+    adjacent = itertools.groupby(enumerate(lone), lambda each: each[1][0] - each[0])
+    return Dump(blocks, doubt, tuple(block for _, run in adjacent if (block := _joined([line for _, line in run]))))
 
 
 def _words(run: re.Match[str]) -> list[str]:

@@ -41,7 +41,7 @@ def load(path: Path, notes: list[str]) -> Loaded | dict[str, Array]:
     try:
         table = read_table(text, own := list[str]())
     except ValueError as error:
-        if suffix in _TABLES:
+        if suffix in _TABLES and "0x" not in text:
             raise
         return read_log(text, f"as a table, {error}")
     notes += own

@@ -15,6 +15,7 @@ _PLAIN = _FULL_WIDTH | {0x2212: ord("-"), 0x2019: ord("'"), 0xA0: ord(" "), 0x20
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 _NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")  # as accountants write it
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
+_INDEX = ("", "#", "index", "idx")
 _MOST_NAMED = 8
 
 
@@ -106,7 +107,7 @@ def _columns(names: list[str], body: Rows, notes: list[str]) -> list[int]:
     for at, cells in enumerate(zip(*body.values())):
         if not any(map(_is_number, cells)):
             notes.append(f"skipped column {at + 1}, {names[at][:40]!r}, which holds no numbers")
-        elif not (at or names[at]) and cells == tuple(map(str, range(len(cells)))) and len(names) > 1:
+        elif not at and names[0].lower() in _INDEX and cells == tuple(map(str, range(len(cells)))) and len(names) > 1:
             notes.append("skipped column 1, which numbers the rows")
         else:
             kept.append(at)

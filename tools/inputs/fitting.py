@@ -31,7 +31,21 @@ class Reading:
 
 def fit_array(array: Array, tensor: schema.Tensor, reading: Reading, notes: list[str]) -> Array:
     array = _shaped(array, tensor, notes)
+    array = signed(array, tensor, reading.values, notes)
     return _fitted(array, tensor, are_real(array, tensor, reading.values, notes), reading, notes)
+
+
+def signed(array: Array, tensor: schema.Tensor, values: Values | None, notes: list[str]) -> Array:
+    """Firmware often prints the bytes of an int8 tensor without their sign."""
+    if values != "stored" or not _are_unsigned_bytes(array, tensor):
+        return array
+    notes.append("read 128 to 255 as the bytes of -128 to -1")
+    return array.astype(np.uint8).view(np.int8)
+
+
+def _are_unsigned_bytes(array: Array, tensor: schema.Tensor) -> bool:
+    is_whole = tensor.dtype == np.int8 and array.dtype.kind in "iu"
+    return bool(is_whole and array.min(initial=0) == 0 and 127 < int(array.max(initial=0)) < 256)
 
 
 def are_real(
@@ -46,6 +60,8 @@ def are_real(
         why = "as asked"
     elif array.dtype.newbyteorder("=") == tensor.dtype:
         values, why = "stored", f"as they are {tensor.dtype}"
+    elif _are_unsigned_bytes(array, tensor):
+        values, why = "real", f"but they could be int8's bytes without their sign; if they are, give {flag} stored"
     elif not ((numbers == np.rint(numbers)) & (numbers >= limits.min) & (numbers <= limits.max)).all():
         values, why = "real", f"as {tensor.dtype} cannot store them"
     elif outside(numbers, tensor).any():

@@ -33,6 +33,8 @@ def candidates(dump: Dump, wanted: Wanted) -> list[Block]:
     found = [block for block in blocks if _fits(block, wanted)]
     if len(dump.blocks) > 1:
         found = [block for block in found if _mentions(block, wanted.side) or not _mentions(block, other_side)]
+    if not found and wanted.count > 1:
+        found = [block for block in dump.lists if _fits(block, wanted)]
     for word in (wanted.name, wanted.side):
         found = [block for block in found if _mentions(block, word)] or found
     return found
@@ -44,7 +46,7 @@ def pick(dump: Dump, wanted: Wanted, notes: list[str]) -> Array:
         places = ", ".join(block.where for block in found[:4]) + ", ..." * (len(found) > 4)
         raise ValueError(f"{len(found)} parts of it could be the {wanted.side} {wanted.name!r} ({places}); keep one")
     if not found and (dump.doubt or len(dump.blocks) > 1):
-        nearest = min(dump.blocks, key=lambda block: abs(_count(block, wanted) - wanted.count))
+        nearest = min([*dump.blocks, *dump.lists], key=lambda block: abs(_count(block, wanted) - wanted.count))
         raise ValueError(
             f"the {wanted.side} has {wanted.count} values, and the nearest part of the file, {nearest.where}, has "
             f"{_count(nearest, wanted):g}{f'; {dump.doubt}' * bool(dump.doubt)}"

@@ -14,7 +14,7 @@ from ..engine import Engine
 from ..files.arrays import as_array
 from ..files.dumps import Dump
 from ..files.loading import load
-from ..inputs.fitting import Values, are_real, folds, typed
+from ..inputs.fitting import Values, are_real, folds, signed, typed
 from ..inputs.picking import Wanted, candidates, pick
 from ..inputs.source import Named, explained
 from ..model_file.model import ModelFile, position_of
@@ -132,6 +132,7 @@ def _fitted(content: Array | Dump, wanted: Wanted, shape: tuple[int, ...], notes
     if array.size != wanted.count and not is_open:
         raise ValueError(f"it holds {array.size} values, where the output {wanted.name!r} has {wanted.count}")
     array = array.reshape(shape) if folds(array.shape, shape) else array
+    array = signed(array, tensor, wanted.values, notes)
     is_real = are_real(array, tensor, wanted.values, notes, "--against-values")
     if not is_real:
         typed(array, tensor, "output", [])  # so that a refusal names the file

@@ -17,6 +17,7 @@ from .measures import Tolerance
 from .report import Validation
 from .sides import Invokes, column
 
+_LITERT_STEPS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL")  # their streams advance less than TensorFlow's
 # Converters shuffle a model's inputs and outputs, but number them in the source's order.
 _NUMBERED = re.compile(
     r"(?:serving_default_)?(?:args|inputs?|output|Identity|\w*PartitionedCall)(?:_(\d+))?(?::(\d+))?"
@@ -32,7 +33,8 @@ def against_function(
     notes: list[str],
 ) -> tuple[Validation, Invokes]:
     """The report, and litejit's outputs."""
-    name = f"the reference {getattr(function, '__name__', 'function')}"
+    own_name = getattr(function, "__name__", "")
+    name = f"the reference {own_name if own_name.isidentifier() else 'function'}"
     actual, call = outputs_of(model_file, engine, inputs), _caller(function, model_file.input_names, notes)
     if any(map(scale_of, model_file.inputs)):
         notes.append("the reference was given real values for the quantized inputs")
@@ -65,6 +67,9 @@ def against_function(
             "the model is quantized, so it cannot equal a float source; set the error that you accept with --steps, "
             "--atol or --rtol, and find where it arises with `litejit compare`"
         )
+    draws = any(node.name in _LITERT_STEPS for graph in model_file.model.subgraphs for node in graph.operators)
+    if draws and not engine.advance_like_tensorflow and not all(check.passed for check in checks):
+        notes.append("past its first run, a builtin random node follows TensorFlow only with --advance-like-tensorflow")
     return report_on(model_file, name, len(inputs), checks, unchecked, list(dict.fromkeys(notes))), actual
 
 
@@ -92,12 +97,13 @@ def _caller(function: Callable[..., Any], names: list[str], notes: list[str]) ->
     if len(set(plain)) == len(plain) and _takes_keywords(function, plain):
         return lambda arrays: function(**dict(zip(plain, arrays)))
     order = _source_order(names)
-    is_keras = hasattr(function, "layers") and hasattr(function, "count_params") and len(names) > 1
+    owner = getattr(function, "__self__", function)  # of a method such as `predict`
+    is_keras = hasattr(owner, "layers") and hasattr(owner, "count_params") and len(names) > 1
     if is_keras:  # it takes one argument, in the structure that it was built with
-        structure = getattr(function, "input", None)
+        structure = getattr(owner, "input", None)
         if isinstance(structure, Mapping) and set(structure) == set(plain):
             return lambda arrays: function(dict(zip(plain, arrays)))
-        if sorted(own := [each.name for each in getattr(function, "inputs", None) or ()]) == sorted(plain):
+        if sorted(own := [each.name for each in getattr(owner, "inputs", None) or ()]) == sorted(plain):
             order = [plain.index(name) for name in own]
     if len(names) > 1:
         notes.append(f"the reference was given the inputs in this order: {', '.join(names[at] for at in order)}")

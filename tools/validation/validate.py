@@ -95,7 +95,7 @@ def validate(
             with Peer(peer, peer_python, timeout) as running:
                 validation = LiveValidation(model_file, engine, running, tolerance, source.notes)
                 report, outputs = validation.run(given, every_node, save), validation.outputs
-    warnings = caveats(model_file, outputs, source.random_names)
+    warnings = () if report.peer_failure else caveats(model_file, outputs, source.random_names)
     if dumps and source.random_names and report.status == "mismatch":
         warnings = ("the inputs were random; give those that the saved outputs came from",)
     return replace(report, warnings=warnings)
