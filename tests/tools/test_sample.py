@@ -27,6 +27,7 @@ from stochastic import (
 import litejit
 from litejit.compiler.program import Program
 from litejit.models import ModelBuilder, Spec, one_op
+from litejit.random import stateless_uniform
 from litejit.tools.demo import MODEL
 from litejit.tools.ops_file import load_ops
 
@@ -207,6 +208,23 @@ def test_a_signature_is_sampled():
     other.signature("draw", {}, {"y": y})
     drawn = litejit.sample(main.build(), count=2, seed=1, signature="draw").arrays["y"]
     np.testing.assert_array_equal(drawn[0], opened(main.build(), seed=1).get_signature_runner("draw")()["y"])
+
+
+@pytest.mark.parametrize("is_native", [True, False])
+def test_a_seed_input_changes_with_each_sample(is_native):
+    model = ModelBuilder()
+    seed = model.input(Spec((2,), np.int32, name="seed"))
+    noise = model.op("StatelessRandomUniform", [[3], seed], Spec((3,), name="noise"), {})
+    model.output(noise, model.op("SQUEEZE" if is_native else "Copy", [seed], Spec((2,), np.int32, name="used")))
+    content, ops = model.build(), [litejit.custom_op("Copy")(lambda x: x.copy())]
+    assert "--seed-input" in litejit.sample(content, count=2, custom_ops=ops).notes[-1]
+    arrays = litejit.sample(content, count=40, seed=1, seed_input="seed", custom_ops=ops).arrays
+    assert len(np.unique(arrays["used"])) == 80 and arrays["used"].min() >= 0
+    np.testing.assert_array_equal(arrays["noise"], [stateless_uniform([3], each) for each in arrays["used"]])
+    later = litejit.sample(content, count=10, start=30, seed=1, seed_input=0, custom_ops=ops, num_threads=2)
+    np.testing.assert_array_equal(later.arrays["used"], arrays["used"][30:])
+    with pytest.raises(ValueError, match="given twice"):
+        litejit.sample(content, {"seed": [1, 2]}, count=1, seed_input="seed", custom_ops=ops)
 
 
 def test_progress(capsys):

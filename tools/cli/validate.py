@@ -49,7 +49,7 @@ def validate(
     ops: options.Ops = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compare a model's results with LiteRT's, a board's or its source model's.
+    """Compare results with LiteRT's, a board's or the source model's.
 
     The exit code is 0 for a match, 1 for a mismatch, 2 for an error, and 3 if the peer failed or compared no output.
 

@@ -72,10 +72,10 @@ class Sampler:
         self._seeds, self._seed = runtime.state.seeds, seed
         self.graph = graph = runtime.graphs[subgraph]
         outline, always_varies = graph.outline(), overwrites_inputs(graph)
-        self._seed_inputs = {graph.inputs[at]: _input_origin(seed, at, inputs[at].size) for at in seed_inputs}
+        self._seed_inputs = {at: _input_origin(seed, at, inputs[at].size) for at in seed_inputs}
+        seeded = [runtime.state.flow.inputs(graph)[at] for at in seed_inputs]
         nodes = [
-            each._replace(effects=effects_of(each.node, runtime.state, always_varies, self._seed_inputs))
-            for each in outline.nodes
+            each._replace(effects=effects_of(each.node, runtime.state, always_varies, seeded)) for each in outline.nodes
         ]
         outline = run_passes("outline", outline._replace(nodes=nodes), runtime.settings)
         self.varies = any(each.effects and each.effects.varies for each in nodes)
@@ -135,12 +135,13 @@ class Sampler:
             if value.size
         ]
         closing.append(Call(_OWNER, next_sample, (self._cursor, self._has_more)))
+        seeded = tuple(self.graph.inputs[at].value for at in self._seed_inputs)
         seeding = [
-            Call(_OWNER, seed_for_sample, (origin, self._cursor, _shift(slot.dtype), slot.value.flat))
-            for slot, origin in self._seed_inputs.items()
+            Call(_OWNER, seed_for_sample, (origin, self._cursor, _shift(value.dtype), value.target))
+            for value, origin in zip(seeded, self._seed_inputs.values())
         ]
-        seeded = tuple(slot.value for slot in self._seed_inputs)
-        body = Region([_opaque([*self._opening, *seeding], seeded), *region.instructions, _opaque(closing, outputs)])
+        opening = Opaque(seeded, seeded, [*self._opening, *seeding], (_OWNER,))
+        body = Region([opening, *region.instructions, _opaque(closing, outputs)])
         return While((), Region((), (Value.of(View.of(self._has_more)),)), body, (), (_OWNER,))
 
     def blocks(self, start: int, stop: int) -> Iterator[list[Array]]:
@@ -180,7 +181,8 @@ class Sampler:
         except StepError as failure:
             error = failure.for_user("invoke")
             raise error from error.__cause__
-        for slot, origin in self._seed_inputs.items():
+        for at, origin in self._seed_inputs.items():
+            slot = self.graph.inputs[at]
             words = seed_words(origin, int(self._cursor[SAMPLE]), _shift(slot.dtype))
             access.write(self.graph, slot, words.astype(slot.dtype).reshape(slot.shape))
         self.graph.invoke()

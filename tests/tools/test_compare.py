@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from commands import HOSTILE, chain, echo, error_of, litejit
+
+from litejit import compare, run
+from litejit.models import ModelBuilder, Spec
+
+RNG = np.random.default_rng(0)
+WEIGHTS = RNG.normal(0, 0.25, (4, 16, 16)).astype(np.float32)
+INPUTS = list(RNG.normal(size=(6, 4, 16)).astype(np.float32))
+
+
+def activations(x, weights):
+    found = [x]
+    for at, each in enumerate(weights):
+        found.append(np.maximum(found[-1] @ each.T, 0) if at == 1 else found[-1] @ each.T)
+    return found
+
+
+def float_model(weights=WEIGHTS):
+    """Layer 1 has its activation in a node of its own."""
+    model = ModelBuilder()
+    x = model.input(Spec((4, 16), name="x"))
+    for at, each in enumerate(weights):
+        x = model.op("FULLY_CONNECTED", [x, each], Spec((4, 16), name=f"dense{at}"))
+        x = model.op("RELU", [x], Spec((4, 16))) if at == 1 else x
+    model.output(x)
+    return model.build()
+
+
+def quantized_model(weights=WEIGHTS, stretches=(1, 1, 1, 1), name=""):
+    """Node 0 quantizes, so layer k is node k + 1. Its range is the calibrated one times `stretches[k]`."""
+    ranges = [np.abs(each).max() for each in activations(np.concatenate(INPUTS), weights)]
+    specs = [Spec((4, 16), np.int8, top * by / 127, name=name) for top, by in zip(ranges, (1, *stretches))]
+    model = ModelBuilder()
+    x = model.op("QUANTIZE", [Spec((4, 16), name="input")], specs[0])
+    for at, each in enumerate(weights):
+        scales = np.abs(each).max(1) / 127
+        stored = Spec.constant(np.rint(each / scales[:, None]), np.int8, scale=scales)
+        options = {"fused_activation_function": "RELU" if at == 1 else "NONE"}
+        x = model.op("FULLY_CONNECTED", [x, stored], specs[at + 1], options)
+    model.output(model.op("DEQUANTIZE", [x], Spec((4, 16))))
+    return model.build()
+
+
+def test_layers_are_paired_and_measured():
+    report = compare(float_model(), model := quantized_model(stretches=(1, 1, 0.3, 1)), INPUTS)
+    pairs = [(layer.index, layer.float_index) for layer in report.layers]
+    assert pairs == [(0, None), (1, 0), (2, 2), (3, 3), (4, 4), (5, 4)] and not report.unpaired
+    *_, inner, right = activations(np.concatenate(INPUTS), WEIGHTS)
+    got = np.concatenate([array for x in INPUTS for array in run(model, [x]).arrays.values()])
+    assert report.layers[-1].snr == pytest.approx(10 * np.log10((right**2).sum() / ((got - right) ** 2).sum()), 1e-4)
+    assert report.agreement == np.mean(got.argmax(-1) == right.argmax(-1))
+    steps = np.rint(inner / (0.3 * np.abs(inner).max() / 127))
+    assert report.layers[3].clipped == np.mean((steps < -129) | (steps > 128))  # one step past the end is rounding
+
+
+@pytest.mark.parametrize("layer", range(4))
+@pytest.mark.parametrize("fault", ["clipped", "coarse", "wrong weights"])
+def test_the_worst_node_is_the_broken_one_and_not_one_that_inherits_its_error(layer, fault):
+    stretches, weights = [1.0] * 4, WEIGHTS.copy()
+    stretches[layer] = {"clipped": 0.2, "coarse": 20}.get(fault, 1)
+    weights[layer] *= -1 if fault == "wrong weights" else 1
+    report = compare(float_model(), quantized_model(weights, stretches), INPUTS)
+    assert report.worst.index == layer + 1 and not report.unpaired
+
+
+def test_a_huge_channel_is_blamed_for_the_steps_that_wipe_out_the_others():
+    weights = WEIGHTS.copy()
+    weights[2, 0] *= 300
+    weights[3, :, 0] = 0
+    worst = compare(float_model(weights), quantized_model(weights), INPUTS).worst
+    assert (worst.index, worst.magnified_by) == (3, 4) and worst.own_snr > 25 and worst.magnified_snr < 5
+
+
+def test_a_model_has_no_error_beside_itself():
+    report = compare(chain(), chain(), [np.ones((4, 8))])
+    assert report.worst is None and "None of 3 paired layers" in report.html()
+
+
+def test_the_command_takes_a_folder_and_draws_a_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "float.tflite").write_bytes(float_model())
+    (tmp_path / "int8.tflite").write_bytes(quantized_model(stretches=(1, 20, 1, 1), name=HOSTILE))
+    (tmp_path / "other.tflite").write_bytes(echo((3,)))
+    (tmp_path / "inputs").mkdir()
+    assert "holds no file" in error_of("compare", "float.tflite", "int8.tflite", "inputs")
+    for at, x in enumerate(INPUTS):
+        np.save(f"inputs/{at}.npy", x)
+    (tmp_path / "inputs/README.md").touch()
+    outcome = litejit("compare", "float.tflite", "int8.tflite", "inputs", "--html", "page.html", "--progress")
+    assert "Node 2 (FULLY_CONNECTED) of int8.tflite adds the most" in outcome.out and "skipped 1 file" in outcome.out
+    assert "6 of 6 inputs" in outcome.err and "\x1b" not in outcome.out
+    page = (tmp_path / "page.html").read_text()
+    assert "<script" not in page and all(f">{axis}</text>" in page for axis in ("Own SNR (dB)", "Values clipped (%)"))
+    assert litejit("compare", "float.tflite", "int8.tflite", "inputs/0.npy", "--json").json["worst"]["index"] == 2
+    assert "Warning: the inputs were random" in litejit("compare", "float.tflite", "int8.tflite").out
+    assert "different inputs" in error_of("compare", "float.tflite", "other.tflite")
