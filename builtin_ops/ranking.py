@@ -1,6 +1,7 @@
 """TOPK_V2 and non-max suppression."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,14 @@ def _prepare_top_k(node: Node) -> None:
     top_k(node, x, max(single_integer(k), 0), *node.outputs)
 
 
+def suppress(node: Node, boxes: Tensor, scores: Tensor, limits: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+    """Bind the search. Its limits and outputs are vectors, in the kernel's order."""
+    queue = ranking.lay_out_queue(scores.size)
+    kept = node.scratch((suppression.PLANES, min(outputs[0].size, scores.size)), np.float32)
+    scratch = node.scratch(queue.size, np.int32), kept, node.scratch(scores.size, np.int32)
+    node.run(suppression.suppress, boxes.flat, scores.flat, limits, outputs, scratch, queue)
+
+
 def _prepare_suppression(is_soft: bool, node: Node) -> None:
     boxes, scores, most, *limits = node.require(5 + is_soft, outputs=2 + is_soft)
     chosen, *chosen_scores, total = node.outputs
@@ -55,14 +64,9 @@ def _prepare_suppression(is_soft: bool, node: Node) -> None:
     for output in (chosen, *chosen_scores):
         output.resize((room,))
     total.resize(())
-    queue = ranking.lay_out_queue(scores.size)
     sigma = limits[2].flat if is_soft else np.zeros(1, np.float32)
     outputs = chosen.flat, chosen_scores[0].flat if is_soft else node.scratch(room, np.float32), total.flat
-    kept = node.scratch((suppression.PLANES, min(room, scores.size)), np.float32)
-    scratch = node.scratch(queue.size, np.int32), kept, node.scratch(scores.size, np.int32)
-    node.run(
-        suppression.suppress, boxes.flat, scores.flat, (limits[0].flat, limits[1].flat, sigma), outputs, scratch, queue
-    )
+    suppress(node, boxes, scores, (limits[0].flat, limits[1].flat, sigma), outputs)
 
 
 OPS = [

@@ -46,7 +46,7 @@ litejit.custom_ops.tensorflow.convolution_gradients Conv2DBackpropFilter Conv2DB
 litejit.custom_ops.tensorflow.convolution_gradients Conv3DBackpropFilterV2 Conv3DBackpropInputV2
 litejit.custom_ops.tensorflow.convolution_gradients DepthwiseConv2dNativeBackpropFilter
 litejit.custom_ops.tensorflow.convolution_gradients DepthwiseConv2dNativeBackpropInput
-litejit.custom_ops.tensorflow.decoding CTCBeamSearchDecoder CTCGreedyDecoder CombinedNonMaxSuppression
+litejit.custom_ops.tensorflow.decoding CTCBeamSearchDecoder CTCGreedyDecoder
 litejit.custom_ops.tensorflow.diagonals MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2
 litejit.custom_ops.tensorflow.diagonals MatrixDiagV3 MatrixSetDiagV2 MatrixSetDiagV3
 litejit.custom_ops.tensorflow.elementwise Acos Acosh Add AddN AddV2 Angle Asin Asinh Atan Atanh BitwiseAnd
@@ -69,6 +69,7 @@ litejit.custom_ops.tensorflow.layers Softmax
 litejit.custom_ops.tensorflow.linear_algebra Cholesky FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D
 litejit.custom_ops.tensorflow.linear_algebra LogMatrixDeterminant MatrixDeterminant MatrixInverse MatrixSolve
 litejit.custom_ops.tensorflow.linear_algebra MatrixTriangularSolve RFFT RFFT2D RFFT3D
+litejit.custom_ops.tensorflow.morphology Dilation2D
 litejit.custom_ops.tensorflow.movement BroadcastGradientArgs Concat ConcatV2 DepthToSpace Gather GatherV2
 litejit.custom_ops.tensorflow.movement Identity IdentityN InvertPermutation MirrorPad OneHot OnesLike Pack
 litejit.custom_ops.tensorflow.movement PreventGradient Range Reshape ReverseSequence ShapeN Size Snapshot
@@ -76,12 +77,14 @@ litejit.custom_ops.tensorflow.movement SpaceToDepth Split SplitV Squeeze StopGra
 litejit.custom_ops.tensorflow.movement ZerosLike
 litejit.custom_ops.tensorflow.normalization FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2
 litejit.custom_ops.tensorflow.normalization FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN LRNGrad
+litejit.custom_ops.tensorflow.pictures DecodeImage DecodeJpeg DecodePng
 litejit.custom_ops.tensorflow.pooling AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad MaxPool MaxPool3D
 litejit.custom_ops.tensorflow.pooling MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax MaxPoolV2
 litejit.custom_ops.tensorflow.pooling MaxPoolWithArgmax
 litejit.custom_ops.tensorflow.products BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D Conv3D
 litejit.custom_ops.tensorflow.products DepthwiseConv2dNative Einsum MatMul
 litejit.custom_ops.tensorflow.ragged RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor
+litejit.custom_ops.tensorflow.ragged TFText>RoundRobinGenerateMasks TFText>RoundRobinTrim
 litejit.custom_ops.tensorflow.rearranging ExtractImagePatches MatrixBandPart Roll TensorScatterAdd
 litejit.custom_ops.tensorflow.rearranging TensorScatterMax TensorScatterMin TensorScatterSub
 litejit.custom_ops.tensorflow.rearranging TensorScatterUpdate
@@ -90,10 +93,16 @@ litejit.custom_ops.tensorflow.reductions TopKV2
 litejit.custom_ops.tensorflow.resampling CropAndResize ImageProjectiveTransformV2 ImageProjectiveTransformV3
 litejit.custom_ops.tensorflow.resampling ResizeArea ResizeBicubic ScaleAndTranslate
 litejit.custom_ops.tensorflow.searching LowerBound UpperBound
+litejit.custom_ops.tensorflow.sparse SparseFillEmptyRows SparseReshape SparseSegmentMean
+litejit.custom_ops.tensorflow.sparse SparseSegmentMeanWithNumSegments SparseSegmentSqrtN
+litejit.custom_ops.tensorflow.sparse SparseSegmentSqrtNWithNumSegments SparseSegmentSum
+litejit.custom_ops.tensorflow.sparse SparseSegmentSumWithNumSegments
 litejit.custom_ops.tensorflow.special_functions BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1
 litejit.custom_ops.tensorflow.special_functions BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc
 litejit.custom_ops.tensorflow.special_functions Dawsn Expint FresnelCos FresnelSin Igamma Igammac Polygamma
 litejit.custom_ops.tensorflow.special_functions Spence Zeta
+litejit.custom_ops.tensorflow.suppression CombinedNonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3
+litejit.custom_ops.tensorflow.suppression NonMaxSuppressionV4 NonMaxSuppressionV5 NonMaxSuppressionWithOverlaps
 litejit.custom_ops.tensorflow.twins Abs Atan2 BatchToSpaceND Bitcast BitwiseXor BroadcastArgs BroadcastTo Ceil
 litejit.custom_ops.tensorflow.twins ComplexAbs Cos Elu Exp ExpandDims Fill Floor FloorMod GatherNd Greater
 litejit.custom_ops.tensorflow.twins GreaterEqual Imag Less LessEqual Log LogicalAnd LogicalNot LogicalOr
@@ -102,16 +111,18 @@ litejit.custom_ops.tensorflow.twins RightShift Rint Rsqrt ScatterNd Select Selec
 litejit.custom_ops.tensorflow.twins Slice SpaceToBatchND SparseToDense Sqrt Square SquaredDifference Tanh Tile
 litejit.custom_ops.tensorflow.twins Transpose Unique UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd
 litejit.custom_ops.tensorflow.twins UnsortedSegmentSum Where
-litejit.custom_ops.text.examples ParseExampleV2
+litejit.custom_ops.text.conversions AsString DecodeBase64 DecodeRaw EncodeBase64 StringToNumber
+litejit.custom_ops.text.examples ParseExample ParseExampleV2
 litejit.custom_ops.text.fast_sentencepiece TFText>FastSentencepieceDetokenize TFText>FastSentencepieceTokenize
+litejit.custom_ops.text.hashing StringToHashBucketFast StringToHashBucketStrong
+litejit.custom_ops.text.joining ReduceJoin StringJoin StringNGrams TFText>NgramsStringJoin UnsortedSegmentJoin
 litejit.custom_ops.text.regexes RegexFullMatch RegexReplace RegexSplitWithOffsets StaticRegexFullMatch
 litejit.custom_ops.text.regexes StaticRegexReplace
 litejit.custom_ops.text.sentencepiece SentencepieceDetokenizeOp SentencepieceIdToStringOp SentencepieceOp
 litejit.custom_ops.text.sentencepiece SentencepieceStringToIdOp SentencepieceTokenizeOp
 litejit.custom_ops.text.sentencepiece SentencepieceTokenizeWithOffsetsOp SentencepieceVocabSizeOp
-litejit.custom_ops.text.strings AsString ReduceJoin StringJoin StringLength StringLower StringNGrams
-litejit.custom_ops.text.strings StringSplit StringSplitV2 StringStrip StringToHashBucketFast StringToNumber
-litejit.custom_ops.text.strings StringUpper
+litejit.custom_ops.text.strings StringLength StringLower StringSplit StringSplitV2 StringStrip StringUpper
+litejit.custom_ops.text.strings Substr TFText>ByteSplitWithOffsets
 litejit.custom_ops.text.tables HashTableV2 InitializeTableV2 LookupTableExportV2 LookupTableFindV2
 litejit.custom_ops.text.tables LookupTableImportV2 LookupTableInsertV2 LookupTableRemoveV2 LookupTableSizeV2
 litejit.custom_ops.text.tables MutableHashTableV2

@@ -8,7 +8,7 @@ from ...builtin_ops.movement.operands import integer
 from ...jit import Array, Shape
 from ...opkit import Node, Tensor, define
 from ..attributes import flag
-from .ragged_values import INDEX, operands, row_lengths
+from .ragged_values import INDEX, operands, require_within, row_lengths
 
 _COUNTS = "INT32 INT64 FLOAT32 FLOAT64"
 
@@ -56,10 +56,8 @@ def _sparse(node: Node) -> None:
     count = int(shape.value.flat[0]) if shape.size > 1 else 0
 
     def rows() -> Array:
-        found = indices.data[:, 0]
-        if found.size and not 0 <= found.min() <= found.max() < count:
-            raise ValueError(f"{indices!r} holds an index outside the {count} rows")
-        return found
+        require_within(indices, indices.data[:, 0], count)
+        return indices.data[:, 0]
 
     _bind(node, values, size, weights, (count,) if shape.size > 1 else (), rows)
 

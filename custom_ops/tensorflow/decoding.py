@@ -1,48 +1,15 @@
-"""From scores to answers: non-max suppression for every class, and the decoders of CTC."""
+"""The decoders of connectionist temporal classification."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...builtin_ops.movement.operands import integer, require_scalar
 from ...jit import Array
-from ...kernels.ranking import ctc, suppression
-from ...kernels.ranking.top_k import lay_out_queue
+from ...kernels.ranking import ctc
 from ...opkit import Node, Tensor, define
 from .. import attributes
 from .ragged_values import dynamic_results, operands, sparse_matrix
-
-
-def _combined_suppression(node: Node) -> None:
-    real, whole = "FLOAT32", "INT32"
-    boxes, scores, *counts, overlap, threshold = operands(
-        node, [real, real, whole, whole, real, real], [real] * 3 + [whole]
-    )
-    scores.require_rank(3)
-    images, count, labels = scores.shape
-    if boxes.shape not in ((images, count, 1, 4), (images, count, labels, 4)):
-        raise ValueError(f"{boxes!r} must hold a box for each row of {scores!r}, or for each score")
-    if labels > 1 << 24:
-        raise ValueError(f"{scores!r} has more classes than float32 can count")
-    for tensor in (overlap, threshold):
-        require_scalar(tensor, np.float32)
-    per_label, room = map(integer, counts)
-    if min(per_label, room) < 1:
-        raise ValueError(f"the most boxes for a class and in all are {per_label} and {room}; both must be positive")
-    if attributes.flag(node.options, "pad_per_class"):
-        room = min(room, per_label * labels)
-    for output, shape in zip(node.outputs, [(room, 4), (room,), (room,), ()]):
-        output.resize((images, *shape))
-    bounds = (0, 1) if attributes.flag(node.options, "clip_boxes", True) else (-np.inf, np.inf)
-    limits = overlap.flat, threshold.flat, per_label, *map(np.float32, bounds)
-    queue, most = lay_out_queue(count * labels), min(room, min(per_label, count) * labels)
-    kept = node.scratch((node.threads, suppression.PLANES, most), np.float32)
-    scratch, outputs = (node.scratch((node.threads, queue.size), np.int32), kept), tuple(o.flat for o in node.outputs)
-    cycles = scores.size / 4 + 200 * images * most
-    node.run_parallel(
-        suppression.suppress_by_label, images, boxes, scores, limits, outputs, scratch, queue, cycles=cycles
-    )
 
 
 def _ctc_operands(node: Node, paths: int) -> tuple[Tensor, Tensor]:
@@ -120,7 +87,6 @@ def _beam_search(node: Node) -> None:
 
 
 OPS = [
-    define("CombinedNonMaxSuppression", _combined_suppression, types="float32"),
     define("CTCBeamSearchDecoder", _beam_search, types="float32, float64; the search is native", native=False),
     define("CTCGreedyDecoder", _greedy, types="float32, float64", native=False),
 ]

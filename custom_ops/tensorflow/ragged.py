@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...builtin_ops.movement.operands import ANY
+from ...builtin_ops.movement.operands import ANY, require_scalar
 from ...jit import Array
 from ...opkit import Node, Tensor, define
 from ..budget import Budget
-from .ragged_values import INDEX, coordinates, dynamic_results, operands, require_types, row_lengths
+from .ragged_values import INDEX, coordinates, dynamic_results, operands, require_types, require_within, row_lengths
 
 _NUMBERS = "INT32 INT64 FLOAT32 FLOAT64"
 
@@ -122,8 +123,7 @@ def _gather(node: Node) -> None:
 
     def gather() -> list[Any]:
         levels, picked, budget = _levels(splits, values), indices.data.ravel(), Budget(node, "rows")
-        if picked.size and not 0 <= picked.min() <= picked.max() < levels[0].size:
-            raise ValueError(f"{indices!r} holds an index outside the {levels[0].size} rows")
+        require_within(indices, picked, levels[0].size)
         results = [np.arange(math.prod(indices.shape[:at]) + 1) * indices.shape[at] for at in range(1, indices.ndim)]
         for tensor, lengths in zip(splits, levels):
             results.append(_splits(lengths[picked]))
@@ -136,9 +136,37 @@ def _gather(node: Node) -> None:
     dynamic_results(node, gather)
 
 
+def _round_robin(gives_masks: bool, node: Node) -> None:
+    """The inputs are a length, and the values and then the splits of several segments. Those take turns to fill it."""
+    count = max(len(node.inputs) // 2, 1)
+    most, *tensors = node.require(2 * count + 1, outputs=None)
+    segments, splits = tensors[:count], tensors[count:]
+    require_types([most, *splits], "INT32", *[INDEX] * count)
+    require_types(node.outputs, *(["BOOL"] * count if gives_masks else [tensor.type for tensor in tensors]))
+    require_scalar(most, np.int32)
+    for values, ends in zip(segments, splits):
+        values.require_rank(1)
+        ends.require_shape(splits[0].shape)
+
+    def trim() -> list[Array]:
+        lengths = [row_lengths(ends, values.size) for values, ends in zip(segments, splits)]
+        rows, columns = map(np.concatenate, zip(*map(coordinates, lengths)))
+        is_kept = np.empty(rows.size, bool)
+        is_kept[np.lexsort((columns, rows))] = coordinates(np.sum(lengths, 0))[1] < most.data.item()
+        masks = np.split(is_kept, np.cumsum([values.size for values in segments[:-1]], dtype=np.int64))
+        if gives_masks:
+            return masks
+        kept = [values.data[mask] for values, mask in zip(segments, masks)]
+        return kept + [_splits(mask)[ends.data] for ends, mask in zip(splits, masks)]
+
+    dynamic_results(node, trim)
+
+
 OPS = [
     define("RaggedGather", _gather, types=ANY, native=False),
     define("RaggedRange", _range, types="float32, float64, int32, int64", native=False),
     define("RaggedTensorToSparse", _to_sparse, types=ANY, native=False),
     define("RaggedTensorToTensor", _to_tensor, types=ANY, native=False),
+    define("TFText>RoundRobinGenerateMasks", partial(_round_robin, True), types=ANY, native=False),
+    define("TFText>RoundRobinTrim", partial(_round_robin, False), types=ANY, native=False),
 ]

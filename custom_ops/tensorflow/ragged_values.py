@@ -28,6 +28,11 @@ def operands(node: Node, inputs: Sequence[str], outputs: Sequence[str]) -> list[
     return tensors
 
 
+def require_within(tensor: Tensor, indices: Array, rows: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < rows:
+        raise ValueError(f"{tensor!r} holds an index outside the {rows} rows")
+
+
 def dynamic_results(node: Node, function: Callable[[], Iterable[Any]]) -> None:
     """`function` gives an array or a list for each output, of any shape."""
     for output in node.outputs:

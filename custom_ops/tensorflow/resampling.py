@@ -147,7 +147,7 @@ def _resize_area(node: Node) -> None:
     (images, size), grid = node.require(2), Grid(flag(node.options, "align_corners"))
 
     def design(old: int, new: int) -> tuple[Array, int, Callable[[Array], Array]]:
-        step = np.divide(*grid.spans(old, new), dtype=np.float32)
+        step = np.divide(*(grid.spans(old, new) if old > 1 else (1, new)), dtype=np.float32)
         edges = np.arange(new + 1, dtype=np.float32)[:, None] * step
         firsts = np.floor(edges[:-1, 0])
         span = max(int((np.ceil(edges[1:, 0]) - firsts).max()), 1)

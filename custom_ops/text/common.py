@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...opkit import Node, Tensor
+from ..attributes import text
 from ..budget import Budget
 from ..tensorflow.ragged_values import flattened, splits_of
 
@@ -58,6 +59,18 @@ def map_items(node: Node, x: Tensor, function: Callable[[Any], Any]) -> None:
         output.assign(np.array(results, output.dtype).reshape(x.shape))
 
     node.run_python(step)
+
+
+def bind_joins(node: Node, shape: Sequence[int], rows: Callable[[], Any]) -> None:
+    """Each string of the output joins one of the rows, with the node's separator if it has one."""
+    output, separator = node.output, text(node.options, "separator", "")
+    output.resize(shape)
+
+    def join() -> None:
+        budget = Budget(node)
+        output.assign(np.array([budget.join(row, separator) for row in rows()], object).reshape(shape))
+
+    node.run_python(join)
 
 
 def token_columns(rows: Sequence[Sequence[Token]], fields: int) -> tuple[list[Any], list[int]]:

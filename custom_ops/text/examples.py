@@ -8,6 +8,7 @@ import numpy as np
 
 from ...jit import Array, Shape
 from ...opkit import Node, Output, Tensor, define
+from ...opkit.tensor import slot_of
 from ...schema import protobuf
 from ..attributes import integer
 from ..tensorflow.ragged_values import INDEX, dynamic_results, flattened, require_types, sparse_matrix, splits_of
@@ -62,8 +63,10 @@ def _dense(key: bytes, rows: list[Any], shape: Shape, default: Tensor, batch: Sh
     return np.array(rows, output.dtype).reshape(output.shape)
 
 
-def _dense_shapes(node: Node, defaults: Sequence[Tensor]) -> Sequence[Shape]:
-    shapes = node.options.get("dense_shapes", ())
+def _dense_shapes(node: Node, defaults: Sequence[Tensor], outputs: Sequence[Output], batch: Shape) -> Sequence[Shape]:
+    """The converter leaves the option out of a custom node, and then the outputs' declared shapes stand for it."""
+    specs = [slot_of(output).spec for output in outputs]
+    shapes = node.options.get("dense_shapes", tuple((s.shape_signature or s.shape)[len(batch) :] for s in specs))
     if not (isinstance(shapes, tuple) and len(shapes) == len(defaults)):
         raise ValueError(f"the option 'dense_shapes' is {shapes!r}; it must list {len(defaults)} shapes")
     for shape, default in zip(shapes, defaults):
@@ -76,19 +79,24 @@ def _dense_shapes(node: Node, defaults: Sequence[Tensor]) -> Sequence[Shape]:
     return shapes
 
 
-def _parse_examples(node: Node) -> None:
-    examples, _, *rest = node.require(max(len(node.inputs), 5), outputs=None)
-    (sparse_keys, dense_keys, ragged_keys), defaults = rest[:3], rest[3:]
-    require_types([examples, *rest[:3]], *[STRING] * 4)
+def _names(keys: Sequence[Tensor]) -> list[bytes]:
+    return flattened(map(items, keys))
+
+
+def _parse_examples(node: Node, keys: Sequence[Sequence[Tensor]], defaults: Sequence[Tensor]) -> None:
+    """`keys` has the tensors that name the sparse, the dense and the ragged features."""
+    examples, (sparse_keys, dense_keys, ragged_keys) = node.require(None, outputs=None)[0], keys
+    for tensor in (examples, *flattened(keys)):
+        require_types([tensor], STRING)
     examples.require_rank(0, 1)
-    shapes, sparse = _dense_shapes(node, defaults), integer(node.options, "num_sparse", 0, len(node.outputs))
-    if (sparse_keys.size, dense_keys.size) != (sparse, len(defaults)):
-        raise ValueError(f"it needs {sparse} sparse keys and {len(defaults)} dense ones")
-    ragged, batch = ragged_keys.size, examples.shape
-    types = ["INT64"] * sparse + [_VALUES] * sparse + ["INT64"] * sparse + [_VALUES] * (len(defaults) + ragged)
+    batch, (sparse, dense, ragged) = examples.shape, (sum(tensor.size for tensor in kind) for kind in keys)
+    if dense != len(defaults) or len(node.outputs) != 3 * sparse + dense + 2 * ragged:
+        raise ValueError(f"its defaults and outputs do not fit {sparse} sparse, {dense} dense and {ragged} ragged keys")
+    types = ["INT64"] * sparse + [_VALUES] * sparse + ["INT64"] * sparse + [_VALUES] * (dense + ragged)
     require_types(node.outputs, *types, *[INDEX] * ragged)
-    dense_outputs, ragged_outputs = node.outputs[3 * sparse :], node.outputs[3 * sparse + len(defaults) :]
-    require_types(defaults, *(output.type for output in dense_outputs[: len(defaults)]))
+    dense_outputs, ragged_outputs = node.outputs[3 * sparse :][:dense], node.outputs[3 * sparse + dense :]
+    require_types(defaults, *(output.type for output in dense_outputs))
+    shapes = _dense_shapes(node, defaults, dense_outputs, batch)
 
     def parse() -> list[Any]:
         records = list(map(_record, items(examples)))
@@ -96,13 +104,13 @@ def _parse_examples(node: Node) -> None:
         def column(key: bytes, output: Output) -> list[Any]:
             return [_feature(record, key, output.type) for record in records]
 
-        def lists(keys: Tensor, outputs: Sequence[Output]) -> list[list[list[Any]]]:
-            return [[row or [] for row in column(key, output)] for key, output in zip(items(keys), outputs)]
+        def lists(keys: Sequence[Tensor], outputs: Sequence[Output]) -> list[list[list[Any]]]:
+            return [[row or [] for row in column(key, output)] for key, output in zip(_names(keys), outputs)]
 
         matrices = map(sparse_matrix, lists(sparse_keys, node.outputs[sparse:]))
         first = 1 - examples.ndim  # one record has no batch axis
         results = flattened(zip(*((at[:, first:], values, shape[first:]) for at, values, shape in matrices)))
-        for key, shape, default, output in zip(items(dense_keys), shapes, defaults, dense_outputs):
+        for key, shape, default, output in zip(_names(dense_keys), shapes, defaults, dense_outputs):
             results.append(_dense(key, column(key, output), shape, default, batch, output))
         rows = lists(ragged_keys, ragged_outputs)
         return [*results, *map(flattened, rows), *(splits_of(each) if batch else [] for each in rows)]
@@ -110,4 +118,18 @@ def _parse_examples(node: Node) -> None:
     dynamic_results(node, parse)
 
 
-OPS = [define("ParseExampleV2", _parse_examples, types="string, float32, int64", native=False)]
+def _parse_with_single_keys(node: Node) -> None:
+    sparse, dense = (integer(node.options, name, 0, len(node.inputs)) for name in ("Nsparse", "Ndense"))
+    rest = node.require(2 + sparse + 2 * dense, outputs=None)[2:]
+    _parse_examples(node, [rest[:sparse], rest[sparse : sparse + dense], []], rest[sparse + dense :])
+
+
+def _parse_with_key_lists(node: Node) -> None:
+    rest = node.require(max(len(node.inputs), 5), outputs=None)[2:]
+    _parse_examples(node, [[keys] for keys in rest[:3]], rest[3:])
+
+
+OPS = [
+    define("ParseExample", _parse_with_single_keys, types="string, float32, int64", native=False),
+    define("ParseExampleV2", _parse_with_key_lists, types="string, float32, int64", native=False),
+]

@@ -1,22 +1,17 @@
-"""Ops that change, cut, join and hash strings."""
+"""Ops that change and cut strings."""
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...builtin_ops.movement.operands import integers, positive_axis
-from ...kernels.lookup.farmhash import fingerprints
 from ...opkit import Node, define
-from .. import attributes
-from ..attributes import choice, flag, integer, text
+from ..attributes import choice, flag, integer
 from ..budget import Budget
-from ..tensorflow.ragged_values import INDEX, dynamic_results, flattened, operands, rows_of, sparse_matrix, splits_of
-from .common import STRING, items, map_items, single
+from ..tensorflow.ragged_values import INDEX, coordinates, dynamic_results, operands, sparse_matrix, splits_of
+from .common import STRING, bind_joins, items, map_items, single
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))  # of a character in UTF-8
 _SPARSE = "INT64", STRING, "INT64"
@@ -66,121 +61,43 @@ def _split_at_bytes(node: Node) -> None:
     dynamic_results(node, split)
 
 
-def _bind_joins(node: Node, shape: list[int], rows: Callable[[], Any]) -> None:
-    output, separator = node.output, text(node.options, "separator", "")
-    output.resize(shape)
+def _split_into_bytes(node: Node) -> None:
+    (x,) = operands(node, [STRING], ["UINT8", "INT64", "INT32", "INT32"])
 
-    def join() -> None:
-        budget = Budget(node)
-        output.assign(np.array([budget.join(row, separator) for row in rows()], object).reshape(shape))
+    def split() -> list[Any]:
+        values, splits = np.frombuffer(Budget(node).join(items(x)), np.uint8), splits_of(items(x))
+        starts = coordinates(np.diff(splits).astype(np.int64))[1]
+        return [values, splits, starts, starts + 1]
 
-    node.run_python(join)
-
-
-def _join(node: Node) -> None:
-    parts = operands(node, [STRING] * max(len(node.inputs), 1), [STRING])
-    shape = max((part.shape for part in parts), key=len)
-    for part in parts:
-        if part.ndim:
-            part.require_shape(shape)
-    _bind_joins(node, list(shape), lambda: zip(*(np.broadcast_to(part.data, shape).flat for part in parts)))
+    dynamic_results(node, split)
 
 
-def _reduce_join(node: Node) -> None:
-    x, listed = operands(node, [STRING, "INT32"], [STRING])
-    axes = [positive_axis(axis, x.ndim) for axis in integers(listed)]
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"{listed!r} names an axis twice")
-    kept, keep_dims = [axis for axis in range(x.ndim) if axis not in axes], flag(node.options, "keep_dims")
-    shape = [size if axis in kept else 1 for axis, size in enumerate(x.shape) if keep_dims or axis in kept]
-    matrix = math.prod(shape), math.prod(x.shape[axis] for axis in axes)
-    _bind_joins(node, shape, lambda: x.data.transpose(kept + axes[::-1]).reshape(matrix).tolist())
+def _substring(node: Node) -> None:
+    x, starts, lengths = operands(node, [STRING, INDEX, INDEX], [STRING])
+    lengths.require_shape(starts.shape)
+    by_character = choice(node.options, "unit", "BYTE", "UTF8_CHAR") == "UTF8_CHAR"
 
+    def cut(line: bytes, start: int, length: int) -> list[bytes]:
+        units: Any = re.findall(rb".[\x80-\xbf]*", line, re.DOTALL) if by_character else line
+        if abs(start) > len(units):
+            raise ValueError(f"the position {start} is outside a string of length {len(units)}")
+        part = units[start:][:length] if length >= 0 else units[start:]
+        return part if by_character else [part]
 
-def _n_grams(node: Node) -> None:
-    words, splits = operands(node, [STRING, INDEX], [STRING, INDEX])
-    options = node.options
-    separator, left, right = (text(options, name) for name in ("separator", "left_pad", "right_pad"))
-    widths, most_pads = attributes.integers(options, "ngram_widths", 1), integer(options, "pad_width")
-    keep_short = flag(options, "preserve_short_sequences")
-    if keep_short and most_pads < 0:
-        raise ValueError("preserve_short_sequences needs a pad_width that is not negative")
+    def parts() -> Iterator[list[bytes]]:
+        for line, start, length in np.broadcast(x.data, starts.data, lengths.data):
+            yield cut(line, int(start), int(length))
 
-    def grams_of(row: list[bytes], width: int, budget: Budget) -> list[bytes]:
-        pads = width - 1 if most_pads < 0 else min(most_pads, width - 1)
-        count = len(row) + 2 * pads - width + 1
-        if count <= 0:
-            return []
-        budget.spend(8 * count * width)  # the work, which empty words would hide
-        padded = [left] * pads + row + [right] * pads
-        return [budget.join(padded[at : at + width], separator) for at in range(count)]
-
-    def list_grams() -> tuple[list[bytes], list[int]]:
-        rows, budget = [], Budget(node)
-        for row in rows_of(words, splits):
-            grams = flattened(grams_of(row, width, budget) for width in widths) if words.size else []
-            rows.append(grams or (grams_of(row, len(row) + 2 * most_pads, budget) if keep_short and row else []))
-        return flattened(rows), splits_of(rows)
-
-    dynamic_results(node, list_grams)
-
-
-def _hash_to_buckets(node: Node) -> None:
-    (x,), output = operands(node, [STRING], ["INT64"]), node.output
-    buckets = np.uint64(integer(node.options, "num_buckets", 1, (1 << 63) - 1))
-    output.resize(x.shape)
-
-    def step() -> None:
-        strings, by_length = items(x), defaultdict(list)
-        for at, string in enumerate(strings):
-            by_length[len(string)].append(at)
-        for length, places in by_length.items():
-            keys = np.frombuffer(b"".join([strings[at] for at in places]), np.uint8).reshape(len(places), length)
-            output.data.flat[places] = fingerprints(keys) % buckets
-
-    node.run_python(step)
-
-
-def _as_string(node: Node) -> None:
-    (x,) = operands(node, ["INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"], [STRING])
-    if flag(node.options, "scientific") or flag(node.options, "shortest") or node.options.get("precision", -1) != -1:
-        raise ValueError("an integer takes none of the options precision, scientific and shortest")
-    width, fill = integer(node.options, "width", -1, 1024, -1), choice(node.options, "fill", "", " ", "0", "+", "-")
-    spec = f"%{fill}{width if width > 0 else ''}d".encode()
-    map_items(node, x, lambda number: spec % number)
-
-
-_INTEGER = re.compile(rb"\s*[+-]?\d{1,100}\s*")
-_REAL = re.compile(rb"\s*[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)\s*", re.IGNORECASE)
-
-
-def _to_number(node: Node) -> None:
-    (x,) = operands(node, [STRING], ["FLOAT32 FLOAT64 INT32 INT64 UINT32 UINT64"])
-    dtype = node.output.dtype
-
-    @np.errstate(over="ignore")
-    def parse(string: bytes) -> Any:
-        if dtype.kind == "f":
-            if _REAL.fullmatch(string):
-                return dtype.type(float(string))
-        elif _INTEGER.fullmatch(string) and np.iinfo(dtype).min <= int(string) <= np.iinfo(dtype).max:
-            return int(string)
-        raise ValueError(f"{string[:100]!r} is not a decimal number of the type {dtype}")
-
-    map_items(node, x, parse)
+    bind_joins(node, np.broadcast_shapes(x.shape, starts.shape), parts)
 
 
 OPS = [
-    define("AsString", _as_string, types="integers", native=False),
-    define("ReduceJoin", _reduce_join, types="string", native=False),
-    define("StringJoin", _join, types="string", native=False),
     define("StringLength", _length, types="string", native=False),
     define("StringLower", partial(_change_case, bytes.lower, str.lower), types="string", native=False),
-    define("StringNGrams", _n_grams, types="string", native=False),
     define("StringSplit", _split_at_bytes, types="string", native=False),
     define("StringSplitV2", _split_at_separator, types="string", native=False),
     define("StringStrip", _strip, types="string", native=False),
-    define("StringToHashBucketFast", _hash_to_buckets, types="string", native=False),
-    define("StringToNumber", _to_number, types="string to float32, float64 and integers", native=False),
     define("StringUpper", partial(_change_case, bytes.upper, str.upper), types="string", native=False),
+    define("Substr", _substring, types="string", native=False),
+    define("TFText>ByteSplitWithOffsets", _split_into_bytes, types="string", native=False),
 ]

@@ -78,8 +78,9 @@ def _normalize(node: Node) -> None:
 
 
 def _case_folded(line: str) -> str:
-    """Unicode's NFKC_Casefold."""
-    return unicodedata.normalize("NFKC", _IGNORABLE.sub("", unicodedata.normalize("NFKC", line).casefold()))
+    """Unicode's NFKC_Casefold, which folds each character before it puts marks in order."""
+    folded = "".join([unicodedata.normalize("NFKC", character) for character in line]).casefold()
+    return unicodedata.normalize("NFKC", _IGNORABLE.sub("", folded))
 
 
 OPS = [

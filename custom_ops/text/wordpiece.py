@@ -1,5 +1,6 @@
 """BERT's steps from text to ids: normalization, splitting at white space, and WordPiece in its two forms."""
 
+import functools
 import itertools
 import unicodedata
 from collections.abc import Iterator
@@ -245,11 +246,11 @@ def _normalize_fast(node: Node) -> None:
     has_offsets = flag(node.options, "get_offsets")
 
     def normalize(normalizer: _Normalizer) -> list[Any]:
-        lines, rows, budget = [], [], Budget(node)
+        lines, rows, budget, replacement = [], [], Budget(node), functools.cache(normalizer.replacement)
         for line in items(x):
             parts, offsets = [], list[int]()
             for match in CHARACTER.finditer(line):
-                new = normalizer.replacement(match[0])
+                new = replacement(match[0])
                 parts.append(match[0] if new is None else new)
                 if has_offsets:
                     offsets += range(*match.span()) if new is None else [match.start()] * len(new)

@@ -1,3 +1,6 @@
+import collections
+import io
+import itertools
 import pickle
 import struct
 import sys
@@ -22,6 +25,8 @@ from image_and_text_cases import (
     operand,
     restored,
 )
+from PIL import Image
+from scipy import special
 
 import oracle
 from litejit import Interpreter, Limits, OpError
@@ -80,7 +85,7 @@ def test_equals_tensorflow(key, recorded):
     name, inputs, attributes = CASES[key]
     expected = [array for place, array in recorded.items() if place.startswith(f"{key}/")]
     dtypes = [array.dtype for array in expected]
-    for form, fed in (("flex", None), ("flex" if name == "ParseExampleV2" else "custom", 1)):
+    for form, fed in (("flex", None), ("flex" if name.startswith("ParseExample") else "custom", 1)):
         model, arrays = build(name, inputs, attributes, dtypes, recorded, form, fed)
         assert_equal(oracle.run(model, *arrays), expected)
 
@@ -119,6 +124,48 @@ def test_one_interpreter_serves_new_shapes_and_values(keys, recorded):
     interpreter = Interpreter(model_content=model, num_threads=2)
     for key in keys * 2:
         assert_equal(invoke(interpreter, *CASES[key][1]), expected[key])
+
+
+@pytest.mark.parametrize("name", ["text_wordpiece", "vectorization_bigrams", "vectorization_classifier"])
+def test_a_converted_model_equals_tensorflow(name):
+    interpreter = Interpreter(str(RECORDED.with_name(f"{name}.tflite")))
+    with np.load(RECORDED.with_name(f"{name}.npz")) as file:
+        arrays = {key: array.astype(object) if array.dtype.kind == "S" else array for key, array in file.items()}
+    for run in (0, 1, 0):
+        expected = [array for key, array in arrays.items() if key.startswith(f"run{run}_out")]
+        assert_equal(invoke(interpreter, arrays[f"run{run}_in0"]), expected)
+        interpreter = pickle.loads(pickle.dumps(interpreter))
+
+
+def test_a_custom_node_takes_the_shapes_of_dense_features_from_its_outputs():
+    model = ModelBuilder()
+    inputs = [model.input(Spec([1], object)), *[NO_STRINGS] * 2, operand(["d"]), NO_STRINGS, operand([7.0, 8.0])]
+    model.output(model.op("ParseExampleV2", inputs, Spec([1, 2]), {"num_sparse": 0}))
+    assert oracle.run(model.build(), operand([example(d=[1.5, 2.5]), b""]))[0].tolist() == [[1.5, 2.5], [7, 8]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_full_beam_gives_each_labelling_the_sum_of_its_paths(seed):
+    logits, sums = np.random.default_rng(seed).standard_normal((4, 1, 3), "f4"), collections.Counter()
+    for path in itertools.product(range(3), repeat=4):
+        labels = tuple(label for label, _ in itertools.groupby(path) if label != 2)
+        sums[labels] += special.softmax(logits[:, 0], 1)[range(4), path].prod()
+    options = {"beam_width": 31, "top_paths": 3, "merge_repeated": False}
+    model, arrays = build("CTCBeamSearchDecoder", [logits, [4]], options, ["i8"] * 9 + ["f4"], {})
+    results, (labellings, odds) = oracle.run(model, *arrays), zip(*sums.most_common(3))
+    assert tuple(map(tuple, results[3:6])) == labellings
+    np.testing.assert_allclose(np.exp(results[-1][0]), odds, rtol=1e-5)
+
+
+def test_a_zero_byte_does_not_end_a_string():
+    model, arrays = build("StringLower", [["A\0Ö"]], {"encoding": "utf-8"}, [object], {})
+    assert oracle.run(model, *arrays)[0].item().decode() == "a\0ö"
+
+
+def png(size, dtype):
+    file = io.BytesIO()
+    Image.fromarray(np.zeros((size, size), dtype)).save(file, "PNG")
+    return file.getvalue()
 
 
 def test_a_mutable_table_lasts_and_is_pickled():
@@ -180,6 +227,20 @@ KEYS = NO_STRINGS, ["s"], ["d", "v"], ["r"]
         ("ScaleAndTranslate", [IMAGES, [2, 2], [0.0, 1.0], [0.0, 0.0]], {}, "f4", "must be positive"),
         ("ScaleAndTranslate", [np.ones((1, 999, 1, 1), "f4"), [999, 1], [1e-9, 1.0], [0.0, 0.0]], {}, "f4", "limit"),
         ("CombinedNonMaxSuppression", [BOXES[None, :, None], BOXES[None], 1, 1, 2.0, 0.0], {}, "f4 f4 f4 i4", "0 to 1"),
+        ("NonMaxSuppressionV2", [BOXES, BOXES[:, 0], 2, 1.5], {}, "i4", "0 to 1"),
+        ("DecodeImage", [b"GIF89a"], {}, "u1", "not a JPEG or PNG"),
+        ("DecodePng", [png(99, "u1")[:50]], {}, "u1", "cannot be read"),
+        ("DecodePng", [png(2, "u2")], {}, "u2", "16 bits"),
+        ("DecodePng", [png(300, "u1")], {}, "u1", "limit `tensor_bytes`"),
+        ("DecodeJpeg", [Blob("jpeg")], {"ratio": 2}, "u1", "only with their defaults"),
+        ("SparseReshape", [longs([[1]]), longs([4]), longs([3, -1])], {}, "i8 i8", "cannot become"),
+        ("SparseFillEmptyRows", [longs([[0]]), [1], longs([1 << 40]), 0], {}, "i8 i4 ? i8", "limit"),
+        ("SparseSegmentSum", [BOXES, [3], [0]], {}, "f4", "outside the 3 rows"),
+        ("SparseSegmentSum", [BOXES, [0, 0], [1, 0]], {}, "f4", "must be sorted"),
+        ("Substr", [["ab"], 3, 1], {}, "O", "outside a string"),
+        ("DecodeRaw", [["a", "bc"]], {}, "u1", "one length"),
+        ("DecodeBase64", [["a+/b"]], {}, "O", "not base64"),
+        ("RegexSplitWithOffsets", [["a"], "b", ""], {}, "O i8 i8 i8", "first group"),
         ("CTCGreedyDecoder", [LOGITS, [15, 0, 0, 0]], {}, "i8 i8 i8 f4", "lengths from 0"),
         (
             "CTCBeamSearchDecoder",

@@ -1,4 +1,4 @@
-"""Single image, decoding, ragged and text ops. Run this with tensorflow-text and sentencepiece to record them."""
+"""Single image, decoding, ragged and text ops. Run this with tensorflow-text, Pillow and sentencepiece to record."""
 
 import io
 import itertools
@@ -248,6 +248,58 @@ case("SentencepieceVocabSizeOp", UNIGRAM)
 case("TFText>FastSentencepieceDetokenize", Blob("decoder"), IDS[0], [0, 4, 4, 7])
 
 
+# More forms of suppression. On a grid, some overlaps equal the limit and some scores tie.
+SEARCH = np.round(floats(30, 4) * 3), np.round(floats(30) * 9) / 9, 20, 0.5
+case("NonMaxSuppressionV2", *SEARCH)
+case("NonMaxSuppressionV3", *SEARCH, 0.4)
+case("NonMaxSuppressionWithOverlaps", floats(30, 30) ** 4, *SEARCH[1:], 0.4)
+for _pad in BOTH:
+    case("NonMaxSuppressionV4", *SEARCH, 0.6, pad_to_max_output_size=_pad)
+    case("NonMaxSuppressionV5", SEARCH[0], floats(30), 20, 0.1, 0.5, 0.3 * _pad, pad_to_max_output_size=_pad)
+
+# Dilation and picture files
+case("Dilation2D", IMAGES, floats(3, 2, 3), strides=[1, 2, 1, 1], rates=[1, 1, 3, 1], padding="SAME")
+case("Dilation2D", IMAGES, floats(2, 2, 3), strides=[1, 1, 2, 1], rates=[1, 2, 1, 1], padding="VALID")
+case("ResizeArea", IMAGES[:1, :1], [3, 2], align_corners=True)
+for _channels in (0, 1, 3):
+    case("DecodeJpeg", Blob("jpeg"), channels=_channels, dct_method="INTEGER_ACCURATE")
+    case("DecodePng", Blob("png"), channels=_channels)
+case("DecodePng", Blob("palette"), dtype=np.dtype("u2"))
+case("DecodeImage", Blob("png"), channels=3, dtype=np.dtype("f4"))
+
+# Sparse features
+PLACES = longs([[2, 1], [0, 2], [2, 0]])
+case("SparseReshape", PLACES, longs([4, 3]), longs([2, -1, 2]))
+case("SparseReshape", PLACES[:0], longs([4, 0]), longs([0]))
+case("SparseFillEmptyRows", PLACES, list("abc"), longs([4, 3]), "-")
+case("SparseFillEmptyRows", PLACES[:0], floats(0), longs([2, 3]), 1.0)
+for _fold in ("Sum", "Mean", "SqrtN"):
+    case(f"SparseSegment{_fold}", VALUES, [4, 0, 0, 2], [0, 0, 0, 2])
+    case(f"SparseSegment{_fold}WithNumSegments", VALUES[:, 0], longs([4, 0, 1]), [1, 1, 2], 4)
+_options = {"Nsparse": 1, "Ndense": 2, "sparse_types": [np.dtype("i8")], "dense_shapes": [(2,), (-1, 2)]}
+case("ParseExample", EXAMPLES, NO_STRINGS, "s", "d", "v", [7.0, 8.0], longs(9), **_options)
+
+# Cutting, joining and converting
+for _most in (0, 3):
+    _segments = longs(range(5)), longs(range(6)), longs([0, 4, 4, 5]), longs([0, 2, 2, 6])
+    case("TFText>RoundRobinTrim TFText>RoundRobinGenerateMasks", _most, *_segments, N=2)
+for _inputs in ([GRID], [list("abcde"), OUTER, INNER]):
+    case("TFText>NgramsStringJoin", *_inputs, width=2, axis=-1, string_separator="+")
+case("UnsortedSegmentJoin", [["", "a"], ["b", "c"], ["d", ""]], [2, 0, 2], 4, separator="-")
+case("TFText>ByteSplitWithOffsets", LINES[:4])
+case("Substr", ["abcö", "中文a"], -3, 2, unit="UTF8_CHAR")
+case("Substr", ["abcö", "中文a"], [[1], [5]], [[-1], [2]])
+case("StringToHashBucketStrong", LINES + ["8 bytes."], num_buckets=1 << 40, key=[-3, 1 << 40])
+case("CaseFoldUTF8", ["\u0345\u0301"])
+case("AsString", [True, False])
+for _options in ({}, {"scientific": True, "precision": 2}, {"shortest": True, "width": 8, "fill": "0"}):
+    case("AsString", [0.1, -1e20, np.inf], **_options)
+for _flag in BOTH:
+    case("EncodeBase64", LINES + BROKEN, pad=_flag)
+    case("DecodeRaw", [[b"abcd"], [b"\0\1\2\xff"]], out_type=np.dtype("i2"), little_endian=_flag)
+case("DecodeBase64", ["", "YQ", "YQ==", "YWI-_w"])
+
+
 def stored(array):
     """NumPy's own strings drop trailing zeros, so each gets a mark at its end."""
     return (
@@ -282,6 +334,14 @@ def small_normalizer(rules):
     return np.array(builder.Output(), "u1")
 
 
+def picture(mode, kind):
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(np.random.RandomState(0).randint(0, 256, (3, 5, 4), "u1")).convert(mode).save(file, kind)
+    return operand(file.getvalue())
+
+
 def make_blobs():
     import sentencepiece
     import tensorflow_text as text
@@ -296,6 +356,9 @@ def make_blobs():
     fast = text.FastSentencepieceTokenizer(model.getvalue())
     options = {"max_bytes_per_word": 10, "support_detokenization": True}
     return {
+        "jpeg": picture("RGB", "JPEG"),
+        "png": picture("RGBA", "PNG"),
+        "palette": picture("P", "PNG"),
         "spaces": operand(text.WhitespaceTokenizer()._config),
         "wordpiece": np.array(text.FastWordpieceTokenizer(VOCABULARY, no_pretokenization=True, **options)._model),
         "wordpiece_of_text": np.array(text.FastWordpieceTokenizer(VOCABULARY, **options)._model),
@@ -331,7 +394,8 @@ def run_tensorflow(name, inputs, attributes, blobs):
         if "dense_shapes" in keywords:
             keywords["dense_shapes"] = [[None if n < 0 else n for n in shape] for shape in keywords["dense_shapes"]]
         for each in parameters:
-            is_list, count = each.number_attr or each.type_list_attr, len(inputs) - len(parameters) + 1
+            is_list = each.number_attr or each.type_list_attr
+            count = attributes.get(each.number_attr or "Ndense", len(inputs) - len(parameters) + 1)
             keywords[each.name] = [rest.pop(0) for _ in range(count)] if is_list else rest.pop(0)
         outputs = session.run(tf.nest.flatten(op_def_library.apply_op(name, **keywords)))
     return [np.asarray(each, object if isinstance(each, bytes) else None) for each in outputs]
