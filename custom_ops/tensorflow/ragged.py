@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...builtin_ops.elementwise.common import broadcast_shape
 from ...builtin_ops.movement.operands import ANY, require_scalar
 from ...jit import Array
 from ...opkit import Node, Tensor, define
@@ -55,6 +56,9 @@ def _to_tensor(node: Node) -> None:
         raise ValueError(f"row_partition_types is {kinds!r}; it must be ROW_SPLITS, or FIRST_DIM_SIZE and VALUE_ROWIDS")
     if by_ids:
         partitions[0].require_rank(0)
+    pairs = zip(default.shape[::-1], values.shape[::-1])
+    if default.ndim >= max(values.ndim, 1) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ValueError(f"{default!r} does not fit a row of {values!r}")
     output.set_dynamic()
 
     def fill() -> None:
@@ -101,6 +105,7 @@ def _range(node: Node) -> None:
     inputs = operands(node, [first.type] * 3, [INDEX, first.type])
     for tensor in inputs:
         tensor.require_rank(0, 1)
+    broadcast_shape(inputs)
 
     @np.errstate(all="ignore")
     def count() -> tuple[Array, Array]:

@@ -28,6 +28,8 @@ def _reshape(node: Node) -> None:
     indices, old, new = operands(node, ["INT64"] * 3, ["INT64"] * 2)
     _require_sparse(indices, old)
     new.require_rank(1)
+    if max(old.size, new.size) > 31:
+        raise ValueError("a sparse tensor may have at most 31 axes")
 
     def reshape() -> tuple[Array, list[int]]:
         before, wanted = old.data.tolist(), new.data.tolist()
@@ -35,6 +37,8 @@ def _reshape(node: Node) -> None:
         after = [total // known if size == -1 and known else size for size in wanted]
         if wanted.count(-1) > 1 or min(before + after) < 0 or math.prod(after) != total:
             raise ValueError(f"a sparse tensor of the shape {before} cannot become {wanted}")
+        if total >> 63:
+            raise ValueError(f"the shape {before} has more places than int64 can count")
         node.outputs[0].resize((indices.shape[0], new.size))
         if not (indices.size and after):
             return node.outputs[0].data, after

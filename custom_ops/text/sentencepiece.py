@@ -19,12 +19,18 @@ _HANDLE, _PIECE, _FLAGS = "RESOURCE", "INT32 STRING", ["BOOL"] * 3
 class _Model:
     def __init__(self, proto: bytes) -> None:
         self.processor = library("sentencepiece").SentencePieceProcessor()
-        self.processor.load_from_serialized_proto(proto)
+        try:
+            self.processor.load_from_serialized_proto(proto)
+        except RuntimeError as error:
+            raise ValueError(f"the option 'model' is not a SentencePiece model: {error}") from None
 
     def piece(self, number: int) -> bytes:
         if not 0 <= number < len(self.processor):
             raise ValueError(f"the id {number} is not in the vocabulary")
-        piece: str = self.processor.id_to_piece(number)
+        try:
+            piece: str = self.processor.id_to_piece(number)
+        except UnicodeDecodeError:
+            raise ValueError(f"the model's piece {number} is not UTF-8") from None
         return piece.encode()
 
     def marker(self, number: int) -> Token:
@@ -91,7 +97,10 @@ def _detokenize(node: Node) -> None:
 
     def detokenize() -> list[list[bytes]]:
         step, budget = -1 if single(reverse) else 1, Budget(node)
-        return [[budget.join([decode(row[::step])]) for row in rows_of(values, splits)]]
+        try:
+            return [[budget.join([decode(row[::step])]) for row in rows_of(values, splits)]]
+        except IndexError:
+            raise ValueError(f"{values!r} holds an id that is not in the vocabulary") from None
 
     dynamic_results(node, detokenize)
 

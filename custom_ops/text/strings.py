@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...builtin_ops.elementwise.common import broadcast_shape
 from ...opkit import Node, define
 from ..attributes import choice, flag, integer
 from ..budget import Budget
@@ -88,7 +89,7 @@ def _substring(node: Node) -> None:
         for line, start, length in np.broadcast(x.data, starts.data, lengths.data):
             yield cut(line, int(start), int(length))
 
-    bind_joins(node, np.broadcast_shapes(x.shape, starts.shape), parts)
+    bind_joins(node, broadcast_shape([x, starts]), parts)
 
 
 OPS = [

@@ -252,6 +252,8 @@ KEYS = NO_STRINGS, ["s"], ["d", "v"], ["r"]
         ("CTCBeamSearchDecoder", [LOGITS, [0] * 4], {"beam_width": 2, "top_paths": 2}, "i8 " * 6 + "f4", "fewer paths"),
         ("RaggedTensorToTensor", [-1, [1, 2], 0, [0, 3]], SPLITS, "i4", "rise from 0 to 2"),
         ("RaggedTensorToTensor", [[1 << 30] * 2, [1, 2], 0, [0, 2]], SPLITS, "i4", "limit"),
+        ("RaggedTensorToTensor", [-1, [1, 2], [0, 0], [0, 2]], SPLITS, "i4", "does not fit a row"),
+        ("SentencepieceDetokenizeOp", [UNIGRAM, [99], [0, 1], False, False, False], {}, "O", "not in the vocabulary"),
         ("RaggedGather", [[0, 2], [1, 2], [1]], {}, "i4 i4", "outside the 1 rows"),
         ("RaggedRange", [0, 3, 0], {}, "i8 i4", "no end"),
         ("RaggedRange", [0, 1 << 30, 1], {}, "i8 i4", "limit"),
