@@ -135,6 +135,8 @@ class Traced(NDArrayOperatorsMixin):
         if wide != np.dtype(dtype):
             rounding = _ROUNDINGS[np.dtype(dtype).name]
             return _applied(rounding, lambda x: x.astype(dtype).astype(wide), [self.astype(wide)], wide)
+        if wide == self.dtype and self.expression.is_weak:
+            return Traced(dataclasses.replace(self.expression, is_weak=False))
         if wide == self.dtype:
             return self.copy() if copy else self
         return _applied(ufuncs.astype(wide.name), lambda x: x.astype(wide), [self], wide)
@@ -165,6 +167,11 @@ def _is_number(operand: Any) -> bool:
     return isinstance(operand, int | float) and not isinstance(operand, bool)
 
 
+def _is_beyond(operand: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether it is an integer that the type cannot hold. NumPy still compares with it, and clips to it."""
+    return type(operand) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= operand <= np.iinfo(dtype).max
+
+
 def _is_weak(operand: Any) -> bool:
     return operand.expression.is_weak if isinstance(operand, Traced) else _is_number(operand)
 
@@ -179,7 +186,7 @@ def _narrowed(operands: Sequence[Any]) -> Sequence[Any]:
 def traced(operand: Any, dtype: DTypeLike | None = None) -> Traced:
     """Anything else than a stand-in is a constant."""
     if isinstance(operand, Traced):
-        return operand if dtype is None else operand.astype(dtype, copy=False)
+        return operand if dtype is None or dtype == operand.dtype else operand.astype(dtype)
     wide = computed(np.asarray(operand).dtype if dtype is None else dtype)
     return Traced.of(Value.of(np.array(operand, wide)))
 
@@ -217,6 +224,9 @@ def _call_ufunc(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     found = ufuncs.UFUNCS[taken[0].kind].get(name)
     if found is None or len(set(taken)) > 1:
         raise UntraceableError(f"{name}() of {' and '.join(map(str, taken))}")
+    if result == np.bool_ and any(_is_beyond(x, taken[0]) for x in inputs):
+        array = next(x for x in inputs if isinstance(x, Traced))
+        return _full_like(array, ufunc(*(taken[0].type(0) if x is array else x for x in inputs)), result)
     operands = [traced(each, taken[0]) for each in inputs]
     if name == "power":
         exponent = inputs[1]
@@ -238,9 +248,11 @@ def _where(condition: Any, x: Any, y: Any, /) -> Traced:
 
 
 def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
-    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = _where(condition, choice, default)
-    return default
+    choices = [*choicelist, default]
+    *choices, result = choices if all(map(_is_weak, choices)) else _alike(*_narrowed(choices))
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        result = _where(condition, choice, result)
+    return result
 
 
 def _nan_to_num(x: Traced, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Any:
@@ -258,8 +270,9 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
         bounds = x.dtype.type(-math.inf if low is None else low), x.dtype.type(math.inf if high is None else high)
         if bounds[0] <= bounds[1]:  # as a product's epilogue can do it
             return _applied(CLAMP, np.clip, [x], x.dtype, parameters=bounds)
-    for bound, keep in ((low, np.maximum), (high, np.minimum)):
-        x = x.copy() if bound is None else _call_ufunc(keep, [x, bound])
+    for bound, keep, outward in ((low, np.maximum, -1), (high, np.minimum, 1)):
+        is_open = bound is None or (_is_beyond(bound, x.dtype) and bound * outward > 0)
+        x = x.copy() if is_open else _call_ufunc(keep, [x, bound])
     return x
 
 
@@ -282,6 +295,10 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.select: _select,
     np.nan_to_num: _nan_to_num,
     np.clip: _clip,
+    np.astype: Traced.astype,
+    np.copy: Traced.copy,
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
     np.round: _round,
     np.around: _round,
     np.full_like: _full_like,

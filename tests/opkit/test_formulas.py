@@ -138,6 +138,22 @@ def test_a_choice_among_numbers_does_not_widen_float32():
     assert re.search(r"elementwise exp\(", ir_of(one_op("Op", [Spec([4])], Spec([4])), formula(sloped)))
 
 
+def test_numbers_beside_small_integers_follow_numpy():
+    def bounded(x):
+        pieces = np.select([x < 5, (x < 300) & np.less(-200, x) & (x != 256)], [x, 1], 0)
+        return pieces + np.clip(np.copy(x), -200, 300) + np.ones(np.shape(x), np.int8) + np.astype(x > 999, np.int8)
+
+    x = np.int8([-128, 0, 4, 5, 127])
+    np.testing.assert_array_equal(results_of(bounded, [x], [np.int8])[0], bounded(x), strict=True)
+
+
+def test_a_choice_that_is_cast_to_float64_keeps_its_precision():
+    def sloped(x):
+        return x * np.where(x > 0, 1, 0.1).astype(np.float64)
+
+    np.testing.assert_array_equal(results_of(sloped, [X], [np.float64])[0], sloped(X))
+
+
 def test_it_fuses_with_its_neighbours_and_follows_a_resize():
     builder, rows = ModelBuilder(), Spec([256, 37], signature=[-1, 37])
     x = builder.input(rows)
