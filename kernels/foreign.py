@@ -7,6 +7,8 @@ import numpy as np
 
 from ..jit import Array, Scalar, atomics, inline, kernel, simd
 
+FAILED, REPORTED = range(2)  # the flags that the op's callbacks raise
+
 latest = threading.local()  # its `error` is what the last failure on this thread stands for
 
 
@@ -23,7 +25,9 @@ class ForeignError(Exception):
     """A kernel can raise only a constant. Python rebuilds it on the same thread, and so gets the op's own words."""
 
     def __new__(cls) -> Any:
-        return vars(latest).pop("error", KeyboardInterrupt())  # only a signal's exception keeps `explain` from running
+        if isinstance(error := vars(latest).pop("error"), Exception):
+            return error
+        raise error  # Ctrl-C is no failure of the op
 
 
 @inline
@@ -38,11 +42,11 @@ def _has_moved(table: Array, fields: Array, tensors: tuple[Array, ...]) -> Scala
 
 
 @kernel
-def invoke_c_op(callee: Callee, fault: Array, table: Array, fields: Array, tensors: tuple[Array, ...]) -> None:
+def invoke_c_op(callee: Callee, flags: Array, table: Array, fields: Array, tensors: tuple[Array, ...]) -> None:
     """The words at `fields` of `table` get the tensors' addresses, which may differ from one invoke to the next."""
     _point(table, fields, tensors)
-    fault[0] = 0
+    flags[FAILED] = flags[REPORTED] = 0
     status = atomics.call(callee.invoke, callee.context, callee.node) & 0xFFFFFFFF
-    if status or fault[0] or _has_moved(table, fields, tensors):
+    if status or flags[FAILED] or _has_moved(table, fields, tensors):
         atomics.call(callee.explain, status)
         raise ForeignError

@@ -2,20 +2,24 @@
 
 import collections
 import ctypes
+import dis
 import functools
 import math
 import signal
 from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, c_char_p, c_double, c_int, c_size_t, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ... import schema
 from ...jit import interrupts, padded_zeros
 from ...jit.memory import SLACK, address_of
+from ...kernels.foreign import FAILED, REPORTED
 from ..errors import printable
 from . import abi
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 FIXED_TENSOR = "the C op resizes or moves a tensor that is fixed; its prepare must call SetTensorToDynamic on it"
 
@@ -35,13 +39,24 @@ def type_name(tensor: abi.Tensor) -> str:
     return abi.TYPES[tensor.type] if 0 <= tensor.type < len(abi.TYPES) else abi.TYPES[0]
 
 
+def catches_signals(callback: F) -> F:
+    """For a callback that begins with `try`: a signal that came while C was running is raised inside that.
+
+    Python would raise it on entry, and ctypes would drop it. It skips that check where `RESUME` follows a `yield from`.
+    """
+    code = bytearray(callback.__code__.co_code)
+    code[2 * code[::2].index(dis.opmap["RESUME"]) + 1] = 2
+    callback.__code__ = callback.__code__.replace(co_code=bytes(code))
+    return callback
+
+
 class Context:
     def __init__(self) -> None:
         self.struct = abi.Context(recommended_num_threads=1)
         self.address = ctypes.addressof(self.struct)
         self.limits = schema.Limits()
         self.table = padded_zeros(0, np.int64)  # the tensors, as words
-        self.fault = padded_zeros(1, np.int64)  # whether a callback has failed during this call
+        self.flags = padded_zeros(2, np.int64)  # `FAILED` and `REPORTED`, for this call
         self.planned: set[int] = set()  # the tensors whose memory is ours, and cannot change until the next Prepare
         self.is_pinned = False  # a native step holds the address of `table`
         self._cause: BaseException | None = None
@@ -63,6 +78,7 @@ class Context:
     def _serve(self, name: str, function: Callable[..., int | None], *parameters: Any) -> None:
         gives_pointer = name in abi.RETURN_POINTERS
 
+        @catches_signals
         def callback(_: int, *arguments: Any) -> int:
             try:
                 return function(*arguments) or abi.OK
@@ -75,7 +91,8 @@ class Context:
 
     def _fail(self, error: BaseException) -> None:
         """An exception cannot pass through C, and the op may ignore our answer, so the call fails when it returns."""
-        self._cause, self.fault[0] = self._cause or error, 1
+        if not (self.flags[FAILED] and isinstance(error, Exception)):  # the first one counts, unless this is Ctrl-C
+            self._cause, self.flags[FAILED] = error, 1
 
     def keep(self, callback: Any) -> int:
         """The address of a callback that now lives as long as the context."""
@@ -84,16 +101,18 @@ class Context:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self._make_room(0)
-        self._cause, self._report, self.fault[0] = None, "", 0
-        # Ctrl-C would be raised as a callback begins, and ctypes would drop it and give the op rubbish for an answer.
-        with interrupts.deferred(only=[signal.SIGINT]):
+        self.flags[:] = 0
+        with interrupts.deferred(only=[signal.SIGINT]):  # so that no callback stops with a tensor half resized
             return function(self.address, *arguments)
 
     def failure(self, status: int) -> BaseException | None:
         """What went wrong in the last call."""
-        cause, report, self._cause, self._report = self._cause, self._report, None, ""
-        if cause or not status:
+        if self.flags[FAILED]:
+            cause, self._cause = self._cause, None
             return cause
+        if not status:
+            return None
+        report = self._report if self.flags[REPORTED] else ""
         return ValueError(report or f"the C op returned the status {status}, and reported no error")
 
     def close(self) -> None:
@@ -204,8 +223,9 @@ class Context:
         if is_within_reach and _asprintf(ctypes.byref(formatted), text, *arguments) >= 0:
             text = ctypes.string_at(formatted)
             abi.free(formatted)
-        # An op may report on every invoke and go on. The end is what explains a failure.
-        self._report = f"{self._report} {printable(text.decode(errors='replace').strip())}".strip()[-1000:]
+        earlier, self.flags[REPORTED] = self._report if self.flags[REPORTED] else "", 1
+        # An op may report many times and go on. The end is what explains a failure.
+        self._report = f"{earlier} {printable(text.decode(errors='replace').strip())}".strip()[-1000:]
 
 
 def _lack(name: str) -> ValueError:

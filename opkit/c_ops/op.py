@@ -18,7 +18,7 @@ from ..node import Node, site_of
 from ..op import Definition, Op
 from ..tensor import Output, Tensor, slot_of, value_of
 from . import abi
-from .context import FIXED_TENSOR, Context, type_name
+from .context import FIXED_TENSOR, Context, catches_signals, type_name
 
 
 def load_op(
@@ -103,7 +103,7 @@ class _COp(Op):
     def free(self) -> None:
         node = self._node
         if self._registration.free and node.user_data:
-            self._context.call(self._registration.free, node.user_data)
+            self._registration.free(self._context.address, node.user_data)  # `call` imports, which fails at exit
         self._context.close()
         for address in (node.inputs, node.outputs, node.intermediates, node.temporaries, node.custom_initial_data):
             abi.free(address)
@@ -115,12 +115,14 @@ class _COp(Op):
         context.unplan()
         if not self._node.inputs:
             self._number_tensors(node)
-        for (tensor, index), name in zip(self._indices.items(), self._names):
-            self._present(tensor, index, name)
         inputs = [tensor for tensor in node.inputs if tensor]
         context.planned.update(self._indices[tensor] for tensor in inputs)
-        if self._registration.prepare:
-            self._call(self._registration.prepare)
+        for (tensor, index), name in zip(self._indices.items(), self._names):
+            if tensor in inputs or not context.tensor(index).dims:  # as in LiteRT, the rest stay as the op left them
+                self._present(tensor, index, name)
+        prepare = self._registration.prepare
+        if prepare and (error := context.failure(context.call(prepare, ctypes.addressof(self._node)))):
+            raise error
 
         self._fixed = {self._indices[x]: _aligned(node, x) for x in inputs if _is_plain(x)}
         for output in node.outputs:
@@ -136,23 +138,26 @@ class _COp(Op):
             node.run_python(functools.partial(self._invoke, node))
 
     def _invoke(self, node: Node) -> None:
-        """For dynamic tensors, and for types that we store otherwise than C does."""
+        """For dynamic tensors and persistent outputs, and for types that we store otherwise than C does."""
         context, places = self._context, {index: address_of(view.array()) for index, view in self._fixed.items()}
         for index, address in places.items():
             context.tensor(index).data = address
         for x in node.inputs:
             if x and not (x.is_constant or _is_plain(x)):
                 self._pack(x)
-        self._call(self._registration.invoke)
-        if any(context.tensor(index).data != address for index, address in places.items()):
-            raise ValueError(FIXED_TENSOR)
+        status = context.call(self._registration.invoke, ctypes.addressof(self._node))
+        has_moved = any(context.tensor(index).data != address for index, address in places.items())
+        if status or context.flags[foreign.FAILED] or has_moved:
+            raise self._invoke_error(status)
         for output in node.outputs:
             if self._indices[output] not in places:
                 output.assign(self._result(output))
 
-    def _call(self, function: Any) -> None:
-        if error := self._context.failure(self._context.call(function, ctypes.addressof(self._node))):
-            raise error
+    def _invoke_error(self, status: int) -> BaseException:
+        for struct in map(self._context.tensor, self._fixed):
+            if struct.allocation_type == abi.DYNAMIC:  # the next invoke would take our memory for its own, and free it
+                struct.allocation_type = abi.ARENA
+        return self._context.failure(status) or ValueError(FIXED_TENSOR)
 
     def _bind(self, node: Node) -> None:
         context = self._context
@@ -161,10 +166,14 @@ class _COp(Op):
         callee = foreign.Callee(invoke, context.address, ctypes.addressof(self._node), self._explain)
         fields = np.array([context.data_field(index) for index in self._fixed], np.int64)
         tensors = tuple(view.retyped(np.uint8) for view in self._fixed.values())
-        node.run(foreign.invoke_c_op, callee, context.fault, context.table, fields, tensors)
+        node.run(foreign.invoke_c_op, callee, context.flags, context.table, fields, tensors)
 
+    @catches_signals
     def _explain_failure(self, status: int) -> None:
-        foreign.latest.error = self._context.failure(status) or ValueError(FIXED_TENSOR)
+        try:
+            foreign.latest.error = self._invoke_error(status)
+        except BaseException as error:
+            foreign.latest.error = error
 
     def _number_tensors(self, node: Node) -> None:
         tensors = [tensor for tensor in (*node.inputs, *node.outputs, *node.intermediates) if tensor]
@@ -178,24 +187,25 @@ class _COp(Op):
         """Fill in the struct as LiteRT does. Only a constant has data yet."""
         if tensor.type in ("RESOURCE", "VARIANT"):
             raise ValueError(f"{tensor!r} is a {tensor.type.lower()}, which a C op cannot take")
+        if (quantization := tensor.quantization) and not quantization.scales.size:
+            raise ValueError(f"{tensor!r} is quantized by blocks or along several axes, which a C op cannot take")
         self._context.clear(index)
-        struct, signature = self._context.tensor(index), slot_of(tensor).spec.shape_signature
+        struct, spec = self._context.tensor(index), slot_of(tensor).spec
         struct.type = abi.TYPES.index(tensor.type)
         struct.name, struct.is_variable = address_of(name), tensor.is_variable
-        struct.dims, struct.dims_signature = abi.new_array(tensor.shape), abi.new_array(signature or ())
+        struct.dims, struct.dims_signature = abi.new_array(tensor.shape), abi.new_array(spec.shape_signature or ())
         struct.bytes = self._context.bytes_for(struct, tensor.shape)
         struct.allocation_type = abi.PERSISTENT if tensor.is_variable else abi.ARENA
         if tensor.is_constant:
-            struct.allocation_type = abi.CONSTANT
+            # What we folded may change with the next Prepare, and an op may keep what it makes of a true constant.
+            struct.allocation_type = abi.PERSISTENT_CONSTANT if spec.data is None else abi.CONSTANT
             if _is_plain(tensor):
                 struct.data = address_of(value_of(tensor).view.array())
             else:
                 self._pack(tensor)
         elif tensor.type == "STRING":
             struct.allocation_type = abi.DYNAMIC
-        if quantization := tensor.quantization:
-            if not quantization.scales.size:
-                raise ValueError(f"{tensor!r} is quantized by blocks or along several axes, which a C op cannot take")
+        if quantization:
             arrays = abi.new_array(quantization.scales, np.float32), abi.new_array(quantization.zero_points)
             struct.quantization = abi.on_the_heap(bytes(abi.AffineQuantization(*arrays, quantization.axis)))
             struct.quantization_type = abi.AFFINE
@@ -215,7 +225,7 @@ class _COp(Op):
         if struct.allocation_type in abi.ON_THE_HEAP:
             return output.set_dynamic()
         output.resize(abi.read_array(struct.dims))
-        if _is_plain(output):
+        if _is_plain(output) and (struct.allocation_type != abi.PERSISTENT or output.is_variable):
             self._fixed[index] = output.kernel_view()
         else:
             self._place_apart(index, struct.bytes)

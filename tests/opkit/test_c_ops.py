@@ -4,6 +4,7 @@ import ctypes
 import pickle
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,17 @@ def test_options_user_data_and_temporaries(library, factor):
     assert live.value == 0
 
 
+def test_an_op_is_freed_quietly_at_exit(library):
+    script = """if True:
+        import sys, litejit.models
+        def main(): pass  # it holds the globals, so the interpreter outlasts the import system
+        op = litejit.load_op(sys.argv[1], "Register_TOTAL", name="Op")
+        spec = litejit.models.Spec([1])
+        interpreter = litejit.Interpreter(model_content=litejit.models.one_op("Op", [spec], spec), custom_ops=[op])
+    """
+    assert not subprocess.run([sys.executable, "-c", script, library], capture_output=True, check=True).stderr
+
+
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_quantization_and_optional_inputs(library, axis):
     op, levels = load_op(library, "Register_DEQUANTIZE", name="Op"), (X * 20).astype(np.int8)
@@ -121,6 +133,32 @@ def test_ctrl_c_before_a_callback_waits_for_the_op(library):
     assert run(interpreter, np.float32([-1, 3])) == 3
 
 
+@pytest.mark.parametrize("how", [10, 12])
+def test_ctrl_c_outlasts_a_callback_from_a_native_step(library, how):
+    interpreter = opened(library, "FAULTY")
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            run(interpreter, np.float32([how]))
+    assert run(interpreter, np.float32([9])) == 9
+
+
+def test_an_output_keeps_its_shape_from_one_prepare_to_the_next(library):
+    interpreter = opened(library, "LAZY")
+    for x in (X, X.T, X[0], X[:1]):
+        np.testing.assert_array_equal(run(interpreter, x), x.ravel(), strict=True)
+
+
+def test_a_persistent_output_lasts_and_a_shape_is_no_constant_of_the_model(library):
+    builder, row, size = ModelBuilder(), Spec([5]), Spec([1], np.int32)
+    builder.output(builder.op("Once", [builder.op("SHAPE", [builder.input(row)], size)], size))
+    builder.output(builder.op("NEG", [builder.op("NEG", [builder.op("Once", [X[0]], row)], row)], row))
+    ops = [load_op(library, "Register_ONCE", name="Once")]
+    interpreter = Interpreter(model_content=builder.build(), custom_ops=ops)
+    for x in (X[1], X[1], X.ravel()):
+        assert run(interpreter, x) == x.size
+        np.testing.assert_array_equal(interpreter.get_tensor(interpreter.get_output_details()[1]["index"]), X[0])
+
+
 @pytest.mark.parametrize(
     ("dtype", "values"),
     [
@@ -145,11 +183,13 @@ def test_a_failure_has_the_ops_words_and_leaves_the_interpreter_usable(library):
         5: r"the shape \[-1\] is negative",
         6: "calls TfLiteContext.GetExternalContext",
         7: "calls AddTensors in its invoke",
+        8: "moves a tensor that is fixed",
     }
     for how, message in messages.items():
-        with pytest.raises(OpError, match=message):
-            run(interpreter, np.float32([how]))
-        assert run(interpreter, np.float32([9])) == 9
+        for _ in range(2):
+            with pytest.raises(OpError, match=message):
+                run(interpreter, np.float32([how]))
+        assert run(interpreter, np.float32([11])) == 11  # what it reports here explains no later failure
 
 
 @pytest.mark.parametrize(

@@ -145,10 +145,39 @@ STAGE(faulty_invoke) {
     case 5: return resize_flat(context, OUT(0), -1);
     case 6: if (!context->GetExternalContext(context, kTfLiteCpuBackendContext)) abort(); break;
     case 7: return context->AddTensors(context, 100, NULL);
+    case 8: /* as SetTensorToDynamic and TfLiteTensorRealloc do */
+      if (OUT(0)->allocation_type != kTfLiteDynamic) OUT(0)->data.raw = NULL;
+      OUT(0)->allocation_type = kTfLiteDynamic;
+      break;
+    case 10: raise(SIGINT); /* and go on */
+    case 11: context->ReportError(context, "only a warning"); break;
+    case 12: raise(SIGINT); return kTfLiteError;
   }
   return copy_invoke(context, node);
 }
 REGISTER(Register_FAULTY, .prepare = like_input, .invoke = faulty_invoke)
+
+/* It sizes its output only when the input's size is new. */
+static void* zero_init(TfLiteContext* context, const char* buffer, size_t length) { return calloc(1, sizeof(int)); }
+static void plain_free(TfLiteContext* context, void* data) { free(data); }
+
+STAGE(lazy_prepare) {
+  int* size = node->user_data;
+  if (*size == count(IN(0))) return kTfLiteOk;
+  return resize_flat(context, OUT(0), *size = count(IN(0)));
+}
+REGISTER(Register_LAZY, zero_init, plain_free, lazy_prepare, copy_invoke)
+
+/* It copies a constant of the model only once, into a persistent output. */
+STAGE(once_prepare) {
+  if (IN(0)->allocation_type == kTfLiteMmapRo) OUT(0)->allocation_type = kTfLiteArenaRwPersistent;
+  return like_input(context, node);
+}
+
+STAGE(once_invoke) {
+  return IN(0)->allocation_type == kTfLiteMmapRo && (*(int*)node->user_data)++ ? kTfLiteOk : copy_invoke(context, node);
+}
+REGISTER(Register_ONCE, zero_init, plain_free, once_prepare, once_invoke)
 
 STAGE(nothing) { return kTfLiteOk; }
 REGISTER(Register_IDLE, .prepare = make_dynamic, .invoke = nothing)
