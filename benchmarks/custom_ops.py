@@ -107,13 +107,15 @@ def race_builtin(op: Any, builtin: str) -> tuple[float, float]:
 
 def main() -> None:
     swish = custom_op("Mine", elementwise=True)(lambda x: x / (1 + np.exp(-x)))
-    races = [("formula x / (1 + np.exp(-x))", swish, "TANH", 3)]
+    races: list[tuple[str, Any, str, int | None]] = [("formula x / (1 + np.exp(-x))", swish, "TANH", 3)]
     races += [(f"loop over math.{name}", plain_loop(getattr(math, name)), BUILTINS[name], 2) for name in BUILTINS]
+    races.append(("loop over math.log(1 + x)", plain_loop(lambda x: math.log(1 + x)), "LOG", None))
+    races.append(("loop over math.erf(0.5 * x)", plain_loop(lambda x: math.erf(0.5 * x)), "FlexErf", None))
     print(cpu_name())
     print(f"{f'microseconds for {FLOATS} floats':34} {'custom':>8} {'builtin':>8} {'':8} {'ratio':>8} {'target':>8}")
     for label, op, builtin, target in races:
         ours, theirs = race_builtin(op, builtin)
-        print(f"{label:34} {ours:8.1f} {theirs:8.1f} {builtin:8} {ours / theirs:8.2f} {target:8}")
+        print(f"{label:34} {ours:8.1f} {theirs:8.1f} {builtin:8} {ours / theirs:8.2f} {target or '':8}")
     print()
     columns = [measure(size) for size in SIZES]
     print(f"{'nanoseconds, by floats added':34}", *(f"{size:8}" for size in SIZES))
