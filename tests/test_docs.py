@@ -14,8 +14,6 @@ from pathlib import Path
 import pytest
 from commands import litejit
 
-from litejit.models import ModelBuilder, Spec
-
 ROOT = Path(__file__).parents[1]
 FENCED = re.compile(r"^(?P<indent> *)```(?P<kind>[^\n`]*)\n(?P<text>.*?)^(?P=indent)```$", re.MULTILINE | re.DOTALL)
 
@@ -33,14 +31,6 @@ def blocks(page, kind):
     ]
 
 
-def small_model():
-    builder = ModelBuilder()
-    x = builder.input(Spec([1, 4], name="x", signature=[-1, 4]))
-    builder.output(y := builder.op("ADD", [x, x], Spec([1, 4], name="y", signature=[-1, 4])))
-    builder.signature("serving_default", {"x": x}, {"y": y})
-    return builder.build()
-
-
 PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))) if blocks(page, "python")]
 
 
@@ -54,8 +44,6 @@ def test_a_pages_code_runs(page, tmp_path):
     for start, lines in blocks(page, "python"):
         script += [""] * (start - len(script)) + lines  # so a traceback has the page's line numbers
     (tmp_path / "page.py").write_text("\n".join(script), encoding="utf-8")
-    if page.name == "custom-ops.md":  # it starts from a model of the reader's own
-        (tmp_path / "model.tflite").write_bytes(small_model())
     for folder in ("models", "examples"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     result = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
