@@ -1,6 +1,7 @@
 """Measures the latency of an invoke, beside a peer's."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,13 +58,14 @@ def bench(
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> Benchmark:
     """Time invokes for about `seconds`, and as long again on a peer with its default delegate.
 
     `peer` is "ai-edge-litert", "tflite-runtime", True for whichever is installed, or False for none.
     """
     model_file = ModelFile(model, signature)
-    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values))
+    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values, columns))
     arrays, notes = source.draw(), source.notes
     ours: list[int] = []
     theirs: list[int] = []

@@ -1,6 +1,7 @@
 """Fills the code cache ahead of time."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,7 @@ def compile(
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> Compilation:
     """Compile a model's kernels into the code cache, for every signature unless one is named.
 
@@ -42,9 +44,8 @@ def compile(
     start, first = time.perf_counter(), ModelFile(model, signature)
     others = [] if signature else [each.key for each in first.model.signatures if each.subgraph]
     keys: set[str] = set()
-    notes = _run_once(
-        first, Inputs(first, inputs, None, Reading(pixels, rate, values)), Engine(custom_ops, num_threads), keys
-    )
+    source = Inputs(first, inputs, None, Reading(pixels, rate, values, columns))
+    notes = _run_once(first, source, Engine(custom_ops, num_threads), keys)
     for key in others:
         other = ModelFile(model, key)
         notes += _run_once(other, Inputs(other, None, None), Engine(custom_ops, num_threads), keys)

@@ -1,5 +1,7 @@
 """Numbers and names as people read them."""
 
+WARNING = "Warning: "  # starts a note that matters
+
 
 def duration(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):

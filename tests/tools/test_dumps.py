@@ -10,7 +10,7 @@ from commands import echo, error_of, litejit
 from PIL import Image
 
 from litejit import run, validate
-from litejit.models import ModelBuilder, Spec
+from litejit.models import ModelBuilder, Spec, one_op
 
 STORED = np.int8([-128, 5, 127, -3, 0, 64])
 FLOATS = np.float32([0.5, -1.25, 3, 0, 1e-3, 7])
@@ -31,6 +31,12 @@ TEXTS = {
     "indexed.txt": lambda v: "".join(f"x[{at}] = {each}\n" for at, each in enumerate(v)),
     "labelled.log": lambda v: "Predictions:\n" + "".join(f"  {name}: {each}\n" for name, each in zip(CLASSES, v)),
     "printed.txt": lambda v: f"array([[{', '.join(v)}]], dtype=int8)",
+    "pointers.c": lambda v: f'char *url = "a://b";\nT x[] = {{{",".join(v)}}};\nT *all[] = {{x}};\nS s = {{.n = 6}};',
+    "both.log": lambda v: f"2026-01-02 12:34:56.789 {' '.join(v)} took: 7\n",
+    "plotter.log": lambda v: "ax:{} ay:{} az:{}\nax:{} ay:{} az:{}\n".format(*v),
+    "inline.log": lambda v: " ".join(f"[{at}]={each}" for at, each in enumerate(v)),
+    "index_last.log": lambda v: "".join(f"value: {each} index: {at}\n" for at, each in enumerate(v)),
+    "best_first.log": lambda v: "".join(f"class {at}: {v[at]}\n" for at in (2, 5, 1, 4, 3, 0)),
     "lines.txt": "\n".join,
     "labelled.csv": lambda v: "label,score\n" + "".join(f"{name},{each}\n" for name, each in zip(CLASSES, v)),
     "indexed.csv": lambda v: "index,value\n" + "".join(f"{at},{each}\n" for at, each in enumerate(v)),
@@ -40,6 +46,7 @@ BYTES = {
     "raw.bin": bytes,
     "xxd.cc": lambda b: f"unsigned char x[] = {{{', '.join(f'{each:#04x}' for each in b)}}};".encode(),
     "hex.log": lambda b: f"data: {b.hex(' ')}".encode(),
+    "hexdump.log": lambda b: f"I (311) tag: 0x3ffb4280   {b.hex(' ')}  |......|".encode(),
     "hex.csv": lambda b: ",".join(f"0x{each:02X}" for each in b).encode(),
 }
 
@@ -71,7 +78,7 @@ def test_each_form_is_read_as_an_input_and_as_an_output(name):
         assert echoed(model, saved(name, values))[0] == values.tolist()
         report = validate(model, [values], against=name, exact=True)
         assert report.passed and report.compared == 6
-        other = np.where(np.arange(6) == 3, 40, values).astype(values.dtype)
+        other = np.where(np.arange(6) == 3, -40 if values[3] > 0 else 40, values).astype(values.dtype)
         assert "at [3]" in str(report := validate(model, [other], against=name)) and not report.passed
 
 
@@ -107,7 +114,9 @@ def test_the_flags_set_each_side():
     ("name", "content", "cause"),
     [
         ("short.bin", bytes(5), "5 values, where the .*has 6"),
-        ("twice.log", "x: 1 2 3 4 5 6\nok\nx: 1 2 3 4 5 7", r"2 parts .*\(line 1, line 3\)"),
+        ("twice.log", "x: 1 2 3 4 5 6\nok\nx: 1 2 3 4 5 7", r"2 parts .*\(line 1 after 'x:', line 3 after 'x:'\)"),
+        ("fields.log", "".join(f"a: {n} b: {-n}\n" for n in range(5, 11)), "2 parts .* after 'a:', .* after 'b:'"),
+        ("text.dat", "1 2 3 4 5 6\n", "name it .txt"),
         ("cut.log", "boot 1\nx: 1 2 3 4 5", "has 6 values, and the nearest part of the file, line 2, has 5"),
         ("sum.h", "int8_t x[] = {1, 2, N, 4, 5, 6};", "the array x: 'N' is not a number"),
         ("none.h", "extern int8_t x[6];", "no C array"),
@@ -131,11 +140,43 @@ def test_one_log_holds_the_input_and_every_output():
     assert "Compared 9 values of 2 tensors in 1 invoke, and left out y3." in report.verdict()
 
 
+@pytest.mark.parametrize(
+    "text", ["input: 1 2 3 output: 4 5 6", "Starting inference on board\ninput: 1 2 3\noutput: 4 5 6"]
+)
+def test_an_input_is_not_mixed_up_with_the_output_beside_it(text):
+    assert echoed(echo((1, 3)), written("board.txt", text))[0] == [1, 2, 3]
+    assert "1.0, expected 4.0" in str(validate(echo((1, 3)), "board.txt", against="board.txt"))
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "text", "wanted", "note"),
+    [
+        (echo((2,)), "pixels.h", "static const float features[] = {0x102030, 0x5};", [0x102030, 5], "features"),
+        (echo((2,)), "micro.log", "y[0]: 1.5*2^-3\ny[1]: -1.25*2^2", [0.1875, -5], "lines 1 to 2"),
+        (INT8, "zero.log", "80 05 81 79 00 80", [-128, 5, -127, 121, 0, -128], "the bits of int8"),
+        (INT8, "either.log", "80 80 81 79 80 80", [80, 80, 81, 79, 80, 80], "if they are hexadecimal"),
+    ],
+)
+def test_numbers_in_other_notations(model, name, text, wanted, note):
+    got, notes = echoed(model, written(name, text))
+    assert got == wanted and note in notes
+
+
+@pytest.mark.parametrize("name", ["golden", "golden.bin"])
+def test_a_recording_may_have_any_name(name):
+    np.savez("recording.npz", run0_in0=FLOATS[None], run0_out0=FLOATS)
+    assert validate(FLOAT, against=Path("recording.npz").rename(name)).compared == 6
+
+
 def test_printed_decimals_widen_the_bound_by_their_last_place_only():
     model = echo((2,))
     assert validate(model, [[0.12345, 0.5]], against=written("a.txt", "0.12 0.50")).passed
     assert not validate(model, [[0.14345, 0.5]], against="a.txt").passed
     assert not validate(model, [[0.12345, 0.5]], against="a.txt", atol=1e-4).passed
+    assert validate(model, [[0.12345, 0.5]], against=written("a.json", "[0.12, 0.5]")).passed
+    assert validate(model, [[0.001, 0.999]], against=written("a.log", "scores: 0.00 1.00")).passed
+    for exact in (written("a.log", "scores: 0.250000 0.750000"), [[0.25, 0.75]]):
+        assert not validate(model, [[0.259, 0.741]], against=exact).passed
 
 
 def test_a_real_value_beyond_the_range_does_not_match_a_saturated_one():
@@ -155,6 +196,60 @@ def test_a_real_value_beyond_the_range_does_not_match_a_saturated_one():
 )
 def test_tables_from_spreadsheets(text):
     assert echoed(echo((2, 2)), written("x.csv", text))[0] == [1234.5, -2, 0.25, 1000]
+
+
+@pytest.mark.parametrize("first", ['""', "", "Unnamed: 0"])
+def test_the_row_names_of_pandas_and_r_are_no_data(first):
+    assert echoed(echo((2, 2)), written("x.csv", f"{first},a,b\n17,1,2\n4,3,4"))[0] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("day,a,b\nMon,1,2\nTue,NA,NA\nWed,3,4", "line 3, column 2: 'NA'"),
+        ("a,b\n5%,10%", "only text such as '5%'"),
+        ("a,b,label\n1,2,0", "choose them with --columns"),
+        ("value\n0,5\n1,5\n2,5", "if it marks decimals"),
+    ],
+)
+def test_a_table_that_does_not_fit_says_why(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        run(echo((1, 4)), written("x.csv", text))
+
+
+@pytest.mark.parametrize(
+    ("header", "wanted", "warning"),
+    [
+        ("x1,x2,x3", [1, 2, 3], None),
+        ("x2,x0,x1", [2, 3, 1], "the order of their numbers (x0, x1, x2)"),
+        *(
+            (names, [1, 2, 3], "the file's order")
+            for names in ("z,y,x", "pm25,pm10,pm1", "lag3,lag2,lag1", "t-2,t-1,t-0")
+        ),
+    ],
+)
+def test_an_assumed_order_of_columns_gets_a_warning(header, wanted, warning):
+    got, notes = echoed(echo((3,)), written("x.csv", f"{header}\n1,2,3"))
+    assert got == wanted
+    assert f"Warning: x: the columns were taken in {warning}" in notes if warning else "Warning" not in notes
+
+
+def test_chosen_columns_give_one_result_however_they_are_saved():
+    model, rng = written("m.tflite", echo((2, 3))), np.random.default_rng(0)
+    table = np.array([["", "Sensor", "", "", ""], ["ax", "AY", "az", "t", "note"], [1, 2, 3, 9, "ok"], [4, 5, 6, 9, 7]])
+    for _ in range(10):
+        written("x.csv", "\n".join(map(";".join, table[:, rng.permutation(5)])))
+        got, notes = echoed(model, "x.csv", columns=["ax", "ay", "az"])
+        assert got == [1, 2, 3, 4, 5, 6] and "Warning" not in notes
+    assert litejit("run", model, "x.csv", "--columns=az,ay,ax", "--json").json["outputs"][0]["values"][:3] == [3, 2, 1]
+    for command in (["run"], ["sample"], ["validate"], ["bench"], ["profile"], ["compile"], ["compare", model]):
+        assert "no column 'gx'" in error_of(*command, model, "x.csv", "--columns", "ax,ay,gx")
+
+
+def test_inputs_that_are_named_after_columns_get_them():
+    model = one_op("SUB", [Spec((1, 1), name="age"), Spec((1, 1), name="dose")], Spec((1, 1), name="y"))
+    got, notes = echoed(model, written("x.csv", "Dose,id,age\n1,7,30\n2,8,50"))
+    assert got == [29, 48] and "skipped 1 column" in notes
 
 
 @pytest.mark.parametrize(("model", "values"), [(INT8, STORED), (FLOAT, np.float32([*FLOATS[:4], np.nan, -np.inf]))])

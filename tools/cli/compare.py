@@ -26,6 +26,7 @@ def compare(
         bool | None, typer.Option(help="Show progress. By default, a long run does on a terminal.", show_default=False)
     ] = None,
     values: options.Values = None,
+    columns: options.Columns = None,
     pixels: options.Pixels = None,
     rate: options.Rate = None,
     exact: options.Exact = False,
@@ -48,6 +49,7 @@ def compare(
         quantized_model,
         options.inputs(inputs),
         values=values,
+        columns=columns,
         pixels=pixels,
         rate=rate,
         exact=exact,

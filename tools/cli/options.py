@@ -41,6 +41,9 @@ Values = Annotated[
         "--values", help="What the numbers for a quantized tensor are. By default the output says which it took."
     ),
 ]
+Columns = Annotated[
+    str | None, typer.Option("--columns", metavar="A,B,...", help="The columns to take from a table, in order.")
+]
 Pixels = Annotated[
     tuple[float, float] | None, typer.Option("--pixels", metavar="LOW HIGH", help="The range to scale a picture to.")
 ]

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..units import printable
+from ..units import WARNING, printable
 
 
 def _console() -> Console:
@@ -24,12 +24,12 @@ def say(text: str = "", style: str = "") -> None:
 
 def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        say(note, "dim")
+        say(note, "yellow" if note.startswith(WARNING) else "dim")
 
 
 def say_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        say(f"Warning: {warning}", "yellow")
+        say(WARNING + warning, "yellow")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

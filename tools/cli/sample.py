@@ -39,6 +39,7 @@ def sample(
         list[str] | None, typer.Option(metavar="NAME", help="The input that seeds a stateless model.")
     ] = None,
     values: options.Values = None,
+    columns: options.Columns = None,
     pixels: options.Pixels = None,
     rate: options.Rate = None,
     advance_like_tensorflow: options.AdvanceLikeTensorFlow = False,
@@ -86,6 +87,7 @@ def sample(
             pixels=pixels,
             rate=rate,
             values=values,
+            columns=columns,
             seed_input=seed_input,
             advance_like_tensorflow=advance_like_tensorflow,
         )

@@ -37,6 +37,7 @@ def validate(
     rtol: Annotated[float | None, typer.Option(metavar="X", help="The relative error allowed in floats.")] = None,
     timeout: Annotated[float, typer.Option(metavar="S", help="The seconds that one invoke may take.")] = 600,
     values: options.Values = None,
+    columns: options.Columns = None,
     pixels: options.Pixels = None,
     rate: options.Rate = None,
     against_values: Annotated[
@@ -67,6 +68,7 @@ def validate(
             against=options.inputs(against),
             reference=options.reference(reference) if reference else None,
             values=values,
+            columns=columns,
             pixels=pixels,
             rate=rate,
             against_values=against_values,

@@ -13,11 +13,15 @@ from ...jit import Array
 _NOT_FINITE = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
 
 
-def read_numpy(path: Path) -> Array | dict[str, Array]:
+def is_numpy_file(path: Path) -> bool:
     with path.open("rb") as file:
-        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
-            raise ValueError("it is not a NumPy file; write it with np.save or np.savez")
-        file.seek(0)
+        return file.read(6).startswith((b"\x93NUMPY", b"PK\3\4", b"PK\5\6"))
+
+
+def read_numpy(path: Path) -> Array | dict[str, Array]:
+    if not is_numpy_file(path):
+        raise ValueError("it is not a NumPy file; write it with np.save or np.savez")
+    with path.open("rb") as file:
         try:
             loaded = np.load(file, allow_pickle=False)
             return loaded if isinstance(loaded, np.ndarray) else {name: np.asarray(loaded[name]) for name in loaded}

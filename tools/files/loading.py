@@ -1,15 +1,19 @@
 """Reads a file in the way that its extension asks for."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from ...jit import Array
 from .arrays import read_json, read_numpy
-from .dumps import Dump, read_bytes, read_c_arrays, read_log
-from .table import read_table, read_text
+from .c_arrays import read_c_arrays
+from .dumps import Dump, read_bytes
+from .logs import read_log
+from .table import Table, read_table, read_text
 
 # A picture or a sound stays a path, as how it is read depends on the input.
-Loaded: TypeAlias = Array | Dump | Path
+Loaded: TypeAlias = Array | Table | Dump | Path
 
 SOUNDS = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff")
 _PICTURES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
@@ -18,7 +22,7 @@ _RAW, _SOURCES = (".bin", ".raw", ".dat"), (".h", ".hh", ".hpp", ".c", ".cc", ".
 READABLE = (".npy", ".npz", ".json", ".txt", *_TABLES, *_LOGS, *_RAW, *_SOURCES, *SOUNDS, *_PICTURES)
 
 
-def load(path: Path, notes: list[str]) -> Loaded | dict[str, Array]:
+def load(path: Path, notes: list[str], columns: Sequence[str] = ()) -> Loaded | dict[str, Array]:
     suffix = path.suffix.lower()
     path.open("rb").close()
     if suffix not in READABLE:
@@ -30,7 +34,10 @@ def load(path: Path, notes: list[str]) -> Loaded | dict[str, Array]:
     if suffix == ".json":
         return read_json(path)
     if suffix in _RAW:
-        return read_bytes(path.read_bytes())
+        content = path.read_bytes()
+        if suffix == ".dat" and re.fullmatch(rb"[-+.,;\deE\s]{8,}", content):
+            raise ValueError("it holds numbers as text, and a .dat file is read as raw bytes; name it .txt")
+        return read_bytes(content)
     if suffix in SOUNDS + _PICTURES:
         return path
     text = read_text(path)
@@ -39,9 +46,9 @@ def load(path: Path, notes: list[str]) -> Loaded | dict[str, Array]:
     if suffix in _LOGS:
         return read_log(text)
     try:
-        table = read_table(text, own := list[str]())
+        table = read_table(text, own := list[str](), columns)
     except ValueError as error:
-        if suffix in _TABLES and "0x" not in text:
+        if columns or (suffix in _TABLES and "0x" not in text):
             raise
         return read_log(text, f"as a table, {error}")
     notes += own

@@ -1,6 +1,7 @@
 """Fits what the user gave to a tensor, and says in `notes` all that was done to it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -22,11 +23,17 @@ class Reading:
     pixels: tuple[float, float] | None = None  # what black and white become
     rate: int | None = None
     values: Values | None = None  # what the numbers for a quantized tensor are
+    columns: str | Sequence[str] | None = None  # of a table, in the model's order
     quantizes: bool = True  # or else real values stay float32
 
     def __post_init__(self) -> None:
         if self.values not in (None, "stored", "real"):
             raise ValueError(f"values must be 'stored' or 'real', not {self.values!r}")
+
+    @property
+    def column_names(self) -> list[str]:
+        names = self.columns.split(",") if isinstance(self.columns, str) else self.columns
+        return [] if names is None else [str(name).strip() for name in names]
 
 
 def fit_array(array: Array, tensor: schema.Tensor, reading: Reading, notes: list[str]) -> Array:

@@ -1,7 +1,7 @@
 """Finds a tensor's values in a dump, which may hold other things too."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,10 +40,11 @@ def candidates(dump: Dump, wanted: Wanted) -> list[Block]:
     return found
 
 
-def pick(dump: Dump, wanted: Wanted, notes: list[str]) -> Array:
+def pick(dump: Dump, wanted: Wanted, notes: list[str]) -> Block:
+    """Its values are numbers."""
     found = candidates(dump, wanted)
     if any(block.values.tobytes() != found[0].values.tobytes() for block in found):
-        places = ", ".join(block.where for block in found[:4]) + ", ..." * (len(found) > 4)
+        places = ", ".join(map(_place, found[:4])) + ", ..." * (len(found) > 4)
         raise ValueError(f"{len(found)} parts of it could be the {wanted.side} {wanted.name!r} ({places}); keep one")
     if not found and (dump.doubt or len(dump.blocks) > 1):
         nearest = min([*dump.blocks, *dump.lists], key=lambda block: abs(_count(block, wanted) - wanted.count))
@@ -54,7 +55,14 @@ def pick(dump: Dump, wanted: Wanted, notes: list[str]) -> Array:
     block = (found or dump.blocks)[0]
     if block.where:
         notes.append(f"read {block.where}")
-    return block.values if block.form == "numbers" else _decoded(block, wanted, notes)
+    if block.may_be_hex and wanted.dtype.itemsize == 1:
+        notes.append("the numbers are taken as decimal, though each has two digits; if they are hexadecimal, add 0x")
+    return block if block.form == "numbers" else replace(block, values=_decoded(block, wanted, notes), form="numbers")
+
+
+def _place(block: Block) -> str:
+    label = block.label.strip()[-30:]
+    return block.where + f" after {label!r}" * (label not in block.where)
 
 
 def _mentions(block: Block, name: str) -> bool:

@@ -14,8 +14,10 @@ from ...jit import Array
 from ..files.arrays import as_array
 from ..files.dumps import Dump
 from ..files.loading import SOUNDS, Loaded, load
+from ..files.table import Table
 from ..model_file.metadata import input_hints
 from ..model_file.model import ModelFile, position_of
+from ..units import WARNING, counted
 from .fitting import Reading, fit_array, fit_picture, fit_sound
 from .picking import Wanted, pick
 
@@ -70,7 +72,9 @@ class Inputs:
         is_file = isinstance(source, str | os.PathLike)
         notes: list[str] = []
         try:
-            loaded = load(Path(source), notes) if is_file else as_array(source)
+            loaded = load(Path(source), notes, self._reading.column_names) if is_file else as_array(source)
+            if isinstance(loaded, Table) and key is None:
+                loaded = self._by_column(loaded, notes) or loaded
             if isinstance(loaded, dict) and f"{_RECORDED}0" in loaded:
                 loaded = {name.removeprefix(_RECORDED): loaded[name] for name in loaded if name.startswith(_RECORDED)}
             if isinstance(loaded, dict) and len(loaded) == 1 and (key is not None or len(self._model_file.inputs) == 1):
@@ -83,9 +87,24 @@ class Inputs:
                 origin = [f"from {os.fspath(source)}"] if is_file else []
                 self.notes += [f"{self._model_file.input_names[at]}: {note}" for note in origin + notes]
                 notes = []
+                if isinstance(value, Table) and value.assumption:
+                    self.notes.append(
+                        f"{WARNING}{self._model_file.input_names[at]}: {value.assumption}, as the model has no names "
+                        "for them. If its order is another, the results are wrong; state it with --columns"
+                    )
         except ValueError as error:
             what = os.fspath(source) if is_file else "an input" if key is None else f"input {key!r}"
             raise ValueError(f"{what}: {explained(error, notes)}") from None
+
+    def _by_column(self, table: Table, notes: list[str]) -> dict[str, Array]:
+        """A model of tabular data may have an input for each column."""
+        inputs = {name.casefold(): name for name in self._model_file.input_names}
+        named = {inputs[name.casefold()]: at for at, name in enumerate(table.names) if name.casefold() in inputs}
+        if len(named) < 2:
+            return {}
+        if others := [repr(name[:40]) for at, name in enumerate(table.names) if at not in named.values()]:
+            notes.append(f"skipped {counted(len(others), 'column')} that no input is named after, such as {others[0]}")
+        return {name: table.values[:, at] for name, at in named.items()}
 
     def _position(self, key: str | int | None) -> int:
         names = self._model_file.input_names
@@ -102,7 +121,13 @@ class Inputs:
     def _fit(self, value: Loaded, at: int, notes: list[str]) -> Array:
         tensor, name, reading = self._model_file.inputs[at], self._model_file.input_names[at], self._reading
         if isinstance(value, Dump):
-            value = pick(value, Wanted("input", name, tensor, math.prod(tensor.shape), reading.values), notes)
+            value = pick(value, Wanted("input", name, tensor, math.prod(tensor.shape), reading.values), notes).values
+        if isinstance(value, Table):
+            try:
+                return fit_array(value.values, tensor, reading, notes)
+            except ValueError:
+                notes += [f"{value.assumption}; choose them with --columns"] * bool(value.assumption)
+                raise
         if isinstance(value, np.ndarray):
             return fit_array(value, tensor, reading, notes)
         fit = fit_sound if value.suffix.lower() in SOUNDS else fit_picture

@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...compiler import arena
@@ -41,10 +41,11 @@ def profile(
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> Profile:
     """Time a model by node and by op, invoking it for about `seconds`."""
     model_file, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed)
-    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values))
+    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values, columns))
     arrays = source.draw()
     start = time.perf_counter()
     with engine.open(model_file.content) as cold, source.blamed():

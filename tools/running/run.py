@@ -1,5 +1,6 @@
 """A run, from the user's files to a summary of each output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,7 @@ def run(
     signature: str | None = None,
     time_limit: float | None = None,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
     exact: bool = False,
     invokes: int = 1,
     advance_like_tensorflow: bool = False,
@@ -85,8 +87,9 @@ def run(
 
     `output` keeps one output only. `out` saves the outputs as .npz, .npy, JSON, raw .bin, a C header or a picture.
     `pixels` is the range that a picture is scaled to, and `rate` the sample rate that sound is brought to. `values`
-    says whether the numbers for a quantized input are "stored" or "real". `exact` uses the reference arithmetic. Of
-    several `invokes`, which share their state and random streams, the last one is reported.
+    says whether the numbers for a quantized input are "stored" or "real". `columns` names those to take from a table,
+    in the model's order. `exact` uses the reference arithmetic. Of several `invokes`, which share their state and
+    random streams, the last one is reported.
     """
     if invokes < 1:
         raise ValueError(f"invokes must be positive, not {invokes}")
@@ -97,7 +100,7 @@ def run(
     if out:
         check_format(Path(out), len(kept))
     given_labels = label_lines(Path(labels).read_bytes()) if labels else None
-    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values))
+    source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values, columns))
     engine = Engine(custom_ops, num_threads, seed, exact, time_limit, advance_like_tensorflow=advance_like_tensorflow)
     with engine.open(model_file.content) as interpreter, source.blamed():
         for _ in range(invokes):

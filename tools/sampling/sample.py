@@ -72,6 +72,7 @@ def sample(
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
     seed_input: str | int | Sequence[str | int] | None = None,
     advance_like_tensorflow: bool = False,
 ) -> Samples:
@@ -93,7 +94,7 @@ def sample(
         raise ValueError("give `num_threads` or `client`, not both; a cluster's workers have their own threads")
     model_file = ModelFile(model, signature)
     seeds = _seed_inputs(model_file, seed_input)
-    source = Inputs(model_file, [*seeds.values(), *entries(inputs)], seed, Reading(pixels, rate, values))
+    source = Inputs(model_file, [*seeds.values(), *entries(inputs)], seed, Reading(pixels, rate, values, columns))
     source.notes += [f"{model_file.input_names[at]}: a new seed for each sample" for at in seeds]
     # For a signature, the model_file holds a model that is cut down to it, which a state would not fit.
     content = (

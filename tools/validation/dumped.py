@@ -11,9 +11,10 @@ import numpy as np
 
 from ...jit import Array
 from ..engine import Engine
-from ..files.arrays import as_array
-from ..files.dumps import Dump
-from ..files.loading import load
+from ..files.arrays import as_array, is_numpy_file, read_numpy
+from ..files.dumps import Dump, decimals_of
+from ..files.loading import Loaded, load
+from ..files.table import Table
 from ..inputs.fitting import Values, are_real, folds, signed, typed
 from ..inputs.picking import Wanted, candidates, pick
 from ..inputs.source import Named, explained
@@ -29,13 +30,14 @@ _DECIMALS = range(2, 7)  # with fewer, a number says too little; with more, the 
 class Saved(NamedTuple):
     name: str
     key: str | int | None
-    content: Array | Dump | dict[str, Array]
+    content: Array | Table | Dump | dict[str, Array]
     notes: list[str]
 
 
 class _Expected(NamedTuple):
     array: Array
     is_real: bool
+    decimals: int  # that were printed
 
 
 @contextmanager
@@ -51,11 +53,16 @@ def load_dumps(entries: list[Named]) -> list[Saved]:
     for key, source in entries:
         is_file, notes = isinstance(source, str | os.PathLike), list[str]()
         with _blaming(name := os.fspath(source) if is_file else "the given values", notes):
-            content = load(Path(source), notes) if is_file else as_array(source)
+            content = _loaded(Path(source), notes) if is_file else as_array(source)
             if isinstance(content, Path):
                 raise ValueError("a picture or a sound is not exact enough to compare with; save the numbers")
         found.append(Saved(name, key, content, notes))
     return found
+
+
+def _loaded(path: Path, notes: list[str]) -> Loaded | dict[str, Array]:
+    """`--save` writes a recording under any name."""
+    return read_numpy(path) if is_numpy_file(path) else load(path, notes)
 
 
 def against_dumps(
@@ -79,7 +86,7 @@ def against_dumps(
             for at, content in _placed(model_file, saved, wanted, set(expected)):
                 if at in expected:
                     raise ValueError(f"output {wanted[at].name!r} is given twice")
-                expected[at] = _fitted(content, wanted[at], actual[at].shape, saved.notes)
+                expected[at] = _fitted(content, wanted[at], actual[at].shape, saved)
                 notes += [f"{wanted[at].name}: {note}" for note in (f"expected values from {saved.name}", *saved.notes)]
                 saved.notes.clear()
     unchecked = unchecked_outputs(model_file, engine, expected, "the file")
@@ -97,7 +104,7 @@ def against_dumps(
 
 def _placed(
     model_file: ModelFile, saved: Saved, wanted: list[Wanted], taken: set[int]
-) -> list[tuple[int, Array | Dump]]:
+) -> list[tuple[int, Array | Table | Dump]]:
     """The outputs that it holds, by position."""
 
     def position(key: str | int) -> int:
@@ -116,17 +123,23 @@ def _placed(
     if not free:
         raise ValueError(f"it is one too many, as the model's outputs are {model_file.output_names}")
     if not isinstance(content, Dump):
-        return [(next((at for at in free if wanted[at].count == content.size), free[0]), content)]
+        count = (content.values if isinstance(content, Table) else content).size
+        return [(next((at for at in free if wanted[at].count == count), free[0]), content)]
     # Each part of a dump serves one output.
-    holders = {
-        tuple(each.where for each in found): at for at in free[::-1] if (found := candidates(content, wanted[at]))
-    }
+    holders = {tuple(map(id, found)): at for at in free[::-1] if (found := candidates(content, wanted[at]))}
     return [(at, content) for at in sorted(holders.values()) or free[:1]]
 
 
-def _fitted(content: Array | Dump, wanted: Wanted, shape: tuple[int, ...], notes: list[str]) -> _Expected:
-    tensor = wanted.tensor
-    array = pick(content, wanted, notes) if isinstance(content, Dump) else content
+def _fitted(content: Array | Table | Dump, wanted: Wanted, shape: tuple[int, ...], saved: Saved) -> _Expected:
+    tensor, notes = wanted.tensor, saved.notes
+    if isinstance(content, np.ndarray):
+        is_printed = saved.name.lower().endswith(".json")
+        array, decimals = content, decimals_of(map(str, content.flat)) if is_printed else 0
+    else:
+        printed = pick(content, wanted, notes) if isinstance(content, Dump) else content
+        array, decimals = printed.values, printed.decimals
+    if isinstance(content, Table) and content.assumption:
+        notes.append(content.assumption)
     array = restored(array, tensor.dtype) if array.dtype.kind in "SVu" else array
     is_open = -1 in (tensor.shape_signature or ())[1:] and array.ndim == len(shape) > 1
     if array.size != wanted.count and not is_open:
@@ -136,18 +149,15 @@ def _fitted(content: Array | Dump, wanted: Wanted, shape: tuple[int, ...], notes
     is_real = are_real(array, tensor, wanted.values, notes, "--against-values")
     if not is_real:
         typed(array, tensor, "output", [])  # so that a refusal names the file
-    return _Expected(array, is_real)
+    return _Expected(array, is_real, decimals)
 
 
 def _compared(
     model_file: ModelFile, at: int, actual: Array, expected: _Expected, tolerance: Tolerance, notes: list[str]
 ) -> Difference:
-    array, is_real = expected
+    array, is_real, decimals = expected
     check = difference(model_file, at, [actual], [array], is_real, tolerance)
-    if check.passed or array.dtype != np.float64:
-        return check
-    decimals = next((n for n in range(_DECIMALS.stop) if np.array_equal(array.round(n), array, equal_nan=True)), 0)
-    if decimals not in _DECIMALS:
+    if check.passed or decimals not in _DECIMALS:
         return check
     rounded = difference(model_file, at, [actual], [array], is_real, tolerance, 10.0**-decimals)
     if rounded != check:

@@ -1,6 +1,6 @@
 """The function behind `litejit validate`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,7 @@ def validate(
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
     against_values: Values | None = None,
     advance_like_tensorflow: bool = False,
 ) -> Validation:
@@ -73,7 +74,7 @@ def validate(
         raise ValueError(
             "every peer advances as LiteRT does, so --advance-like-tensorflow needs --reference or --against"
         )
-    model_file, reading = ModelFile(model, signature), Reading(pixels, rate, values)
+    model_file, reading = ModelFile(model, signature), Reading(pixels, rate, values, columns)
     tolerance = Tolerance(0 if exact and steps is None else steps, atol, rtol)
     # A peer or a function could not follow the seed into the random nodes.
     engine = Engine(custom_ops, num_threads, seed if saved else None, exact, timeout, False, advance_like_tensorflow)
