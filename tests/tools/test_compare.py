@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from commands import HOSTILE, chain, echo, error_of, litejit
 
-from litejit import compare, run
+from litejit import compare, run, schema
 from litejit.models import ModelBuilder, Spec
 
 RNG = np.random.default_rng(0)
@@ -71,6 +73,56 @@ def test_a_huge_channel_is_blamed_for_the_steps_that_wipe_out_the_others():
     weights[3, :, 0] = 0
     worst = compare(float_model(weights), quantized_model(weights), INPUTS).worst
     assert (worst.index, worst.magnified_by) == (3, 4) and worst.own_snr > 25 and worst.magnified_snr < 5
+
+
+def biased_model(quantized):
+    """A dense layer, a reshape, two more dense layers and a reshape. Each dense layer has a bias."""
+    model, real, scale = ModelBuilder(), np.concatenate(INPUTS), 1 / 32
+
+    def spec(name):
+        return Spec((4, 16), np.int8, scale, name=name) if quantized else Spec((4, 16))
+
+    x = model.input(spec("x"))
+    for at, weights in enumerate(WEIGHTS[:3]):
+        bias, step = WEIGHTS[3, at] * 4, np.abs(weights).max() / 127
+        real = real @ weights.T + bias
+        if quantized:
+            weights = Spec.constant(np.rint(weights / step), np.int8, scale=step)
+            bias = Spec.constant(np.rint(bias / (scale * step)), np.int32, scale=scale * step)
+        scale = np.abs(real).max() / 127
+        x = model.op("FULLY_CONNECTED", [x, weights, bias], spec(f"dense{at}"))
+        x = x if at == 1 else model.op("RESHAPE", [x, np.int32([4, 16])], spec(f"reshaped{at}"))
+    model.output(x)
+    return model.build()
+
+
+def rescaled(content, tensor_of, by):
+    model = schema.read(content)
+    (graph,) = model.subgraphs
+    tensors, at = list(graph.tensors), tensor_of(graph.operators)
+    quantization = tensors[at].quantization
+    tensors[at] = replace(tensors[at], quantization=replace(quantization, scales=quantization.scales * np.float32(by)))
+    return schema.write(replace(model, subgraphs=(replace(graph, tensors=tuple(tensors)),)))
+
+
+@pytest.mark.parametrize("by", [0.25, 8])
+@pytest.mark.parametrize("node", range(5))
+def test_an_edited_scale_counts_against_the_node_that_writes_the_tensor(node, by):
+    edited = rescaled(biased_model(True), lambda nodes: nodes[node].outputs[0], by)
+    report = compare(biased_model(False), edited, INPUTS)
+    assert report.worst.index == node
+    assert [each.caused_by for each in report.layers] == [node if at == node + 1 else None for at in range(5)]
+    assert node == 4 or f"node {node + 1} " in report.warnings[0]
+
+
+@pytest.mark.parametrize("by", [0.25, 8])
+def test_an_edited_scale_of_weights_counts_against_their_node(by):
+    report = compare(biased_model(False), rescaled(biased_model(True), lambda nodes: nodes[3].inputs[1], by), INPUTS)
+    assert report.worst.index == 3 and not report.warnings
+
+
+def test_models_in_the_wrong_order_get_a_warning():
+    assert "give the float model first" in compare(quantized_model(), float_model(), INPUTS).warnings[0]
 
 
 def test_a_model_has_no_error_beside_itself():

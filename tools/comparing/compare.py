@@ -1,7 +1,7 @@
 """The function behind `litejit compare`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +24,7 @@ from .isolating import Isolation
 from .page import page
 from .pairing import Flow, is_real, twins_of
 from .report import Findings, Layer, decibels, percent
+from .scales import misled
 from .tally import Tally
 
 _MOST_NOTES = 12
@@ -44,6 +45,7 @@ def compare(
     inputs: GivenInputs = None,
     *,
     values: Values | None = None,
+    columns: str | Sequence[str] | None = None,
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
     exact: bool = False,
@@ -59,7 +61,7 @@ def compare(
     `progress` is True, False or a function of (done, total); by default a long run shows it on a terminal.
     """
     files = ModelFile(float_model, signature), ModelFile(quantized_model, signature)
-    reading, notes = Reading(pixels, rate, values, quantizes=False), list[str]()
+    reading, notes = Reading(pixels, rate, values, columns, quantizes=False), list[str]()
     with ExitStack() as cleanup:
         runner = _Runner(files, Engine(custom_ops, num_threads, exact=exact), cleanup)
         cases = cases_of(inputs, len(files[1].inputs), notes)
@@ -149,12 +151,12 @@ class _Runner:
         (first, second), graph, producers = self._files, self._files[1].graph, self._flows[1].producers
         layers = {at: self._layer(at) for at in self._isolation.layers}
         self._add_magnified(layers)
+        warnings = self._add_misled(layers)
         unpaired = [
             node_label(0, number, graph.operators[number])
             for at, number in producers.items()
             if at not in layers and is_real(graph.tensors[at])
         ]
-        warnings: list[str] = []
         for name, at in zip(second.input_names, graph.inputs):
             if (tally := self._tallies.get(at)) and tally.noise:
                 share = tally.clipped / tally.values
@@ -164,13 +166,14 @@ class _Runner:
                 (warnings if share > _CLIPPED_INPUT else notes).append(text)
         if len(unpaired) > len(layers):
             warnings.append("most layers have no twin, so these may not be two forms of one model")
+        if any(map(scale_of, first.graph.tensors)) and not any(t.quantization for t in graph.tensors):
+            warnings.append(f"{first.name} is quantized and {second.name} is not; give the float model first")
         if any(randomness(node) == "unseeded" for each in second.model.subgraphs for node in each.operators):
             warnings.append("an unseeded node draws other numbers in each model, which counts as error")
         if any(node.callees for node in graph.operators):
             notes.append("a loop, a branch or a composite counts as one layer")
-        worst = min(
-            (each for each in layers.values() if each.lowest_snr < math.inf), key=lambda e: e.lowest_snr, default=None
-        )
+        at_fault = [each for each in layers.values() if each.caused_by is None and each.lowest_snr < math.inf]
+        worst = min(at_fault, key=lambda each: each.lowest_snr, default=None)
         shares = (layers[at].agreement for at in graph.outputs if at in layers)
         agreement = next((share for share in shares if share is not None), None)
         return Comparison(
@@ -185,6 +188,21 @@ class _Runner:
                 layer, ratio = layers[origin], tally.ratio(tally.input_noise)
                 if scale_of(flow.graph.tensors[origin]) and ratio < min(layer.own_snr - _MAGNIFIED, layer.lowest_snr):
                     layers[origin] = replace(layer, magnified_snr=ratio, magnified_by=flow.producers[at])
+
+    def _add_misled(self, layers: dict[int, Layer]) -> list[str]:
+        """Counts their errors against the nodes before them, and returns a warning for each."""
+        flow, tallies, warnings = self._flows[1], self._tallies, []
+        for at, source in misled(*self._flows, {at: self._twins[at] for at in tallies}, tallies).items():
+            reader, origin = layers[at], flow.rounded_in(source)
+            warnings.append(
+                f"node {reader.index} ({reader.op}) was made for another scale than its input "
+                f"{flow.graph.tensors[source].name!r} has; quantize again rather than edit one tensor's range"
+            )
+            if origin in layers:
+                layers[at] = replace(reader, caused_by=layers[origin].index)
+                if reader.own_snr < layers[origin].lowest_snr:
+                    layers[origin] = replace(layers[origin], magnified_snr=reader.own_snr, magnified_by=reader.index)
+        return warnings
 
     def _layer(self, at: int) -> Layer:
         (first, second), tally = self._flows, self._tallies[at]

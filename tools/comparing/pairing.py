@@ -16,8 +16,11 @@ from ..model_file.tensors import is_float, scale_of
 from ..validation.surgery import is_handle
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
-_PASSAGES = (*_CONVERSIONS, "RESHAPE", "SQUEEZE", "EXPAND_DIMS")  # they keep the values and their order
-_KEEPING_STEPS = (*_PASSAGES, "TRANSPOSE", "MAX_POOL_2D", "PAD", "SLICE", "STRIDED_SLICE", "SPLIT", "GATHER")
+_RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+_PASSAGES = (*_CONVERSIONS, *_RESHAPES)  # they keep the values and their order
+_MOVES = (*_RESHAPES, "TRANSPOSE", "MAX_POOL_2D", "PAD", "SLICE", "STRIDED_SLICE", "SPLIT", "GATHER")
+_KEEPING_STEPS = (*_CONVERSIONS, *_MOVES)
+HANDING_ON = (*_MOVES, "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")  # they never rescale
 _ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1", "TANH")
 _ALIKE, _MOST_SAMPLED, _LARGEST = 0.9, 2048, 1e8
 

@@ -13,7 +13,8 @@ class Layer:
     `snr` is the signal-to-noise ratio with all the error that came before, and `own_snr` the one when both nodes get
     the same inputs. `clipped` is the share of the twin's values that are outside this tensor's range. `agreement` is
     the share of rows whose largest value, along the last axis, is in the same place. If a later node, `magnified_by`,
-    makes far more of this tensor's rounding, `magnified_snr` is the ratio that the rounding alone leaves there.
+    makes far more of this tensor's rounding, `magnified_snr` is the ratio that the rounding alone leaves there. The
+    same holds if that node was made for another scale than this tensor has, and its `caused_by` then names this one.
     """
 
     index: int
@@ -27,6 +28,7 @@ class Layer:
     agreement: float | None  # None if the last axis has one value
     magnified_snr: float | None = None
     magnified_by: int | None = None
+    caused_by: int | None = None
 
     @property
     def lowest_snr(self) -> float:
@@ -52,11 +54,11 @@ class Findings:
         clipped = f", and {percent(worst.clipped)} of its values are clipped" * bool(worst.clipped)
         classes = "" if self.agreement is None else f" The top class agrees {percent(self.agreement)} of the time."
         cause = f"its own signal-to-noise ratio is {decibels(worst.lowest_snr)}"
-        if worst.magnified_by is not None:
-            cause = (
-                f"its steps are too coarse for node {worst.magnified_by}, where they alone leave a signal-to-noise "
-                f"ratio of {decibels(worst.lowest_snr)}"
-            )
+        if (reader := worst.magnified_by) is not None:
+            cause = f"its steps are too coarse for node {reader}"
+            if any(each.index == reader and each.caused_by is not None for each in self.layers):
+                cause = f"its scale is not the one that node {reader} was made for"
+            cause += f", which alone leaves a signal-to-noise ratio of {decibels(worst.lowest_snr)} there"
         return f"Node {worst.index} ({worst.op}) of {self.model} adds the most error: {cause}{clipped}.{classes}"
 
 
@@ -78,5 +80,6 @@ LEGEND = (
 def row(layer: Layer) -> tuple[str, ...]:
     twin = "input" if layer.float_index is None else str(layer.float_index)
     own = decibels(layer.lowest_snr) + f" at node {layer.magnified_by}" * (layer.magnified_by is not None)
+    own += f" due to node {layer.caused_by}" * (layer.caused_by is not None and layer.magnified_by is None)
     shares = map(percent, (layer.clipped, layer.agreement))
     return str(layer.index), layer.op, twin, decibels(layer.snr), own, *shares, layer.name

@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import schema
 from ...jit import Array
-from ..model_file.tensors import outside, scale_of
+from ..model_file.tensors import outside, real_values, scale_of, stored_values
 
 _SMALLEST_MASK = 1e8  # an attention mask's huge number would drown the signal
 
@@ -19,6 +19,7 @@ class Tally:
     noise: float = 0
     own_noise: float = 0
     input_noise: float = 0  # what the rounding of the node's inputs alone causes
+    rounding_noise: float = 0  # what storing the twin's values in this tensor alone causes
     values: int = 0
     clipped: int = 0
     rows: int = 0
@@ -32,6 +33,7 @@ class Tally:
         self.values += got.size
         if scale_of(self.tensor):
             self.clipped += int(np.count_nonzero(outside(right[counts], self.tensor)))
+            self.rounding_noise += _noise(right, real_values(self.tensor, stored_values(self.tensor, right)))
         if got.size and got.ndim and got.shape[-1] > 1:
             self.rows += got.size // got.shape[-1]
             self.agreeing += int(np.count_nonzero(right.argmax(-1) == got.argmax(-1)))
