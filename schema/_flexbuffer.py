@@ -122,7 +122,16 @@ def encode_map(values: Mapping[str, Any]) -> bytes:
     return bytes(flexbuffers.Dumps(_plain(values)))
 
 
+class _Text(str):
+    """The library's own encoding refuses the escapes that stand for bytes outside UTF-8."""
+
+    def encode(self, encoding: str = "utf-8", errors: str = "surrogateescape") -> bytes:
+        return super().encode(encoding, errors)
+
+
 def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return _Text(value)
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):

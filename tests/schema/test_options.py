@@ -70,6 +70,11 @@ def test_numpy_values_and_types_are_written_plainly():
     assert flexbuffers.Loads(raw) == {"n": 3, "v": [0, 1], "dtype": 2}
 
 
+def test_bytes_outside_utf8_come_back():
+    values = {"model": "a\udcff", "list": ("\udc80",)}
+    assert Options(raw=custom_options(values).raw) == values
+
+
 def test_is_a_read_only_mapping():
     options = Options({"a": 1})
     assert (options.raw, options.get("b", 2), Options(), repr(options)) == (b"", 2, {}, "Options({'a': 1})")
