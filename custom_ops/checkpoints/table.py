@@ -17,11 +17,11 @@ _RESTART_INTERVAL = 16  # entries between the keys that are stored whole
 Entry = tuple[bytes, bytes]
 
 
-def _varints(*numbers: int) -> bytes:
+def varints(*numbers: int) -> bytes:
     return b"".join(map(protobuf.encode_varint, numbers))
 
 
-def _read_varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
+def read_varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
     numbers = []
     for _ in range(count):
         number, at = protobuf.read_varint(data, at)
@@ -29,7 +29,7 @@ def _read_varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
     return numbers, at
 
 
-def _checksum(block: bytes) -> bytes:
+def checksum(block: bytes) -> bytes:
     crc = crc32c(block)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
@@ -42,11 +42,11 @@ def _append_block(out: bytearray, entries: list[Entry], interval: int) -> bytes:
             restarts.append(len(block))
             previous = b""
         shared = sum(itertools.takewhile(bool, map(operator.eq, previous, key)))
-        block += _varints(shared, len(key) - shared, len(value)) + key[shared:] + value
+        block += varints(shared, len(key) - shared, len(value)) + key[shared:] + value
         previous = key
     block += struct.pack(f"<{len(restarts) + 1}I", *restarts, len(restarts))
-    handle, stored = _varints(len(out), len(block)), bytes(block) + b"\0"  # not compressed
-    out += stored + _checksum(stored)
+    handle, stored = varints(len(out), len(block)), bytes(block) + b"\0"  # not compressed
+    out += stored + checksum(stored)
     return handle
 
 
@@ -71,34 +71,37 @@ def encode(entries: Iterable[Entry]) -> bytes:
     return bytes(out)
 
 
-def _block_values(file: BinaryIO, offset: int, size: int, room: range) -> Iterator[bytes]:
+def _block_entries(file: BinaryIO, offset: int, size: int, room: range) -> Iterator[Entry]:
     if not (size >= 4 and room.start <= offset <= room.stop - size - _TRAILER_BYTES):
         raise ValueError("a block is out of place")
     file.seek(offset)
     block = file.read(size + 1)
-    if _checksum(block) != file.read(4):
+    if checksum(block) != file.read(4):
         raise ValueError("a checksum does not match, so it is damaged")
     if block[size]:
-        raise ValueError("it is compressed, which Save never does")
+        raise ValueError("it is compressed, which TensorFlow never does")
     at, end = 0, size - 4 - 4 * int.from_bytes(block[size - 4 : size], "little")
+    key, key_bytes = b"", 0
     while at < end:
-        (_, key_size, value_size), at = _read_varints(block, at, 3)
+        (shared, key_size, value_size), at = read_varints(block, at, 3)
+        key = key[:shared] + block[at : at + key_size]
+        if (key_bytes := key_bytes + len(key)) > _RESTART_INTERVAL * size:
+            raise ValueError("its keys share more than TensorFlow's do")
         at += key_size + value_size
         if at > end:
             raise ValueError("an entry runs past its block")
-        yield block[at - value_size : at]
+        yield key, block[at - value_size : at]
 
 
-def values_in(file: BinaryIO) -> Iterator[bytes]:
-    """The entries' values, in order."""
+def entries_in(file: BinaryIO) -> Iterator[Entry]:
     end = max(file.seek(0, os.SEEK_END) - _FOOTER_BYTES, 0)
     file.seek(end)
     footer = file.read()
     if footer[_FOOTER_BYTES - len(_MAGIC) :] != _MAGIC:
-        raise ValueError("it is cut short, or Save did not write it")
-    (_, _, index_offset, index_size), _ = _read_varints(footer, 0, 4)
+        raise ValueError("it is cut short, or is not a checkpoint of this kind")
+    (_, _, index_offset, index_size), _ = read_varints(footer, 0, 4)
     start = 0  # blocks may not overlap, or a small file could stand for any amount of data
-    for handle in _block_values(file, index_offset, index_size, range(end)):
-        (offset, size), _ = _read_varints(handle, 0, 2)
-        yield from _block_values(file, offset, size, range(start, index_offset))
+    for _, handle in _block_entries(file, index_offset, index_size, range(end)):
+        (offset, size), _ = read_varints(handle, 0, 2)
+        yield from _block_entries(file, offset, size, range(start, index_offset))
         start = offset + size

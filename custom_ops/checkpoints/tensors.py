@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import BinaryIO
 
-from ...jit import Array
+from ...jit import Array, Shape
 from ...schema import protobuf, tensorproto, type_of
 from . import table
 
@@ -24,6 +24,22 @@ def _message(fields: Mapping[int, bytes]) -> bytes:
     return b"".join(protobuf.sized_field(number, payload) for number, payload in fields.items())
 
 
+def versions() -> bytes:
+    return protobuf.integer_field(_PRODUCER, _VERSION)
+
+
+def require_known_version(versions: bytes) -> None:
+    if protobuf.integer(protobuf.last(protobuf.parse(versions), _OLDEST_READER)) > _VERSION:
+        raise ValueError(f"its format is newer than version {_VERSION}")
+
+
+def checked_shape(name: bytes, message: protobuf.Message, field: int) -> Shape:
+    shape = tensorproto.decode_shape(protobuf.last(message, field))
+    if shape is None or len(shape) > 32 or min(shape, default=0) < 0:
+        raise ValueError(f"{name!r} has an impossible shape")
+    return shape
+
+
 def _key(name: bytes, rank: int) -> bytes:
     """TensorFlow's ordered code of 0, the name, the rank, and a start of 0 and a length of -1 for each axis."""
     escaped = b"\0\xff".join(part.replace(b"\xff", b"\xff\0") for part in name.split(b"\0"))
@@ -41,7 +57,7 @@ def encode(tensors: Mapping[bytes, Array]) -> bytes:
         described = _message({_NAME: name, _SHAPE: tensorproto.encode_shape(array.shape)})
         described += protobuf.integer_field(_TYPE, tensorproto.type_code(type_of(array.dtype)))
         listed.append(_message({_CATALOGUE_TENSOR: described + _message({_SLICES: whole})}))
-    listed.append(_message({_CATALOGUE_VERSIONS: protobuf.integer_field(_PRODUCER, _VERSION)}))
+    listed.append(_message({_CATALOGUE_VERSIONS: versions()}))
     return table.encode([(b"", _message({_CATALOGUE: b"".join(listed)})), *entries])
 
 
@@ -52,23 +68,20 @@ def _inner(message: protobuf.Message, number: int) -> protobuf.Message:
 def _array(name: bytes, described: protobuf.Message, data: protobuf.Message) -> Array:
     type_name = tensorproto.type_name(protobuf.integer(protobuf.last(described, _TYPE)))
     values = tensorproto.listed_values(_inner(data, _DATA_TENSOR), type_name)
-    shape = tensorproto.decode_shape(protobuf.last(described, _SHAPE))
+    shape = checked_shape(name, described, _SHAPE)
     if values is None:
         raise ValueError(f"{name!r} has the type {type_name}, which is not supported")
-    if shape is None or len(shape) > 32 or min(shape, default=0) < 0:
-        raise ValueError(f"{name!r} has an impossible shape")
     if values.size != math.prod(shape):
         raise ValueError(f"{name!r} has {values.size} values for the shape {list(shape)}; slices are not supported")
     return values.reshape(shape)
 
 
 def read(file: BinaryIO) -> dict[bytes, Array]:
-    entries = map(protobuf.parse, table.values_in(file))
+    entries = (protobuf.parse(value) for _, value in table.entries_in(file))
     catalogue = _inner(next(entries, {}), _CATALOGUE)
     if not catalogue:
         raise ValueError("it lists no tensors in the way that Save does")
-    if protobuf.integer(protobuf.last(_inner(catalogue, _CATALOGUE_VERSIONS), _OLDEST_READER)) > _VERSION:
-        raise ValueError(f"its format is newer than version {_VERSION}")
+    require_known_version(protobuf.last(catalogue, _CATALOGUE_VERSIONS))
     listed = {protobuf.last(each, _NAME): each for each in map(protobuf.parse, catalogue.get(_CATALOGUE_TENSOR, ()))}
     tensors = {}
     for data in (_inner(entry, _DATA) for entry in entries):

@@ -1,15 +1,17 @@
+import copy
 import io
 import os
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
-from checkpoint_cases import RECORDED, TENSORS
+from checkpoint_cases import BUNDLE, RECORDED, TENSORS
 
 import litejit
 import oracle
 from litejit import Interpreter, Limits
-from litejit.custom_ops.checkpoints import table, tensors
+from litejit.custom_ops.checkpoints import bundles, table, tensors
 from litejit.models import ModelBuilder, Spec, one_op
 
 MODEL = RECORDED.with_name("save_restore.tflite")
@@ -29,6 +31,18 @@ def save(path, named):
 
 def restore(path, name, spec, **options):
     return oracle.run(one_op("Restore", [PATH, text(name)], spec, form="flex"), text(path), **options)[0]
+
+
+def save_v2(prefix, named, slices=b""):
+    lists = text(list(named)), text([slices] * len(named))
+    model = one_op("SaveV2", [PATH, *lists, *(Spec(x.shape, x.dtype) for x in named.values())], [], form="flex")
+    oracle.run(model, text(prefix), *named.values())
+
+
+def restore_v2(prefix, named):
+    lists = text(list(named)), text([b""] * len(named))
+    model = one_op("RestoreV2", [PATH, *lists], [Spec(x.shape, x.dtype) for x in named.values()], form="flex")
+    return dict(zip(named, oracle.run(model, text(prefix)), strict=True))
 
 
 def call(interpreter, signature, **inputs):
@@ -95,12 +109,13 @@ def test_an_impossible_path_is_named(path, message):
 
 
 def touch(builder, name, path):
-    if name == "Save":
-        return builder.op("Save", [path, text([b"a"]), ROW * 2], [], form="flex")
-    return builder.output(builder.op("Restore", [path, text(b"a")], Spec([3]), form="flex"))
+    inputs = [path, text([b"a"])] + [text([b""])] * name.endswith("V2")
+    if name.startswith("Save"):
+        return builder.op(name, [*inputs, ROW * 2], [], form="flex")
+    return builder.output(builder.op(name, inputs, Spec([3]), form="flex"))
 
 
-@pytest.mark.parametrize("name", ["Save", "Restore"])
+@pytest.mark.parametrize("name", ["Save", "Restore", "SaveV2", "RestoreV2"])
 @pytest.mark.parametrize("way", ["constant", "joined", "overwritten input", "one of a batch", "callee's input"])
 def test_a_model_cannot_choose_the_file(tmp_path, name, way):
     save(chosen := tmp_path / "given-other", {b"a": ROW})
@@ -110,7 +125,7 @@ def test_a_model_cannot_choose_the_file(tmp_path, name, way):
         inner = m.subgraph()
         touch(inner, name, inner.input(PATH))
         options = {"name": "inner", "decomposition_subgraph_index": inner.index}
-        m.output(*m.op("STABLEHLO_COMPOSITE", [text(chosen)], [Spec([3])] * (name == "Restore"), options))
+        m.output(*m.op("STABLEHLO_COMPOSITE", [text(chosen)], [Spec([3])] * name.startswith("Restore"), options))
     else:
         if way == "constant":
             path = text(chosen)
@@ -146,11 +161,26 @@ def test_a_path_holds_only_for_the_signature_that_was_given_it(tmp_path):
         call(interpreter, "write", x=ROW)
 
 
+def test_a_copy_does_not_inherit_a_path(tmp_path):
+    m = ModelBuilder()
+    touch(m, "Save", m.input(PATH))
+    interpreter = Interpreter(model_content=m.build())
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, text(tmp_path / "file"))
+    with pytest.raises(RuntimeError, match=r"a model may not choose files|is empty"):
+        copy.deepcopy(interpreter).invoke()
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_tools_make_up_no_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ValueError, match="give 'path' a value"):
         litejit.run(MODEL, signature="save")
     assert litejit.compile(MODEL).kernels
+    m = ModelBuilder()
+    touch(m, "SaveV2", m.input(PATH))
+    with pytest.raises(ValueError, match="a value"):
+        litejit.run(m.build())
     assert not list(tmp_path.iterdir())
 
 
@@ -187,7 +217,8 @@ def test_a_checkpoint_must_fit_the_model(name, spec, limits, message):
 
 
 def test_damage_behind_a_right_checksum_is_a_value_error():
-    rng, values, refused = random.Random(0), list(table.values_in(io.BytesIO(RECORDED.read_bytes()))), 0
+    rng, refused = random.Random(0), 0
+    values = [value for _, value in table.entries_in(io.BytesIO(RECORDED.read_bytes()))]
     for _ in range(150):
         damaged = [bytearray(each) for each in values]
         victim = damaged[rng.choice([0, rng.randrange(len(damaged))])]
@@ -197,3 +228,74 @@ def test_damage_behind_a_right_checksum_is_a_value_error():
         except ValueError:
             refused += 1
     assert refused > 75
+
+
+@pytest.mark.parametrize("path", [BUNDLE, RECORDED])
+def test_the_second_restore_reads_either_format(path):
+    wanted = dict(reversed(TENSORS.items()))
+    for name, array in restore_v2(path, wanted).items():
+        np.testing.assert_array_equal(array, wanted[name], strict=True)
+
+
+def test_the_second_save_writes_what_tensorflow_does(tmp_path):
+    save_v2(tmp_path / BUNDLE.name, TENSORS)
+    data, index = sorted(tmp_path.iterdir())
+    assert data.read_bytes() == BUNDLE.with_name(data.name).read_bytes()
+    with index.open("rb") as ours, BUNDLE.with_name(index.name).open("rb") as theirs:
+        assert list(table.entries_in(ours)) == list(table.entries_in(theirs))
+
+
+def test_a_failure_in_the_second_file_keeps_both_old_ones(tmp_path, monkeypatch):
+    save_v2(tmp_path / "file", {b"a": ROW})
+    monkeypatch.setattr(os, "fsync", mock.Mock(side_effect=[None, OSError(28, "No space left on device")]))
+    with pytest.raises(RuntimeError, match=r"No space left.*file\.index"):
+        save_v2(tmp_path / "file", {b"a": ROW * 2})
+    assert len(list(tmp_path.iterdir())) == 2
+    np.testing.assert_array_equal(restore_v2(tmp_path / "file", {b"a": ROW})[b"a"], ROW)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data, index: data.write_bytes(data.read_bytes()[:-1]), "00001': b'a' lies outside its file"),
+        (lambda data, index: data.write_bytes((ROW * 2).tobytes()), "00001': the checksum of b'a' does not match"),
+        (lambda data, index: data.unlink(), "00001': No such file"),
+        (lambda data, index: index.unlink(), "index': No such file"),
+        (lambda data, index: index.write_bytes(RECORDED.read_bytes()), "index': it lists no tensors"),
+        (lambda data, index: index.write_bytes(bundles.encode({b"b": ROW})[1]), "no tensor named b'a'"),
+    ],
+)
+def test_a_bad_bundle_is_named(tmp_path, change, message):
+    save_v2(tmp_path / "file", {b"a": ROW})
+    change(*sorted(tmp_path.iterdir()))
+    with pytest.raises(RuntimeError, match=message):
+        restore_v2(tmp_path / "file", {b"a": ROW})
+
+
+def test_slices_are_refused(tmp_path):
+    with pytest.raises(RuntimeError, match="asks for a slice"):
+        save_v2(tmp_path / "file", {b"a": ROW}, b"6 0,3")
+
+
+def test_a_damaged_index_is_a_value_error_or_gives_the_saved_bytes():
+    rng, (data, index), refused = random.Random(0), bundles.encode(TENSORS), 0
+    entries = dict(table.entries_in(io.BytesIO(index)))
+    for name in list(TENSORS) * 20:
+        entry = bytearray(entries[name])
+        entry[rng.randrange(len(entry))] = rng.randrange(256)
+        try:
+            damaged = bundles.Index(io.BytesIO(table.encode({**entries, name: bytes(entry)}.items())))
+            array = damaged.read(name, io.BytesIO(data))
+        except ValueError:
+            refused += 1
+        else:
+            assert array.dtype.hasobject or array.tobytes() == TENSORS[name].tobytes()
+    assert refused > 200
+
+
+def test_keys_cannot_expand_without_bound(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(table, "_RESTART_INTERVAL", 1000)
+        file = table.encode((b"k" * 999 + bytes([at]), b"") for at in range(200))
+    with pytest.raises(ValueError, match="keys share more"):
+        list(table.entries_in(io.BytesIO(file)))

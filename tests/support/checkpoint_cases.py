@@ -1,10 +1,11 @@
-"""Tensors of every type. Run this file with TensorFlow installed to save them with its own op."""
+"""Tensors of every type. Run this file with TensorFlow installed to save them with its own ops."""
 
 from pathlib import Path
 
 import numpy as np
 
 RECORDED = Path(__file__).parents[1] / "data" / "tensorflow" / "every_type.ckpt"
+BUNDLE = RECORDED.with_suffix("")  # the prefix of two files
 _NUMBERS = np.array([[0, 1, -1], [-128, 127, 77]])
 _TYPES = "?", "i1", "i2", "i4", "i8", "u1", "u2", "f2", "f4", "f8"
 TENSORS = {
@@ -21,3 +22,7 @@ if __name__ == "__main__":
     import tensorflow as tf
 
     tf.raw_ops.Save(filename=str(RECORDED), tensor_names=list(TENSORS), data=list(TENSORS.values()))
+    whole = [""] * len(TENSORS)
+    tf.raw_ops.SaveV2(
+        prefix=str(BUNDLE), tensor_names=list(TENSORS), shape_and_slices=whole, tensors=list(TENSORS.values())
+    )

@@ -39,7 +39,7 @@ class ModelFile:
         waiting, seen = [0] * (tensor.type == "STRING" and set(tensor.shape) <= {1}), {0}
         while waiting:
             nodes = self.model.subgraphs[waiting.pop()].operators
-            if any(node.name.removeprefix("Flex") in ("Save", "Restore") for node in nodes):
+            if any(node.name.removeprefix("Flex").removesuffix("V2") in ("Save", "Restore") for node in nodes):
                 return True
             waiting += (called := {at for node in nodes for at in node.callees.values()} - seen)
             seen |= called
