@@ -132,6 +132,15 @@ def suppress(
     total[0] = count
 
 
+@inline
+def _drop_label(memory: Any, queue: Queue, label: Scalar, labels: Scalar) -> None:
+    def drop(at: Vector) -> None:
+        memory[at] = simd.constant(-(2**31), np.int32)
+
+    simd.loop(label, queue.length, labels, drop)
+    fill_queue(memory, queue, lambda at: simd.load(memory, at))
+
+
 @kernel
 def suppress_by_label(
     part: Part,
@@ -144,7 +153,8 @@ def suppress_by_label(
 ) -> None:
     """The work range counts images. `boxes` is [images, boxes, 1 or labels, 4], and `scores` [images, boxes, labels].
 
-    All labels share one queue, so the search ends as soon as the outputs are full.
+    All labels share one queue, so the search ends as soon as the outputs are full. A label that has its fill
+    leaves the queue at once, but only after enough refusals to pay for the pass that this takes.
     """
     most_overlap, threshold, most_of_a_label, low, high = limits
     out_boxes, out_scores, out_labels, totals = outputs
@@ -153,7 +163,7 @@ def suppress_by_label(
         raise ValueError("the overlap threshold must be from 0 to 1")
     for image in range(part.start, part.stop):
         _queue_scores(memory, queue, scores[image], threshold[0])
-        count, first = 0, image * room
+        count, refusals, first = 0, 0, image * room
         while count < kept.shape[1]:
             is_left, group, position = best_entry(memory, queue)
             if not is_left:
@@ -166,6 +176,10 @@ def suppress_by_label(
                 simd.store(out_boxes, 4 * (first + count), _clipped(boxes[image], at, low, high))
                 out_scores[first + count], out_labels[first + count] = scores[image, index, label], label
                 count += 1
+            elif (refusals := refusals + 1) > queue.group // 4:
+                refusals = 0
+                if not is_welcome(kept, count, box, label, np.float32(np.inf), most_of_a_label):
+                    _drop_label(memory, queue, label, scores.shape[2])
             remove_entry(memory, queue, group, position)
         fill(out_boxes, 4 * (first + count), 4 * (first + room), 0)
         fill(out_scores, first + count, first + room, 0)
