@@ -2,7 +2,7 @@
 
 MODULES = """
 litejit.custom_ops.audio AudioSpectrogram Mfcc
-litejit.custom_ops.checkpoints.ops Restore Save
+litejit.custom_ops.checkpoints.ops Restore RestoreV2 Save SaveV2
 litejit.custom_ops.detection TFLite_Detection_PostProcess
 litejit.custom_ops.genai.attention odml.scaled_dot_product_attention
 litejit.custom_ops.genai.caches odml.update_external_kv_cache odml.update_kv_cache
@@ -59,6 +59,7 @@ litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxArgs FakeQuan
 litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsGradient
 litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxVarsPerChannel
 litejit.custom_ops.tensorflow.fake_quantization FakeQuantWithMinMaxVarsPerChannelGradient
+litejit.custom_ops.tensorflow.glimpses ExtractGlimpse ExtractGlimpseV2
 litejit.custom_ops.tensorflow.gradients ConcatOffset EluGrad InvGrad L2Loss LeakyReluGrad MirrorPadGrad
 litejit.custom_ops.tensorflow.gradients ReciprocalGrad Relu6Grad ReluGrad ResizeBicubicGrad ResizeBilinearGrad
 litejit.custom_ops.tensorflow.gradients ResizeNearestNeighborGrad RsqrtGrad SeluGrad SigmoidGrad
@@ -88,8 +89,8 @@ litejit.custom_ops.tensorflow.ragged TFText>RoundRobinGenerateMasks TFText>Round
 litejit.custom_ops.tensorflow.rearranging ExtractImagePatches MatrixBandPart Roll TensorScatterAdd
 litejit.custom_ops.tensorflow.rearranging TensorScatterMax TensorScatterMin TensorScatterSub
 litejit.custom_ops.tensorflow.rearranging TensorScatterUpdate
-litejit.custom_ops.tensorflow.reductions All Any ArgMax ArgMin Cumprod Cumsum Max Mean Min Prod SegmentSum Sum
-litejit.custom_ops.tensorflow.reductions TopKV2
+litejit.custom_ops.tensorflow.reductions All Any ArgMax ArgMin Cumprod Cumsum CumulativeLogsumexp Max Mean Min
+litejit.custom_ops.tensorflow.reductions Prod SegmentSum Sum TopKV2
 litejit.custom_ops.tensorflow.resampling CropAndResize ImageProjectiveTransformV2 ImageProjectiveTransformV3
 litejit.custom_ops.tensorflow.resampling ResizeArea ResizeBicubic ScaleAndTranslate
 litejit.custom_ops.tensorflow.searching LowerBound UpperBound
@@ -97,6 +98,9 @@ litejit.custom_ops.tensorflow.sparse SparseFillEmptyRows SparseReshape SparseSeg
 litejit.custom_ops.tensorflow.sparse SparseSegmentMeanWithNumSegments SparseSegmentSqrtN
 litejit.custom_ops.tensorflow.sparse SparseSegmentSqrtNWithNumSegments SparseSegmentSum
 litejit.custom_ops.tensorflow.sparse SparseSegmentSumWithNumSegments
+litejit.custom_ops.tensorflow.sparse_updates ResourceScatterAdd ResourceScatterDiv ResourceScatterMax
+litejit.custom_ops.tensorflow.sparse_updates ResourceScatterMin ResourceScatterMul ResourceScatterSub
+litejit.custom_ops.tensorflow.sparse_updates ResourceScatterUpdate
 litejit.custom_ops.tensorflow.special_functions BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1
 litejit.custom_ops.tensorflow.special_functions BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc
 litejit.custom_ops.tensorflow.special_functions Dawsn Expint FresnelCos FresnelSin Igamma Igammac Polygamma

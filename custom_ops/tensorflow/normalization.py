@@ -1,6 +1,7 @@
 """Batch normalization and local response normalization, with their gradients."""
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -136,14 +137,14 @@ def _local_response_gradient(node: Node) -> None:
     in_numpy(node, x.shape, compute, slopes, x, y)
 
 
-_PREPARES = {
+_PREPARES: dict[str, Callable[[Node], None]] = {
     "FusedBatchNorm": partial(_batch_norm, 5),
     "FusedBatchNormV2": partial(_batch_norm, 5),
     "FusedBatchNormV3": partial(_batch_norm, 6),
     "FusedBatchNormGrad": partial(_batch_norm_gradient, 5),
     "FusedBatchNormGradV2": partial(_batch_norm_gradient, 5),
     "FusedBatchNormGradV3": partial(_batch_norm_gradient, 6),
-    "LRN": partial(_local_response),
+    "LRN": _local_response,
 }
 OPS = [
     *(define(name, widening(prepare), types="float16, float32") for name, prepare in _PREPARES.items()),

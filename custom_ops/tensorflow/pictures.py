@@ -13,6 +13,7 @@ from .ragged_values import dynamic_results, operands
 
 _CHANNELS = {1: slice(1), 2: slice(0, 4, 3), 3: slice(3), 4: slice(4)}  # of red or grey, green, blue and alpha
 _LUMA = np.array([9797, 19234, 3737], np.int32)  # libpng's weights, in 32,768ths
+_SRGB_GAMMA = 0.45455
 _PNG_DEPTH = 24  # where a PNG says how many bits a sample has
 
 
@@ -21,6 +22,15 @@ def _own_channels(picture: Any) -> int:
     if picture.mode == "P":
         return 4 if picture.has_transparency_data else 3
     return 3 if picture.mode == "CMYK" else len(picture.getbands())
+
+
+def _grey(colours: Array, gamma: float) -> Array:
+    """As libpng does, it mixes the colours of a file that states its gamma in linear light of 8 bits."""
+    if abs(gamma - 1) <= 0.05:
+        return np.asarray(colours @ _LUMA >> 15)
+    to_linear, back = (np.floor(255 * (np.arange(256) / 255) ** each + 0.5).astype(int) for each in (1 / gamma, gamma))
+    mixed = back[to_linear[colours] @ _LUMA + (1 << 14) >> 15]
+    return np.where(np.ptp(colours, -1), mixed, colours[..., 0])
 
 
 def _pixels(node: Node, file: bytes, wanted: int) -> Array:
@@ -35,12 +45,13 @@ def _pixels(node: Node, file: bytes, wanted: int) -> Array:
             if channels < 3:
                 picture.draft("L", None)  # a JPEG's own luma
             pixels = np.array(picture.convert("RGBA"))
+            gamma = _SRGB_GAMMA if "srgb" in picture.info else picture.info.get("gamma")
     except UnidentifiedImageError:
         raise ValueError("its input is not a JPEG or PNG file") from None
     except (Image.DecompressionBombError, SyntaxError, OSError) as error:
         raise ValueError(f"the picture cannot be read: {error}") from None
     if channels < 3:
-        pixels[..., 0] = pixels[..., :3] @ _LUMA >> 15
+        pixels[..., 0] = _grey(pixels[..., :3], gamma if isinstance(gamma, float) and gamma else 1)
     return pixels[..., _CHANNELS[channels]]
 
 

@@ -110,10 +110,14 @@ def _range(node: Node) -> None:
     @np.errstate(all="ignore")
     def count() -> tuple[Array, Array]:
         starts, limits, steps = np.broadcast_arrays(*(np.atleast_1d(tensor.data) for tensor in inputs))
-        spans = np.subtract(limits, starts, dtype=None if first.dtype.kind == "f" else np.float64)
-        lengths = np.maximum(np.ceil(spans / steps), 0)
-        if not math.isfinite(total := lengths.sum(dtype=np.float64)) or not steps.all():
-            raise ValueError("a range has no end: its step is 0, or a value is not finite")
+        if not steps.all():
+            raise ValueError("a range has no end: its step is 0")
+        if first.dtype.kind == "f":
+            lengths = np.maximum(np.ceil((limits - starts) / steps), 0)
+        else:  # Python's integers neither round nor overflow
+            lengths = np.maximum(-((starts.astype(object) - limits) // steps), 0)
+        if not math.isfinite(total := lengths.sum(dtype=np.float64)):
+            raise ValueError("a range has no end: a value is not finite")
         node.outputs[1].resize([int(total)])
         rows, columns = coordinates(lengths.astype(np.int64))
         return _splits(lengths.astype(np.int64)), starts[rows] + columns * steps[rows]

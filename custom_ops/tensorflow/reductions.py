@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...builtin_ops import ranking
-from ...builtin_ops.elementwise.common import BOOLS, NUMBERS, REALS, require_family
+from ...builtin_ops.elementwise.common import BOOLS, FLOATS, NUMBERS, REALS, require_family
 from ...builtin_ops.movement.operands import integer, integers
 from ...builtin_ops.reductions import reduction, scan, segments
 from ...builtin_ops.reductions.reduction import resolve_axis
@@ -18,7 +18,13 @@ from ..attributes import flag
 from .in_numpy import in_numpy, widened
 
 _NATIVE = (np.float32, np.float64, np.int8, np.uint8, np.int16, np.int32, np.int64, np.bool_)
-_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "product": np.multiply, "max": np.maximum, "min": np.minimum}
+_UFUNCS: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "product": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "log_sum": np.logaddexp,
+}
 
 
 def _reduced(operation: str, axes: tuple[int, ...], keep_dims: bool, values: Array) -> Array:
@@ -65,9 +71,9 @@ def _position(operation: str, node: Node) -> None:
 
 def _running(operation: str, node: Node) -> None:
     x, listed = node.require(2)
-    require_family(x, NUMBERS)
+    require_family(x, FLOATS if operation == "log_sum" else NUMBERS)
     exclusive, reverse = flag(node.options, "exclusive"), flag(node.options, "reverse")
-    if x.dtype in _NATIVE:
+    if x.dtype in _NATIVE and operation != "log_sum":
         return scan.scan(node, operation, x, node.output, listed, exclusive, reverse)
     node.output.require_dtype(x.dtype)
     axis, ufunc, order = resolve_axis(integer(listed), x), _UFUNCS[operation], slice(None, None, -1 if reverse else 1)
@@ -123,6 +129,7 @@ OPS = [
     define("ArgMin", partial(_position, "arg_min"), types=_NARROW),
     define("Cumprod", partial(_running, "product"), types=_NUMBERS),
     define("Cumsum", partial(_running, "sum"), types=_NUMBERS),
+    define("CumulativeLogsumexp", partial(_running, "log_sum"), types="floats", native=False),
     define("Max", partial(_reduce, "max", REALS), types=_REALS),
     define("Mean", partial(_reduce, "mean", NUMBERS), types=_NUMBERS),
     define("Min", partial(_reduce, "min", REALS), types=_REALS),

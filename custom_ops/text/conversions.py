@@ -11,10 +11,7 @@ from ...jit import Array
 from ...opkit import Node, define
 from ..attributes import choice, flag, integer
 from ..budget import Budget
-from ..tensorflow.ragged_values import (
-    dynamic_results,
-    operands,
-)
+from ..tensorflow.ragged_values import dynamic_results, operands
 from .common import STRING, items, map_items
 
 _INTEGERS, _FLOATS = "INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64", "FLOAT16 BFLOAT16 FLOAT32 FLOAT64"

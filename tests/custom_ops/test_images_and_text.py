@@ -56,9 +56,8 @@ def build(name, inputs, options, dtypes, blobs, form="flex", fed=None):
             sources.append(table_handle(model, value.keys.dtype, value.values.dtype, form))
             model.op("LookupTableImportV2", [sources[-1], *value], [], form=form)
         elif isinstance(value, Sentencepiece):
-            sources.append(
-                model.op("SentencepieceOp", [], HANDLE, {"model": blobs[value.model.name].item()}, form="flex")
-            )
+            proto = blobs[value.model.name].item().decode(errors="surrogateescape")
+            sources.append(model.op("SentencepieceOp", [], HANDLE, {"model": proto}, form=form))
         elif isinstance(value, Blob):
             sources.append(blobs[value.name])
         elif len(arrays) == fed:
@@ -162,6 +161,21 @@ def test_a_zero_byte_does_not_end_a_string():
     assert oracle.run(model, *arrays)[0].item().decode() == "a\0ö"
 
 
+@pytest.mark.parametrize("noise", ["uniform", "gaussian"])
+def test_a_glimpses_noise_is_like_its_image_and_follows_the_seed(noise):
+    image = np.random.default_rng(0).standard_normal((1, 30, 30, 2), "f4") + np.float32([0, 20])
+    options = {"noise": noise, "uniform_noise": False, "centered": False, "normalized": False}
+    model, arrays = build("ExtractGlimpseV2", [image, [100, 30], [[0.0, 0.0]]], options, ["f4"], {}, fed=1)
+    one, twin = (Interpreter(model_content=model, seed=1) for _ in range(2))
+    (first,), (second,), (again,) = (invoke(each, *arrays) for each in (one, one, twin))
+    assert (first == again).all() and (first[:, :30] == image).all() and (first != second)[:, 30:].mean() > 0.99
+    low, high = image.min(), image.max()
+    flat = [(low + high) / 2] * 2, [(high - low) / 12**0.5] * 2
+    mean, deviation = flat if noise == "uniform" else (image.mean((0, 1, 2)), image.std((0, 1, 2)))
+    assert (abs(first[0, 30:].mean((0, 1)) - mean) < 0.1 * np.array(deviation)).all()
+    np.testing.assert_allclose(first[0, 30:].std((0, 1)), deviation, 0.1)
+
+
 def png(size, dtype):
     file = io.BytesIO()
     Image.fromarray(np.zeros((size, size), dtype)).save(file, "PNG")
@@ -228,6 +242,7 @@ KEYS = NO_STRINGS, ["s"], ["d", "v"], ["r"]
         ("ScaleAndTranslate", [np.ones((1, 999, 1, 1), "f4"), [999, 1], [1e-9, 1.0], [0.0, 0.0]], {}, "f4", "limit"),
         ("CombinedNonMaxSuppression", [BOXES[None, :, None], BOXES[None], 1, 1, 2.0, 0.0], {}, "f4 f4 f4 i4", "0 to 1"),
         ("NonMaxSuppressionV2", [BOXES, BOXES[:, 0], 2, 1.5], {}, "i4", "0 to 1"),
+        ("ExtractGlimpseV2", [IMAGES, [2, 2], BOXES[:2, :2] * np.nan], {}, "f4", "holds a NaN"),
         ("DecodeImage", [b"GIF89a"], {}, "u1", "not a JPEG or PNG"),
         ("DecodePng", [png(99, "u1")[:50]], {}, "u1", "cannot be read"),
         ("DecodePng", [png(2, "u2")], {}, "u2", "16 bits"),

@@ -69,6 +69,7 @@ def test_every_op_is_compared_with_an_oracle():
     modules = pkgutil.iter_modules(tensorflow.__path__, f"{tensorflow.__name__}.")
     names = [op.name for each in modules for op in getattr(importlib.import_module(each.name), "OPS", ())]
     recorded_apart = {case[0] for case in image_and_text_cases.CASES.values()}.intersection(names)
+    names = [name for name in names if not name.startswith("ResourceScatter")]  # test_training.py has those
     assert sorted(names) == sorted(
         {*FUNCTIONS, *(case[0] for case in CASES.values()), *recorded_apart, "Assert", "NoOp"}
     )

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import oracle
-from litejit.models import Spec, one_op
+from litejit import OpError
+from litejit.models import ModelBuilder, Spec, one_op
 
 
 def gradients_by_taps(x, filter, slopes, stride, dilation, before):
@@ -51,3 +52,39 @@ def test_the_gradients_of_a_convolution(kind, images, filter, stride, dilation, 
         (result,) = oracle.run(model, fed, slopes, num_threads=2)
         assert result.shape == wanted.shape
         np.testing.assert_allclose(result, wanted, atol=1e-5 * np.abs(wanted).max(initial=0))
+
+
+TABLE = np.arange(1, 13, dtype="f4").reshape(4, 3)
+COMBINERS = {"Add": np.add, "Div": np.divide, "Max": np.maximum, "Min": np.minimum, "Mul": np.multiply}
+COMBINERS |= {"Sub": np.subtract, "Update": lambda old, new: new}
+
+
+def scattering(kind, updates):
+    """It reads the variable before and after the change."""
+    model = ModelBuilder()
+    indices = model.input(Spec([2, 2], "i4"))
+    handle = model.op("VarHandleOp", [], Spec((), "RESOURCE"), {"shared_name": "v"}, form="flex")
+    model.op("AssignVariableOp", [handle, model.input(Spec(TABLE.shape))], [], form="flex")
+    model.output(model.op("ReadVariableOp", [handle], Spec(TABLE.shape), form="flex"))
+    model.op(f"ResourceScatter{kind}", [handle, indices, updates], [], form="flex")
+    model.output(model.op("ReadVariableOp", [handle], Spec(TABLE.shape), form="flex"))
+    return model.build()
+
+
+@pytest.mark.parametrize("shape", [(), (2, 2, 3)])
+@pytest.mark.parametrize("kind", COMBINERS)
+def test_a_scatter_changes_a_variable_row_by_row(kind, shape):
+    indices, updates = np.int32([[3, 0], [3, 1]]), np.random.default_rng(0).uniform(1, 12, shape).astype("f4")
+    wanted = TABLE.copy()
+    for at in np.ndindex(indices.shape):
+        wanted[indices[at]] = COMBINERS[kind](wanted[indices[at]], np.broadcast_to(updates, (2, 2, 3))[at])
+    np.testing.assert_equal(oracle.run(scattering(kind, updates), indices, TABLE), [TABLE, wanted])
+
+
+@pytest.mark.parametrize(
+    ("index", "updates", "message"),
+    [(4, np.float32(1), "outside the 4 rows"), (-1, np.float32(1), "outside"), (0, TABLE, "does not fit")],
+)
+def test_a_scatter_must_fit_its_variable(index, updates, message):
+    with pytest.raises(OpError, match=message):
+        oracle.run(scattering("Add", updates), np.full((2, 2), index, "i4"), TABLE)

@@ -299,6 +299,24 @@ for _flag in BOTH:
     case("DecodeRaw", [[b"abcd"], [b"\0\1\2\xff"]], out_type=np.dtype("i2"), little_endian=_flag)
 case("DecodeBase64", ["", "YQ", "YQ==", "YWI-_w"])
 
+# Glimpses. On a grid of halves, some corners are whole and some round towards zero from either side.
+for _centred, _normalized in itertools.product(BOTH, BOTH):
+    _offsets = np.float32([[0, 0], [0.5, -0.5], [-1, 1], [0.3, 0.8], [2.5, -1.5], [-9, 1e6]])
+    _options = {"centered": _centred, "normalized": _normalized, "noise": "zero", "uniform_noise": False}
+    case("ExtractGlimpse ExtractGlimpseV2", floats(6, 5, 4, 2), [3, 2], _offsets, **_options)
+case("ExtractGlimpseV2", IMAGES, [9, 7], floats(2, 2) / 4, noise="zero", uniform_noise=False)
+case("ExtractGlimpseV2", IMAGES, [2, 2], floats(2, 2) / 4, uniform_noise=False)
+
+# Where rounding could lead astray
+case("DecodePng", Blob("srgb"), channels=1)
+case("DecodePng", Blob("gamma"), channels=1)
+case("RaggedRange", longs([(1 << 60) + 1, 7]), longs([(1 << 60) + 6, -(1 << 60) + 6]), longs([2, -(1 << 59)]))
+for _exclusive, _reverse in itertools.product(BOTH, BOTH):
+    _logs = [[-np.inf, -np.inf, 1.0, 200.0], [0.5, 2.0, -np.inf, 1.5]]
+    case("CumulativeLogsumexp", _logs, int(_exclusive != _reverse), exclusive=_exclusive, reverse=_reverse)
+_scores = floats(2, 300, 3) * np.float32([0.1, 1, 0.3])  # classes fill long before their boxes run out
+case("CombinedNonMaxSuppression", floats(2, 300, 1, 4), _scores, 4, 11, 0.4, 0.05)
+
 
 def stored(array):
     """NumPy's own strings drop trailing zeros, so each gets a mark at its end."""
@@ -334,11 +352,14 @@ def small_normalizer(rules):
     return np.array(builder.Output(), "u1")
 
 
-def picture(mode, kind):
-    from PIL import Image
+def picture(mode, kind, *chunk):
+    from PIL import Image, PngImagePlugin
 
-    file = io.BytesIO()
-    Image.fromarray(np.random.RandomState(0).randint(0, 256, (3, 5, 4), "u1")).convert(mode).save(file, kind)
+    file, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
+    if chunk:
+        chunks.add(*chunk)
+    image = Image.fromarray(np.random.RandomState(0).randint(0, 256, (3, 5, 4), "u1"))
+    image.convert(mode).save(file, kind, pnginfo=chunks)
     return operand(file.getvalue())
 
 
@@ -359,6 +380,8 @@ def make_blobs():
         "jpeg": picture("RGB", "JPEG"),
         "png": picture("RGBA", "PNG"),
         "palette": picture("P", "PNG"),
+        "srgb": picture("RGB", "PNG", b"sRGB", b"\0"),
+        "gamma": picture("P", "PNG", b"gAMA", struct.pack(">I", 70_000)),
         "spaces": operand(text.WhitespaceTokenizer()._config),
         "wordpiece": np.array(text.FastWordpieceTokenizer(VOCABULARY, no_pretokenization=True, **options)._model),
         "wordpiece_of_text": np.array(text.FastWordpieceTokenizer(VOCABULARY, **options)._model),
