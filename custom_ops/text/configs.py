@@ -1,12 +1,17 @@
 """The FlatBuffers in which TensorFlow Text's fast tokenizers keep their vocabularies."""
 
+import itertools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ...jit import Array, padded_copy, padded_zeros
+from ...kernels.lookup import tries
 from ...opkit import Node, Tensor
+from ..budget import Budget
+from ..tensorflow.ragged_values import coordinates, splits_of
 
 T = TypeVar("T")
 
@@ -46,9 +51,9 @@ class Config:
         at = self._find(field)
         return b"" if at is None else self._vector(at, itemsize)
 
-    def numbers(self, field: int, code: str, per_item: int = 1) -> Any:
-        """A sequence of 32-bit values."""
-        return memoryview(self.bytes(field, 4 * per_item)).cast(code)  # type: ignore[call-overload]
+    def numbers(self, field: int, code: str, per_item: int = 1) -> Array:
+        """A vector of 32-bit values."""
+        return padded_copy(np.frombuffer(self.bytes(field, 4 * per_item), code))
 
     def string(self, field: int, index: int) -> Any:
         """One of a vector of strings."""
@@ -62,37 +67,34 @@ class Config:
         return None if at is None else Config(self._data, at)
 
 
-class Trie:
-    """A double array in the format of darts-clone. A node is an index, and the root is 0."""
+def joined(lines: Sequence[bytes]) -> tuple[Array, Array]:
+    """The bytes and the edges of lines, as kernels take them."""
+    return padded_copy(np.frombuffer(b"".join(lines), np.uint8)), padded_copy(splits_of(lines), np.int64)
 
-    def __init__(self, units: Any) -> None:
-        self._units = units
-        wide = np.asarray(units, np.uint32)
-        # A node's children lie at its base, exclusive-ored with their bytes. Its value is in the child for byte 0.
-        self._bases = (np.arange(wide.size, dtype=np.uint32) ^ (wide >> 10 << (wide >> 6 & 8))).data
 
-    def __bool__(self) -> bool:
-        return len(self._units) > 0
+class Rules:
+    """Replaces keys of a trie, longest first. `spans` turns their values into places and lengths in the pool."""
 
-    def walk(self, node: int, path: bytes) -> int | None:
-        for byte in path:
-            node = self._bases[node] ^ byte
-            if self._units[node] & 0x800000FF != byte:
-                return None
-        return node
+    def __init__(self, trie: Array, pool: bytes, spans: Callable[[Array], tuple[Array, Array]], mask: int = 0) -> None:
+        self._trie, self._pool, self._spans, self._mask = trie, np.frombuffer(pool, np.uint8), spans, mask
 
-    def value(self, node: int) -> int | None:
-        return self._units[self._bases[node]] & 0x7FFFFFFF if self._units[node] & 0x100 else None
-
-    def prefixes(self, text: bytes, start: int) -> Iterator[tuple[int, int]]:
-        """The end and the value of each key that the text has at `start`, shortest first."""
-        units, bases, node = self._units, self._bases, 0
-        for at in range(start, len(text)):
-            node = bases[node] ^ text[at]
-            if node >= len(units) or units[node] & 0x800000FF != text[at]:
-                return
-            if units[node] & 0x100:
-                yield at + 1, units[bases[node]] & 0x7FFFFFFF
+    def apply(self, lines: Sequence[bytes], budget: Budget, value_of_zero: int = 0) -> tuple[list[bytes], Array]:
+        """The new lines, and the place in its old line that each new byte comes from."""
+        text, edges = joined(lines)
+        values = padded_zeros(text.size, np.int64)
+        tries.match_longest(self._trie, self._mask, text, edges, values)
+        if value_of_zero & self._mask:  # no trie can hold that key
+            values[text == 0] = value_of_zero
+        starts, lengths, found = np.arange(-text.size, 0), (values == tries.KEPT).astype(np.int64), values >= 0
+        starts[found], lengths[found] = self._spans(values[found])
+        if (starts + lengths > self._pool.size).any():
+            raise IndexError
+        budget.spend(int(lengths.sum()))
+        origins, columns = coordinates(lengths)
+        new = np.concatenate([self._pool, text])[starts[origins] + columns].tobytes()
+        splits = origins.searchsorted(edges)
+        origins -= edges[:-1].repeat(np.diff(splits))
+        return [new[first:stop] for first, stop in itertools.pairwise(splits.tolist())], origins
 
 
 def configured(node: Node, model: Tensor, load: Callable[[Config], T], use: Callable[[T], Any]) -> Callable[[], Any]:

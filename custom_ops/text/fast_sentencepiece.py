@@ -1,14 +1,18 @@
 """TensorFlow Text's own unigram tokenizer. SentencePiece cannot read its model, and splits some text otherwise."""
 
-import array
+import itertools
 import re
 from typing import Any
 
+import numpy as np
+
+from ...jit import Array, padded_zeros
+from ...kernels.lookup import tries
 from ...opkit import Node, define
 from ..budget import Budget
 from ..tensorflow.ragged_values import INDEX, dynamic_results, flattened, operands, rows_of, splits_of
 from .common import STRING, items, single
-from .configs import Config, Trie, configured
+from .configs import Config, Rules, configured, joined
 
 _SPACE, _SPACES = re.compile(rb"[ \t\r\n]"), re.compile(rb"[ \t\r\n]{2,}")
 
@@ -18,60 +22,37 @@ def _require_known_version(config: Config) -> None:
         raise ValueError(f"the tokenizer's model has the unknown version {version}")
 
 
-def _trie(table: Config | None) -> Trie:
-    return Trie(table.numbers(0, "I") if table else [])
+def _trie(table: Config | None) -> Array:
+    return table.numbers(0, "I") if table else padded_zeros(0, np.uint32)
 
 
 class _Encoder:
     def __init__(self, config: Config) -> None:
         _require_known_version(config)
-        self.start, self.end, self.unknown = config.number(1, "i"), config.number(2, "i"), config.number(3, "i", -1)
-        self.penalty, self.offset = config.number(4, "f"), config.number(5, "i")
-        self.pieces, self.scores = _trie(config.table(6)), config.numbers(7, "f")
+        self.start, self.end, self.offset = (config.number(field, "i") for field in (1, 2, 5))
+        unknown, penalty = config.number(3, "i", -1), np.float32(config.number(4, "f"))
+        self.model = tries.Unigram(_trie(config.table(6)), config.numbers(7, "f"), unknown, penalty)
         self.squeezes, self.adds_space, self.marks_spaces = (config.number(field, "?") for field in (8, 9, 10))
-        self.rules, self.replacements = _trie(config.table(11)), config.bytes(12)
+        trie, pool = _trie(config.table(11)), config.bytes(12)
+        zeros = np.flatnonzero(np.frombuffer(pool, np.uint8) == 0)  # each replacement ends at one
+        self.rules = Rules(trie, pool, lambda at: (at, zeros[zeros.searchsorted(at)] - at)) if trie.size else None
 
-    def _replaced(self, line: bytes, budget: Budget) -> bytes:
-        parts, at = [], 0
-        while at < len(line):
-            end, start = max(self.rules.prefixes(line, at), default=(at + 1, -1))
-            new = line[at:end] if start < 0 else self.replacements[start : self.replacements.find(0, start)]
-            budget.spend(len(new))
-            parts.append(new)
-            at = end
-        return b"".join(parts)
-
-    def _normalized(self, line: bytes, budget: Budget) -> bytes:
-        if line and self.adds_space:
-            line = b" " + line
+    def _normalized(self, lines: list[bytes], budget: Budget) -> list[bytes]:
+        if self.adds_space:
+            lines = [line and b" " + line for line in lines]
         if self.rules:
-            line = self._replaced(line, budget)
+            lines, _ = self.rules.apply(lines, budget)
         if self.squeezes:
-            line = _SPACES.sub(b" ", line).rstrip(b" \t\r\n")
-        return _SPACE.sub("▁".encode(), line) if self.marks_spaces else line
+            lines = [_SPACES.sub(b" ", line).rstrip(b" \t\r\n") for line in lines]
+        return [_SPACE.sub("▁".encode(), line) for line in lines] if self.marks_spaces else lines
 
-    def ids(self, line: bytes, budget: Budget) -> list[int]:
-        """Viterbi's search over bytes. A run of unknown bytes is one piece."""
-        line = self._normalized(line, budget)
-        totals = array.array("f", bytes(4 * len(line) + 8))  # the last is for rounding, which decides close calls
-        lasts: list[Any] = [(0, -1)] + [None] * len(line)  # the start and the id of the best path's last piece
-        for at in range(len(line)):
-            if lasts[at] is None:
-                continue
-            offers = [(end, self.scores[number], (at, number)) for end, number in self.pieces.prefixes(line, at)]
-            if self.unknown >= 0:
-                offers.insert(
-                    0, (at + 1, self.penalty, lasts[at] if lasts[at][1] == self.unknown else (at, self.unknown))
-                )
-            for end, score, last in offers:
-                totals[-1] = totals[at] + score
-                if lasts[end] is None or totals[end] < totals[-1]:
-                    totals[end], lasts[end] = totals[-1], last
-        found, at = [], len(line)
-        while at and lasts[at]:
-            at, number = lasts[at]
-            found.append(number if number == self.unknown else number + self.offset)
-        return found[::-1]
+    def ids(self, lines: list[bytes], budget: Budget) -> list[list[int]]:
+        text, edges = joined(self._normalized(lines, budget))
+        totals, paths = padded_zeros(text.size + 1, np.float32), padded_zeros((text.size + 1, 2), np.int64)
+        tries.split_unigrams(self.model, text, edges, totals, paths, ids := padded_zeros(text.size, np.int64))
+        ends = np.flatnonzero(ids >= 0)
+        found = (ids + self.offset * (ids != self.model.unknown))[ends].tolist()
+        return [found[first:stop] for first, stop in itertools.pairwise(ends.searchsorted(edges).tolist())]
 
 
 def _tokenize(node: Node) -> None:
@@ -80,7 +61,7 @@ def _tokenize(node: Node) -> None:
 
     def tokenize(encoder: _Encoder) -> list[Any]:
         (add_start, add_end, reverse), budget = map(single, flags), Budget(node)
-        rows = [[encoder.start] * add_start + encoder.ids(line, budget) + [encoder.end] * add_end for line in items(x)]
+        rows = [[encoder.start] * add_start + ids + [encoder.end] * add_end for ids in encoder.ids(items(x), budget)]
         return [flattened(map(reversed, rows) if reverse else rows), splits_of(rows)]
 
     dynamic_results(node, configured(node, model, _Encoder, tokenize))

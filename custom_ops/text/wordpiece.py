@@ -2,23 +2,26 @@
 
 import functools
 import itertools
+import re
+import string
 import unicodedata
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ...builtin_ops.lookup import tables
+from ...jit import padded_zeros
+from ...kernels.lookup import tries
 from ...opkit import Node, Trait, define
 from ..attributes import choice, flag, integer, text
 from ..budget import Budget
-from ..tensorflow.ragged_values import INDEX, dynamic_results, flattened, operands, rows_of, splits_of
+from ..tensorflow.ragged_values import INDEX, dynamic_results, operands, rows_of, splits_of
 from .common import CHARACTER, STRING, Token, items, single, token_columns
-from .configs import Config, Trie, configured
+from .configs import Config, Rules, configured, joined
 
-_IDEOGRAPHS = [(0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x2A6DF), (0x2A700, 0x2CEAF)]
-_IDEOGRAPHS += [(0x2F800, 0x2FA1F)]
-_NO_NODE = (1 << 32) - 1
+_IDEOGRAPH = re.compile(
+    "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
+)
 
 
 def _split_at_spaces(node: Node) -> None:
@@ -93,118 +96,57 @@ class _Wordpiece(tables.Find):
         return pieces
 
 
-def _is_space(character: bytes) -> bool:
-    return character.decode(errors="ignore").isspace() and character not in b"\x1c\x1d\x1e\x1f"
+@functools.lru_cache(1 << 14)
+def _kinds(character: bytes) -> bytes:
+    """Of each of its bytes. Punctuation and ideographs stand alone."""
+    letter, kind = character.decode(errors="ignore") or "a", tries.LETTER
+    if letter.isspace() and letter not in "\x1c\x1d\x1e\x1f":
+        kind = tries.SPACE
+    elif letter in string.punctuation or unicodedata.category(letter)[0] == "P" or _IDEOGRAPH.match(letter):
+        kind = tries.ALONE
+    return bytes([kind] + [tries.CONTINUATION] * (len(character) - 1))
 
 
-def _stands_alone(character: bytes) -> bool:
-    """Punctuation and ideographs are words of their own."""
-    if len(character) == 1:
-        return b" " < character < b"\x7f" and not character.isalnum()
-    letter = character.decode(errors="ignore") or "a"
-    return unicodedata.category(letter)[0] == "P" or any(low <= ord(letter) <= high for low, high in _IDEOGRAPHS)
+_BYTE_KINDS = b"".join(_kinds(bytes([byte])) for byte in range(256))
+
+
+def _kinds_of_line(line: bytes) -> bytes:
+    return line.translate(_BYTE_KINDS) if line.isascii() else b"".join(map(_kinds, CHARACTER.findall(line)))
 
 
 class _FastWordpiece:
-    """LinMaxMatch (Song and others, 2021): where the trie has no way on, a node's link says which pieces to emit.
-
-    A piece's code has its length less one in the low 8 bits, its id in the next 22, and then a bit for a suffix.
-    """
-
     def __init__(self, config: Config) -> None:
-        self.trie, self.links, self.pool = (
-            Trie(config.numbers(0, "I")),
-            config.numbers(1, "I", 2),
-            config.numbers(2, "I"),
+        self.suffix, self.unknown, self.splits_text = config.bytes(5), config.bytes(6), config.number(10, "?")
+        self.model = tries.Wordpiece(
+            trie=config.numbers(0, "I"),
+            links=config.numbers(1, "I", 2),
+            pool=config.numbers(2, "I"),
+            suffix_codes=config.numbers(8, "I"),
+            suffix_root=config.number(3, "I"),
+            punctuation_node=config.number(9, "I"),
+            most_bytes=config.number(4, "i"),
+            suffix_length=len(self.suffix),
+            unknown=config.number(7, "i"),
         )
-        self.suffix_root, self.most_bytes = config.number(3, "I"), config.number(4, "i")
-        self.suffix, self.unknown, self.unknown_id = config.bytes(5), config.bytes(6), config.number(7, "i")
-        self.suffix_codes, self.punctuation_node = config.numbers(8, "I"), config.number(9, "I")
-        self.splits_text = config.number(10, "?")
 
-    def _fall_back(self, node: int, codes: list[int], most: int) -> int | None:
-        link, pops = self.links[2 * node], self.links[2 * node + 1]
-        if (code := self.trie.value(node)) is not None:
-            codes.append(code)
-        elif link == _NO_NODE:
-            return None
-        else:
-            codes += [self.pool[(pops >> 8) + at] for at in range((pops & 0xFF) + 1)]
-        if len(codes) > most:  # a cycle of links would never end
-            raise ValueError("the tokenizer's model is not sound: it gives more pieces than there are bytes")
-        return int(link)
-
-    def _match(self, steps: list[bytes], first: int) -> tuple[int, int, int, list[int]]:
-        """Go as far as one word can. Returns the next step, the bytes taken, the node and the codes so far."""
-        node, size, codes = 0, 0, list[int]()
-        for at in range(first, len(steps)):
-            if size + len(steps[at]) > self.most_bytes:
-                return at, size, node, codes
-            while (child := self.trie.walk(node, steps[at])) is None:
-                if (link := self._fall_back(node, codes, size)) is None:
-                    return at, size, node, codes
-                node = link
-            node, size = child, size + len(steps[at])
-        return len(steps), size, node, codes
-
-    def _unknown(self, start: int, end: int) -> list[Token]:
-        return [(self.unknown, self.unknown_id, start, end)]
-
-    def _finish(self, line: bytes, start: int, end: int, node: int | None, codes: list[int]) -> list[Token]:
-        if node == 0:
-            return []
-        if node == self.suffix_root and not codes:  # the word is the suffix's mark itself
-            codes = list(self.suffix_codes)
-            if len(codes) == 1 and codes[0] >> 8 & 0x3FFFFF == self.unknown_id:
-                return self._unknown(start, end)
-        while node not in (self.suffix_root, self.punctuation_node):
-            if node is None:
-                return self._unknown(start, end)
-            node = self._fall_back(node, codes, end - start)
-        tokens, at = [], start
-        for code in codes:
-            number, after = (
-                code >> 8 & 0x3FFFFF,
-                at + (code & 0xFF) + 1 + len(self.suffix) * (code >> 30 and at == start),
-            )
-            piece = self.unknown if number == self.unknown_id else line[at:after]
-            tokens.append((self.suffix * (at > start) + piece, number, at, after))
-            at = after
-        return tokens
-
-    def _of_word(self, word: bytes) -> list[Token]:
-        _, size, node, codes = self._match([word[at : at + 1] for at in range(len(word))], 0)
-        return self._finish(word, 0, size, node, codes) if size == len(word) else self._unknown(0, len(word))
-
-    def _of_text(self, line: bytes) -> Iterator[Token]:
-        steps, at = CHARACTER.findall(line), 0
-        edges = list(itertools.accumulate(map(len, steps), initial=0))
-
-        def ends_word(at: int) -> bool:
-            return at == len(steps) or _is_space(steps[at]) or _stands_alone(steps[at])
-
-        while at < len(steps):
-            first, (at, size, node, codes) = at, self._match(steps, at)
-            if size and (ends_word(at) or _stands_alone(steps[at - 1])):
-                yield from self._finish(line, edges[first], edges[at], node, codes)
-            elif _is_space(steps[at]):
-                at += 1
-            else:
-                at = at + 1 if _stands_alone(steps[at]) else next(filter(ends_word, itertools.count(at + 1)))
-                yield from self._unknown(edges[first], edges[at])
-
-    def tokens(self, line: bytes) -> list[Token]:
-        return list(self._of_text(line)) if self.splits_text else self._of_word(line)
+    def tokenize(self, lines: list[bytes], budget: Budget) -> list[Any]:
+        text, edges = joined(lines)
+        kinds = joined(list(map(_kinds_of_line, lines)))[0] if self.splits_text else padded_zeros(text.size, np.uint8)
+        tokens, splits = padded_zeros((text.size, 4), np.int64), padded_zeros(edges.size, np.int64)
+        tries.split_wordpieces(self.model, text, kinds, edges, tokens, splits)
+        ids, starts, ends, is_suffix = columns = tokens[: splits[-1]].T
+        budget.spend(int(is_suffix.sum()) * len(self.suffix + self.unknown))
+        whole, unknown, firsts = text.tobytes(), self.model.unknown, edges[:-1].repeat(np.diff(splits))
+        pieces = [
+            self.suffix * marks + (self.unknown if number == unknown else whole[start:end])
+            for number, start, end, marks in zip(*columns.tolist())
+        ]
+        return [pieces, ids, splits, starts - firsts, ends - firsts]
 
 
 def _tokenize_fast(node: Node) -> None:
     x, model = operands(node, [STRING, "UINT8"], [STRING] + ["INT64"] * 4)
-
-    def tokenize(tokenizer: _FastWordpiece) -> list[Any]:
-        (pieces, ids, *offsets), splits = token_columns(list(map(tokenizer.tokens, items(x))), 4)
-        return [pieces, ids, splits, *offsets]
-
-    dynamic_results(node, configured(node, model, _FastWordpiece, tokenize))
+    dynamic_results(node, configured(node, model, _FastWordpiece, lambda fast: fast.tokenize(items(x), Budget(node))))
 
 
 def _detokenize_fast(node: Node) -> None:
@@ -225,41 +167,25 @@ def _detokenize_fast(node: Node) -> None:
     dynamic_results(node, configured(node, model, lambda config: config, detokenize))
 
 
-class _Normalizer:
+def _normalizer(config: Config) -> tuple[Rules, int]:
     """A character's value has a bit to say that it changes, and then the place and length of what it becomes."""
-
-    def __init__(self, config: Config) -> None:
-        self.trie, self.value_of_zero, self.pool = Trie(config.numbers(1, "I")), config.number(2, "i"), config.bytes(3)
-
-    def replacement(self, character: bytes) -> bytes | None:
-        if character == b"\0":
-            value = self.value_of_zero
-        else:
-            node = self.trie.walk(0, character)
-            value = (node and self.trie.value(node)) or 0
-        start = value >> 6 & 0xFFFFFF
-        return self.pool[start : start + (value & 0x3F)] if value & 1 << 30 else None
+    rules = Rules(config.numbers(1, "I"), config.bytes(3), lambda value: (value >> 6 & 0xFFFFFF, value & 0x3F), 1 << 30)
+    return rules, config.number(2, "I")
 
 
 def _normalize_fast(node: Node) -> None:
     x, model = operands(node, [STRING, "UINT8"], [STRING, "INT64", "INT64"])
     has_offsets = flag(node.options, "get_offsets")
 
-    def normalize(normalizer: _Normalizer) -> list[Any]:
-        lines, rows, budget, replacement = [], [], Budget(node), functools.cache(normalizer.replacement)
-        for line in items(x):
-            parts, offsets = [], list[int]()
-            for match in CHARACTER.finditer(line):
-                new = replacement(match[0])
-                parts.append(match[0] if new is None else new)
-                if has_offsets:
-                    offsets += range(*match.span()) if new is None else [match.start()] * len(new)
-            lines.append(budget.join(parts))
-            rows.append([*offsets, len(line)])
-        strings = np.array(lines, object).reshape(x.shape)
-        return [strings, flattened(rows), splits_of(rows)] if has_offsets else [strings, [], [0] * (x.size + 1)]
+    def normalize(normalizer: tuple[Rules, int]) -> list[Any]:
+        (rules, value_of_zero), old = normalizer, items(x)
+        lines, origins = rules.apply(old, Budget(node), value_of_zero)
+        strings, splits = np.array(lines, object).reshape(x.shape), np.array(splits_of(lines))
+        if not has_offsets:
+            return [strings, [], np.zeros_like(splits)]
+        return [strings, np.insert(origins, splits[1:], list(map(len, old))), splits + np.arange(splits.size)]
 
-    dynamic_results(node, configured(node, model, _Normalizer, normalize))
+    dynamic_results(node, configured(node, model, _normalizer, normalize))
 
 
 OPS = [

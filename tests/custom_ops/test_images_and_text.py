@@ -30,7 +30,10 @@ from scipy import special
 
 import oracle
 from litejit import Interpreter, Limits, OpError
+from litejit.custom_ops.text.configs import joined
 from litejit.interpreter.resolver import op_modules
+from litejit.jit import padded_zeros
+from litejit.kernels.lookup import tries
 from litejit.models import ModelBuilder, Spec
 
 HANDLE = Spec((), "RESOURCE")
@@ -312,3 +315,29 @@ def test_a_cycle_in_a_tokenizers_links_is_refused(recorded):
     model, arrays = build("FastWordpieceTokenizeWithOffsets", [["x"], blob], {}, [object] + ["i8"] * 4, {})
     with pytest.raises(OpError, match="more pieces than there are bytes"):
         oracle.run(model, *arrays)
+
+
+def test_a_cycle_in_a_trie_is_refused():
+    trie = padded_zeros(128, "u4")
+    trie[ord("a")] = ord("a") << 10 | ord("a")  # it is its own child
+    with pytest.raises(ValueError, match="a key of more than 4096 bytes"):
+        tries.match_longest(trie, 0, *joined([b"a" * 5000]), padded_zeros(5000, "i8"))
+
+
+@pytest.mark.parametrize(
+    "key", ["FastWordpieceTokenizeWithOffsets-1", "FastBertNormalize-1", "TFText>FastSentencepieceTokenize-0"]
+)
+def test_a_damaged_tokenizer_runs_or_is_refused(key, recorded):
+    (name, inputs, options), rng, refused = CASES[key], np.random.default_rng(0), 0
+    dtypes = [array.dtype for place, array in recorded.items() if place.startswith(f"{key}/")]
+    (blob,) = (each.name for each in inputs if isinstance(each, Blob))
+    for _ in range(20):
+        damaged = recorded[blob].copy()
+        damaged[rng.integers(100, damaged.size, damaged.size // 20)] = rng.integers(256)
+        model, arrays = build(name, inputs, options, dtypes, {blob: damaged})
+        try:
+            oracle.run(model, *arrays)
+        except OpError as error:
+            assert "sound" in str(error)
+            refused += 1
+    assert refused
