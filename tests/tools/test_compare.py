@@ -121,6 +121,32 @@ def test_an_edited_scale_of_weights_counts_against_their_node(by):
     assert report.worst.index == 3 and not report.warnings
 
 
+def test_a_mean_that_cancels_to_0_is_not_the_worst():
+    def centred(quantized):
+        def spec(shape, top):
+            return Spec(shape, np.int8, top / 127) if quantized else Spec(shape)
+
+        model, keep = ModelBuilder(), {"keep_dims": True}
+        x = model.input(spec((4, 16), 4))
+        x = model.op("SUB", [x, model.op("MEAN", [x, np.int32([1])], spec((4, 1), 1), keep)], spec((4, 16), 4))
+        x = model.op("SUB", [x, model.op("MEAN", [x, np.int32([1])], spec((4, 1), 1e-3), keep)], spec((4, 16), 40))
+        model.output(x)
+        return model.build()
+
+    report = compare(centred(False), centred(True), INPUTS)
+    assert report.worst.index == 3 and any(note.endswith("to their inputs: 2") for note in report.notes)
+
+
+def test_a_wrong_value_that_resembles_a_later_layer_is_not_paired_with_it():
+    def scaled(by):
+        model = ModelBuilder()
+        x = model.op("FULLY_CONNECTED", [Spec((4, 16)), WEIGHTS[0] * np.float32(by)], Spec((4, 16)))
+        model.output(model.op("TANH", [model.op("MUL", [x, np.float32(0.25)], Spec((4, 16)))], Spec((4, 16))))
+        return model.build()
+
+    assert [layer.float_index for layer in compare(scaled(1), scaled(0.25), INPUTS).layers] == [0, 1, 2]
+
+
 def test_models_in_the_wrong_order_get_a_warning():
     assert "give the float model first" in compare(quantized_model(), float_model(), INPUTS).warnings[0]
 

@@ -29,6 +29,8 @@ from .tally import Tally
 
 _MOST_NOTES = 12
 _CLIPPED_INPUT = 0.01
+_SUMS = ("ADD", "SUB", "SUM", "MEAN")
+_CANCELLED = 1e-10  # of the input's power; what is left is the rounding of floats
 _MAGNIFIED = 20  # decibels; a sound layer, such as a softmax, may magnify rounding by less
 
 
@@ -149,6 +151,7 @@ class _Runner:
 
     def report(self, count: int, notes: list[str]) -> Comparison:
         (first, second), graph, producers = self._files, self._files[1].graph, self._flows[1].producers
+        notes += self._rate_cancelled()
         layers = {at: self._layer(at) for at in self._isolation.layers}
         self._add_magnified(layers)
         warnings = self._add_misled(layers)
@@ -180,6 +183,20 @@ class _Runner:
             first.name, second.name, count, [*layers.values()], worst, agreement, unpaired, warnings, notes
         )
 
+    def _rate_cancelled(self) -> list[str]:
+        """A tensor that should be 0, such as the mean of centred values, has no signal. Its input's stands in."""
+        flow, tallies, cancelled = self._flows[1], self._tallies, list[int]()
+        for at in self._isolation.layers:
+            node, tally = flow.node(at), tallies[at]
+            sources = [source for source in node.inputs if source in tallies]
+            may_cancel = node.name in _SUMS or not tally.signal or set(sources) <= set(cancelled)
+            power = min((tallies[source].power for source in sources), default=0)
+            if may_cancel and tally.power < _CANCELLED * power:
+                tally.signal = power * tally.values
+                cancelled.append(at)
+        nodes = ", ".join(str(flow.producers[at]) for at in cancelled)
+        return [f"these nodes should give only 0, so their ratios are to their inputs: {nodes}"] * bool(nodes)
+
     def _add_magnified(self, layers: dict[int, Layer]) -> None:
         """A few huge values give a tensor a fine ratio, and steps that wipe out the rest. Its reader shows that."""
         flow = self._flows[1]
@@ -196,7 +213,7 @@ class _Runner:
             reader, origin = layers[at], flow.rounded_in(source)
             warnings.append(
                 f"node {reader.index} ({reader.op}) was made for another scale than its input "
-                f"{flow.graph.tensors[source].name!r} has; quantize again rather than edit one tensor's range"
+                f"{flow.graph.tensors[source].name!r} has"
             )
             if origin in layers:
                 layers[at] = replace(reader, caused_by=layers[origin].index)

@@ -67,6 +67,14 @@ class Flow:
         found = {at for at in self.node(tensor).inputs if at in self._tensors and is_real(self.graph.tensors[at])}
         return found.pop() if len(found) == 1 else None
 
+    def readers(self) -> dict[int, set[tuple[str, int]]]:
+        """The ops that read each tensor, with their counts of computed inputs, which tell a bias from a residual."""
+        found: dict[int, set[tuple[str, int]]] = {at: set() for at in self.tensors}
+        for node in self.graph.operators:
+            for at in (computed := self._tensors.intersection(node.inputs)):
+                found[at].add((node.name, len(computed)))
+        return found
+
     def recipes(self, tensor: int, identify: Callable[[int], int]) -> list[Hashable]:
         """How it is made. An activation has a second recipe, as if it were fused into the node before it."""
 
@@ -120,6 +128,7 @@ def twins_of(
     twins = {at: ports[at] for at in second.tensors if at not in second.producers}
     waiting = {at for at in second.producers if second.source(at, _CONVERSIONS) is None}
     taken: set[int] = set()
+    readers = first.readers(), second.readers()
 
     def identify(tensor: int) -> int:
         origin = second.origin(tensor, twins)
@@ -139,9 +148,10 @@ def twins_of(
         if (source := second.source(at, _CONVERSIONS)) is not None:
             best = twins.get(source) if best is None else best
         elif (alike := max(free, key=free.__getitem__, default=None)) is not None and free[alike] > _ALIKE:
-            # The first model may add the bias in a node of its own.
+            # The first model may add the bias in a node of its own, unless both go on with the same op.
             is_better = best is None or 4 * (1 - free[alike]) < 1 - free[best]
-            best = alike if is_better and lead(at, alike) >= 0 else best
+            is_next = best is not None and bool(readers[0][best] & readers[1][at])
+            best = alike if is_better and not is_next and lead(at, alike) >= 0 else best
         if best is None and ports.get(at) in free:
             best = ports[at]
         if best is None and (name := second.graph.tensors[at].name):

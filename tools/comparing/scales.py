@@ -24,6 +24,7 @@ def misled(first: Flow, second: Flow, twins: Mapping[int, int], tallies: Mapping
     tensors, found = second.graph.tensors, {}
     votes: Counter[int] = Counter()  # the nodes that agree with a tensor's scale, less those that do not
     torn: dict[int, int] = {}  # nodes that hand values on between two scales, of which either may be the odd one
+    biases = Counter(at for node in second.graph.operators for at in _constants(node)[1:])
     for at in second.producers:
         source, node = second.only_input(at), second.node(at)
         if source is None or not (given := scale_of(tensors[source])):
@@ -35,6 +36,8 @@ def misled(first: Flow, second: Flow, twins: Mapping[int, int], tallies: Mapping
         elif (gap := _bias_gap(second.graph, node, given[0])) is not None:
             if gap < _CLOSE:
                 votes[source] += 1
+            elif biases[_constants(node)[1]] > 1:  # one bias cannot suit several nodes, whatever their inputs
+                continue
             elif twins.get(at) in first.producers and _constants_gap(first, twins[at], second, at) < gap / 2:
                 votes[source] -= 1
                 found[at] = source

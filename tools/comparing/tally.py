@@ -43,6 +43,10 @@ class Tally:
         self.input_noise += _noise(unrounded.reshape(right.shape), right)
         self.own_noise += _noise(right.reshape(got.shape), got)
 
+    @property
+    def power(self) -> float:
+        return self.signal / (self.values or 1)
+
     def ratio(self, noise: float) -> float:
         """In decibels."""
         if not noise:
