@@ -140,6 +140,18 @@ def test_one_log_holds_the_input_and_every_output():
     assert "Compared 9 values of 2 tensors in 1 invoke, and left out y3." in report.verdict()
 
 
+@pytest.mark.parametrize("names", [("Identity", "Identity_1"), ("output_1", "output_0"), ("\u5206", "\u6846")])
+def test_outputs_of_one_size_are_told_apart_by_their_labels(names):
+    builder = ModelBuilder()
+    x = builder.input(Spec((2,), name="x"))
+    builder.output(*(builder.op(op, [x], Spec((2,), name=name)) for op, name in zip(("NEG", "SQUEEZE"), names)))
+    run(model := builder.build(), [[1, 2]], out="y.h")
+    assert (report := validate(model, [[1, 2]], against="y.h")).passed and report.compared == 4
+    label = names[1] if names[1].isascii() else "output[1]"
+    report = validate(model, [[1, 2]], against=written("y.log", f"{label}: 1 2"))
+    assert report.passed and [check.name for check in report.checks] == [names[1]]
+
+
 @pytest.mark.parametrize(
     "text", ["input: 1 2 3 output: 4 5 6", "Starting inference on board\ninput: 1 2 3\noutput: 4 5 6"]
 )

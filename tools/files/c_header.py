@@ -15,7 +15,8 @@ _PER_LINE = 12
 def c_header(arrays: Sequence[tuple[str, Array, str]]) -> str:
     """Each has a name, which becomes an identifier, and a remark."""
     lines = ["#pragma once", "", "#include <math.h>", "#include <stdint.h>"]
-    names = ["output_" + re.sub(r"\W", "_", name, flags=re.A).removeprefix("output_") for name, _, _ in arrays]
+    stems = (re.sub(r"\W", "_", name) if name.isascii() else str(at) for at, (name, _, _) in enumerate(arrays))
+    names = ["output_" + stem.removeprefix("output_") for stem in stems]
     for at, (name, (_, array, remark)) in enumerate(zip(names, arrays)):
         if array.dtype.kind in "Oc" or not array.size:
             raise ValueError(f"a C header cannot hold {name}, which is empty or not real numbers; use .npz")

@@ -19,6 +19,7 @@ class Wanted:
     tensor: schema.Tensor
     count: int
     values: Values | None
+    position: int
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
@@ -35,9 +36,15 @@ def candidates(dump: Dump, wanted: Wanted) -> list[Block]:
         found = [block for block in found if _mentions(block, wanted.side) or not _mentions(block, other_side)]
     if not found and wanted.count > 1:
         found = [block for block in dump.lists if _fits(block, wanted)]
-    for word in (wanted.name, wanted.side):
-        found = [block for block in found if _mentions(block, word)] or found
-    return found
+    best = max((likeness(block, wanted) for block in found), default=None)
+    return [block for block in found if likeness(block, wanted) == best]
+
+
+def likeness(block: Block, wanted: Wanted) -> tuple[bool, ...]:
+    """How well its label names the tensor. "Identity_1" holds the name "Identity", but does not end with it."""
+    names = wanted.name, f"{wanted.side} {wanted.position}", wanted.side
+    ends = _mentions(block, wanted.name) and _words(block.label).endswith(_words(wanted.name))
+    return ends, *(_mentions(block, name) for name in names)
 
 
 def pick(dump: Dump, wanted: Wanted, notes: list[str]) -> Block:
@@ -66,8 +73,11 @@ def _place(block: Block) -> str:
 
 
 def _mentions(block: Block, name: str) -> bool:
-    label, name = (" ".join(re.findall(r"[a-z]+|\d+", text.lower())) for text in (block.label, name))
-    return bool(name) and f" {name} " in f" {label} "
+    return not _words(name).isspace() and _words(name) in _words(block.label)
+
+
+def _words(text: str) -> str:
+    return " " + " ".join(re.findall(r"[a-z]+|\d+", text.lower())) + " "
 
 
 def _is_bytes(block: Block, wanted: Wanted) -> bool:

@@ -121,7 +121,8 @@ class Inputs:
     def _fit(self, value: Loaded, at: int, notes: list[str]) -> Array:
         tensor, name, reading = self._model_file.inputs[at], self._model_file.input_names[at], self._reading
         if isinstance(value, Dump):
-            value = pick(value, Wanted("input", name, tensor, math.prod(tensor.shape), reading.values), notes).values
+            wanted = Wanted("input", name, tensor, math.prod(tensor.shape), reading.values, at)
+            value = pick(value, wanted, notes).values
         if isinstance(value, Table):
             try:
                 return fit_array(value.values, tensor, reading, notes)

@@ -16,7 +16,7 @@ from ..files.dumps import Dump, decimals_of
 from ..files.loading import Loaded, load
 from ..files.table import Table
 from ..inputs.fitting import Values, are_real, folds, signed, typed
-from ..inputs.picking import Wanted, candidates, pick
+from ..inputs.picking import Wanted, candidates, likeness, pick
 from ..inputs.source import Named, explained
 from ..model_file.model import ModelFile, position_of
 from .expected import difference, outputs_of, report_on, restored, unchecked_outputs
@@ -77,8 +77,8 @@ def against_dumps(
     """The report, and litejit's outputs."""
     (actual,) = outputs_of(model_file, engine, inputs)
     wanted = [
-        Wanted("output", name, tensor, array.size, values)
-        for name, tensor, array in zip(model_file.output_names, model_file.outputs, actual)
+        Wanted("output", name, tensor, array.size, values, at)
+        for at, (name, tensor, array) in enumerate(zip(model_file.output_names, model_file.outputs, actual))
     ]
     expected: dict[int, _Expected] = {}
     for saved in dumps:
@@ -125,8 +125,9 @@ def _placed(
     if not isinstance(content, Dump):
         count = (content.values if isinstance(content, Table) else content).size
         return [(next((at for at in free if wanted[at].count == count), free[0]), content)]
-    # Each part of a dump serves one output.
-    holders = {tuple(map(id, found)): at for at in free[::-1] if (found := candidates(content, wanted[at]))}
+    # Each part of a dump serves one output: the one that its label names best, or else the first.
+    parts = {at: found for at in reversed(free) if (found := candidates(content, wanted[at]))}
+    holders = {tuple(map(id, parts[at])): at for at in sorted(parts, key=lambda at: likeness(parts[at][0], wanted[at]))}
     return [(at, content) for at in sorted(holders.values()) or free[:1]]
 
 
