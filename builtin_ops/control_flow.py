@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import ir
 from ..jit import LANES, Array, Shape, View, padded_copy
-from ..jit.compiled import fork_lock
+from ..jit.forking import fork_lock
 from ..opkit import Node, Op, Options, Tensor, Trait, define, describe, value_of
 from ..opkit.node import Subgraph, alias, site_of
 from ..opkit.op import SharingOp

@@ -59,4 +59,4 @@ def with_output_types(graph: schema.Subgraph, replaced: Collection[str]) -> sche
                     f"declares {declared.type.lower()}",
                     stacklevel=1,
                 )
-    return dataclasses.replace(graph, tensors=tuple(tensors))
+    return graph if tuple(tensors) == graph.tensors else dataclasses.replace(graph, tensors=tuple(tensors))

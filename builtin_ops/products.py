@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir import Axis, Product, Value
 from ..jit import Array, Shape
-from ..jit.compiled import fork_lock
+from ..jit.forking import fork_lock
 from ..opkit import Node, Tensor, define, describe, value_of
 from ..opkit.widening import widening
 from .quantization import blocks_of, fused_clamp, product_activation

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from .. import schema
 from ..interpreter import Interpreter, OpResolverType
 from ..interpreter.buffers import Binding, Port, size_of
-from ..interpreter.runtime import runtime_of
+from ..interpreter.core import runtime_of
 from ..jit import padded_zeros
 from ..opkit import Trait
 from ..opkit.slot import Slot

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 from ..ir import Region
 from ..jit import padded_zeros
-from ..jit.compiled import ALWAYS_CHECKED
+from ..jit.loader import ALWAYS_CHECKED
 from ..jit.memory import Block
 from ..jit.steps import Step
 from ..opkit.settings import Settings
+from .assembly import assemble
+from .kernels import Needs
 from .layout import ArenaLayout
 from .lowering.regions import lower
 from .passes.pipeline import run_passes
-from .plan import assemble
 from .program import Program, StepError
+from .workspace import Workspace
 
 
 class Compiled(NamedTuple):
@@ -24,8 +26,18 @@ class Compiled(NamedTuple):
     steps: Sequence[Step] = ()
 
 
-def compile_region(region: Region, settings: Settings, owner: Hashable, apart: Collection[Block] = ()) -> Compiled:
-    """`owner` names the arena in the ledger. Blocks that are `apart` become buffers, each with a base of its own."""
+def compile_region(
+    region: Region,
+    settings: Settings,
+    owner: Hashable,
+    apart: Collection[Block] = (),
+    workspace: Workspace | None = None,
+    spare: Needs | None = None,
+) -> Compiled:
+    """`owner` names the arena in the ledger. Blocks that are `apart` become buffers, each with a base of its own.
+
+    The arena comes from any `workspace`. `spare` kernels are compiled with the plan's own.
+    """
     region = run_passes("stage", region, settings)
     steps, kept = lower(region, settings), [value.block for value in region.results if value.block]
     for block in apart:  # only now, as passes fuse only into blocks that have no place
@@ -47,8 +59,9 @@ def compile_region(region: Region, settings: Settings, owner: Hashable, apart: C
         layout = ArenaLayout(steps, kept, settings, owner)
         starts = layout.starts
     try:
-        program = Program(*assemble(steps, starts, layout.size, settings), settings.workers)
+        plan, buffers = assemble(steps, starts, layout.size, settings, spare)
     except StepError as failure:
         raise failure.for_user("prepare") from failure.__cause__
+    program = Program(plan, buffers, settings.workers, workspace.arena(layout.size) if workspace else None)
     layout.place(program.arena)
     return Compiled(layout, program)

@@ -1,13 +1,8 @@
 """A drop-in for `tflite_runtime.interpreter` and `ai_edge_litert.interpreter`."""
 
-# ruff: noqa: E402
 import importlib
+from typing import TYPE_CHECKING, Any
 
-from .collector import without_collector
-
-without_collector(lambda: importlib.import_module(".api", __name__))  # imports too make many objects that last
-
-from ..schema import Limits
 from .api import Interpreter, InterpreterWithCustomOps, OpResolverType
 from .delegate import Delegate, load_delegate
 from .signature import SignatureRunner
@@ -21,3 +16,15 @@ __all__ = [
     "SignatureRunner",
     "load_delegate",
 ]
+
+if TYPE_CHECKING:
+    from ..schema import Limits
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name != "Limits":  # a stored plan runs without the schema
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("litejit.schema").Limits
+
+    def __dir__() -> list[str]:
+        return __all__

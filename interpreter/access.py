@@ -1,13 +1,11 @@
 """How the user reads, writes and resizes a graph's tensors."""
 
 import operator
-import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..jit import Array
+from ..jit import Array, Shape
 from ..opkit.slot import Slot
 from ..opkit.tensor import as_strings
 from ..schema import PACKED_BITS
@@ -22,11 +20,6 @@ def slot_at(graph: Graph, index: int, error: type[Exception] = ValueError) -> Sl
         excess = f" exceeds max tensor index {count}" * (index >= count)  # LiteRT's words, which programs look for
         raise error(f"Invalid tensor index {index}{excess}: the graph has {count} tensors, numbered from 0")
     return graph.frame.slots[index]
-
-
-def is_plain(slot: Slot) -> bool:
-    """Whether it holds any numbers of its dtype, in the bytes that a file would."""
-    return not (slot.dtype.hasobject or slot.spec.type in PACKED_BITS)
 
 
 def _label(slot: Slot) -> str:
@@ -56,11 +49,6 @@ def contents(graph: Graph, slot: Slot) -> Array:
     if lasts or graph.settings.preserve or index not in graph.written:
         raise ValueError(f"{_label(slot)} has no data, as no node has written it")
     raise ValueError(f"{_label(slot)} is an intermediate that is fused away and never stored. {_PRESERVE}")
-
-
-def read(graph: Graph, slot: Slot) -> Any:
-    array = contents(graph, slot)
-    return array.copy() if array.ndim or array.dtype.hasobject else array[()]
 
 
 def write(graph: Graph, slot: Slot, value: Any) -> None:
@@ -96,27 +84,8 @@ def write(graph: Graph, slot: Slot, value: Any) -> None:
         graph.scope.given_strings[slot.index] = array.item() if array.size == 1 else b""
 
 
-class Loan:
-    """Makes views of a tensor's memory that keep it alive, and tells whether any of them, or a slice of one, lives."""
-
-    __slots__ = ("_root", "_unused", "array", "view")
-
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        # NumPy traces a view's `base` back to the first array over a foreign buffer, so every slice holds this one.
-        self._root = np.frombuffer(array.reshape(-1).view(np.uint8).data, array.dtype)
-        self.view = self._root.reshape(array.shape).view
-        self._unused = sys.getrefcount(self._root)
-
-    def is_out(self) -> bool:
-        return sys.getrefcount(self._root) > self._unused
-
-
-def resize(graph: Graph, index: int, sizes: Sequence[int] | Array, strict: bool) -> None:
-    vector = np.array(sizes, np.int32)
-    if vector.ndim != 1:
-        raise ValueError(f"a shape must be a list of sizes, not an array of rank {vector.ndim}")
-    slot, shape = slot_at(graph, index, RuntimeError), tuple(vector.tolist())
+def resize(graph: Graph, index: int, shape: Shape, strict: bool) -> None:
+    slot = slot_at(graph, index, RuntimeError)
     signature = slot.spec.shape_signature or slot.shape
     if strict and (len(shape) != len(signature) or any(was not in (-1, now) for was, now in zip(signature, shape))):
         raise RuntimeError(

@@ -2,32 +2,34 @@
 
 import enum
 import numbers
-import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from operator import index
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from ..compiler.program import StepError
 from ..jit import Array
-from ..opkit.settings import Settings
-from ..schema import Limits
-from . import access, delegate, details
-from .collector import without_collector
-from .details import Details
-from .graph import Graph
-from .load import load, parse
-from .resolver import Resolver, definitions_in
-from .runtime import Runtime, RuntimeOwner
+from ..jit.forking import fork_lock
+from ..jit.memory import address_of
+from . import delegate
+from .core import Core, CoreOwner, runtime_of
+from .load import load
+from .loans import Loan
+from .shared_model import shared_model
 from .signature import SignatureRunner
 
 if TYPE_CHECKING:
+    from ..schema import Limits
+    from .resolver import Resolver
     from .state.seeds import RandomNode
     from .state.snapshot import State
 
+Details: TypeAlias = dict[str, Any]
 
-_OWN_ATTRIBUTES = ("_graph", "_loans", "_ports", "_runtime")
+_OWN_ATTRIBUTES = ("_core", "_gate", "_loans")
 
 
 class OpResolverType(enum.Enum):
@@ -57,13 +59,24 @@ def _check_arguments(resolver_type: object, threads: object, device: object, lim
         from ..kernels.cuda import driver
 
         driver.require_device()
-    if not isinstance(limits, Limits | None):
-        raise TypeError(f"limits must be a litejit.Limits, not {type(limits).__name__}")
+    if limits is not None:
+        with fork_lock:
+            from ..schema import Limits
+
+        if not isinstance(limits, Limits):
+            raise TypeError(f"limits must be a litejit.Limits, not {type(limits).__name__}")
     if time_limit is not None and not (isinstance(time_limit, numbers.Real) and float(time_limit) > 0):
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
 
 
-class Interpreter(RuntimeOwner):
+def _resolver(custom_ops: Any) -> "Resolver":
+    with fork_lock:  # a stored plan runs without the op API
+        from .resolver import Resolver
+
+    return Resolver(custom_ops)
+
+
+class Interpreter(CoreOwner):
     """Runs a `.tflite` model. It takes LiteRT's arguments, of which those that tune delegates do nothing, and these:
 
     - `custom_ops`: ops from `@custom_op` or `load_op`, or a module of them. They come before litejit's own.
@@ -97,47 +110,38 @@ class Interpreter(RuntimeOwner):
         seed: int | None = None,
         advance_like_tensorflow: bool = False,
         device: str = "cpu",
-        limits: Limits | None = None,
+        limits: "Limits | None" = None,
         time_limit: float | None = None,
         debug: bool = False,
     ) -> None:
         _check_arguments(experimental_op_resolver_type, num_threads, device, limits, time_limit)
         if experimental_delegates:
             raise delegate.refusal(experimental_delegates)
-        settings = Settings(
-            threads=int(num_threads or 1),
-            device=device,
-            reference=experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
-            default_delegate=experimental_op_resolver_type in (OpResolverType.AUTO, OpResolverType.BUILTIN),
-            preserve=bool(experimental_preserve_all_tensors),
-            checked=bool(debug),
-            compress_zero_points=experimental_compress_quantization_zero_points,
-            limits=limits or Limits(),
-            time_limit=time_limit,
-            shared={"advance_like_tensorflow": bool(advance_like_tensorflow)},
-        )
-        resolver, content = Resolver(() if custom_ops is None else custom_ops), load(model_path, model_content)
+        options = {
+            "threads": int(num_threads or 1),
+            "device": device,
+            "reference": experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
+            "default_delegate": experimental_op_resolver_type in (OpResolverType.AUTO, OpResolverType.BUILTIN),
+            "preserve": bool(experimental_preserve_all_tensors),
+            "checked": bool(debug),
+            "compress_zero_points": experimental_compress_quantization_zero_points,
+            "time_limit": time_limit,
+            "shared": {"advance_like_tensorflow": bool(advance_like_tensorflow)},
+        }
+        has_ops = custom_ops is not None and not (isinstance(custom_ops, tuple | list) and not custom_ops)
+        resolver, source = _resolver(custom_ops) if has_ops else None, load(model_path, model_content)
         name = os.path.basename(os.fsdecode(model_path)) if model_path else "model_content"
-        self._runtime = without_collector(
-            lambda: Runtime(parse(content, settings.limits), resolver, settings, content, name)
-        )
-        self._graph = graph = self._runtime.graphs[0]
-        self._ports = {slot.index for slot in (*graph.inputs, *graph.outputs) if access.is_plain(slot)}
-        self._loans: dict[int, access.Loan] = {}
+        self._core = core = Core(shared_model(source, limits), name, options, resolver)
+        self._gate, self._loans = core.gate, core.loans
         if seed is not None:
             self.reseed(seed)
 
     def close(self) -> None:
         """Free the ops, threads and memory now, and not when the interpreter is collected. It may be called twice."""
-        try:
-            self._runtime.close()
-        finally:
-            if self._runtime.closed:
-                self._ports.clear()
-                self._loans.clear()
+        self._core.close()
 
     def __enter__(self) -> Self:
-        self._subgraph(0)
+        self._gate.require_open()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -147,7 +151,7 @@ class Interpreter(RuntimeOwner):
         from .state.serialization import serialize
 
         attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
-        return {**self._runtime.exclusively(serialize, self._runtime), "attributes": attributes}
+        return {**self._gate.exclusively(lambda: serialize(self._core.complete())), "attributes": attributes}
 
     def __setstate__(self, parts: dict[str, Any]) -> None:
         from .state.serialization import arguments_in, restore
@@ -157,43 +161,50 @@ class Interpreter(RuntimeOwner):
         resolver_type = OpResolverType["BUILTIN_REF" if parts["reference"] else plain]
         Interpreter.__init__(self, experimental_op_resolver_type=resolver_type, **arguments)
         vars(self).update(parts["attributes"])
-        restore(self._runtime, parts)
+        restore(runtime := runtime_of(self), parts)
+        runtime.settings.shares_plans = self._core.shares_plans
 
     # Running
 
     def allocate_tensors(self) -> None:
         """Prepare the nodes, compile any kernels that are not cached and plan the memory, unless all that is done."""
-        self._require_no_views()
-        self._loans.clear()  # they would keep an old arena alive
-        self._runtime.exclusively(self._runtime.allocate, self._graph)
+        if self._loans:
+            self._require_no_views()
+            self._loans.clear()  # they would keep an old arena alive
+        self._gate.exclusively(self._core.allocate)
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False) -> None:
         """Give a tensor a new shape; then allocate again. `strict` allows only the sizes that the file leaves open."""
-        self._require_no_views()
-        self._runtime.exclusively(access.resize, self._graph, input_index, tensor_size, strict)
+        if self._loans:
+            self._require_no_views()
+        sizes = np.array(tensor_size, np.int32)
+        if sizes.ndim != 1:
+            raise ValueError(f"a shape must be a list of sizes, not an array of rank {sizes.ndim}")
+        self._gate.exclusively(self._core.resize, 0, index(input_index), tuple(sizes.tolist()), strict)
 
     def invoke(self) -> None:
         """Run the model. Other Python threads run meanwhile."""
         if self._loans:
             self._require_no_views()
         # This spells out `exclusively`, since each Python call here costs as much as ten small ops.
-        runtime, holds = self._runtime, False
+        gate, holds = self._gate, False
         try:
             try:
                 try:
-                    del runtime.idle; holds = True  # noqa: E702  # fmt: skip
+                    del gate.idle; holds = True  # noqa: E702  # fmt: skip
                 except AttributeError:
-                    raise runtime.unavailable() from None
-                if program := self._graph.frame.whole:
+                    raise gate.unavailable() from None
+                if program := self._core.main.frame.whole:
                     program.run()
                 else:
-                    runtime.invoke(self._graph)
+                    gate.require_open()
+                    self._core.invoke(0)
             finally:
                 if holds:
-                    runtime.idle, holds = True, False
+                    gate.idle, holds = True, False
         except BaseException as failure:
             if holds:
-                runtime.idle = True
+                gate.idle = True
             if not isinstance(failure, StepError):
                 raise
             error = failure.for_user("invoke")
@@ -201,65 +212,57 @@ class Interpreter(RuntimeOwner):
 
     def reset_all_variables(self) -> None:
         """Zero the variable tensors, and call every op's `reset`."""
-        self._runtime.exclusively(self._runtime.reset)
+        self._gate.exclusively(lambda: self._core.complete().reset())
 
     # Seeds and state
 
     def reseed(self, seed: int, *, sample: int = 0) -> None:
         """Give each random node and seed variable a stream of its own: that of `litejit.sample`'s sample `sample`."""
-        self._runtime.exclusively(lambda: self._runtime.state.reseed(seed, sample))
+        self._gate.exclusively(lambda: self._core.complete().state.reseed(seed, sample))
 
     def get_state(self) -> "State":
         """A copy of the random streams, variables, tables and custom ops' state."""
-        return self._runtime.exclusively(lambda: self._runtime.state.get_state())
+        return self._gate.exclusively(lambda: self._core.complete().state.get_state())
 
     def set_state(self, state: "State") -> None:
         """Go back to a state of this model, before or after allocation. If that fails, nothing changes."""
-        self._runtime.exclusively(lambda: self._runtime.state.set_state(state))
+        self._gate.exclusively(lambda: self._core.complete().state.set_state(state))
 
     def get_random_nodes(self) -> list["RandomNode"]:
         """The nodes that draw random numbers, what decides those, and whether each is seeded."""
-        return self._runtime.exclusively(lambda: self._runtime.state.seeds.describe())
+        return self._gate.exclusively(lambda: self._core.complete().state.seeds.describe())
 
     # Data. Inputs and outputs that have their memory take a short cut.
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value into a tensor. It must have the tensor's type and shape."""
-        if operator.index(tensor_index) in self._ports and hasattr(self._runtime, "idle"):
-            array = self._graph.frame.slots[tensor_index].memory
-            if type(value) is type(array) is np.ndarray and value.dtype is array.dtype and value.shape == array.shape:
-                array[...] = value
-                return
-        self._runtime.exclusively(lambda: access.write(self._graph, access.slot_at(self._graph, tensor_index), value))
+        port = self._core.main.frame.ports.get(index(tensor_index))
+        is_like = type(value) is type(port) is ndarray and value.shape == port.shape and value.dtype is port.dtype
+        if is_like and hasattr(self._gate, "idle"):
+            port[...] = value
+            return
+        self._gate.exclusively(self._core.write, 0, index(tensor_index), value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar for rank 0."""
-        if operator.index(tensor_index) in self._ports and not subgraph_index and hasattr(self._runtime, "idle"):
-            array = self._graph.frame.slots[tensor_index].memory
-            if array is not None and array.ndim:
-                return array.copy()
-        graph = self._subgraph(subgraph_index)
-        return self._runtime.exclusively(access.read, graph, access.slot_at(graph, tensor_index))
+        port = self._core.main.frame.ports.get(index(tensor_index))
+        if port is not None and port.ndim and not subgraph_index and hasattr(self._gate, "idle"):
+            return port.copy()
+        return self._gate.exclusively(self._core.read, subgraph_index, index(tensor_index))
 
     def tensor(self, tensor_index: int) -> Callable[[], Any]:
         """A function that returns a view of a tensor. Let go of the view before an invoke, allocation or resize."""
 
         def view() -> Any:
-            index = operator.index(tensor_index)
-            loan = self._loans.get(index)
-            if (
-                loan
-                and loan.array is self._graph.frame.slots[index].memory
-                and index in self._ports
-                and hasattr(self._runtime, "idle")
-            ):
+            loan = self._loans.get(at := index(tensor_index))
+            if loan and loan.array is self._core.main.frame.ports.get(at) and hasattr(self._gate, "idle"):
                 return loan.view()
-            graph = self._subgraph(0)
-            array = self._runtime.exclusively(access.contents, graph, access.slot_at(graph, tensor_index))
+            array = self._gate.exclusively(self._core.contents, 0, at)
             if array.dtype.hasobject or not array.ndim:
                 return array.view() if array.dtype.hasobject else array[()]
-            if loan is None or loan.array is not array:
-                loan = self._loans[index] = access.Loan(array)
+            if loan is None or (address_of(loan.array), loan.array.shape) != (address_of(array), array.shape):
+                loan = self._loans[at] = Loan(array)
+            loan.array = array  # a frame that is filled in has new arrays over the same memory
             return loan.view()
 
         return view
@@ -276,22 +279,22 @@ class Interpreter(RuntimeOwner):
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
-        return self._runtime.settings.compress_zero_points
+        compresses: bool = self._core.options["compress_zero_points"]
+        return compresses
 
     def num_subgraphs(self) -> int:
-        self._subgraph(0)
-        return len(self._runtime.model.subgraphs)
+        return self._core.subgraphs()
 
     def get_input_details(self) -> list[Details]:
-        return [self._get_tensor_details(slot.index) for slot in self._subgraph(0).inputs]
+        return [self._get_tensor_details(at) for at in self._core.sides()[0]]
 
     def get_output_details(self) -> list[Details]:
-        return [self._get_tensor_details(slot.index) for slot in self._subgraph(0).outputs]
+        return [self._get_tensor_details(at) for at in self._core.sides()[1]]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
-        return [
-            self._get_tensor_details(slot.index, subgraph_index) for slot in self._subgraph(subgraph_index).declared
-        ]
+        self._core.require_subgraph(subgraph_index)
+        count = len(self._core.completed().graphs[subgraph_index].declared)
+        return [self._get_tensor_details(at, subgraph_index) for at in range(count)]
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         signatures = self._get_full_signature_list()
@@ -304,35 +307,25 @@ class Interpreter(RuntimeOwner):
             raise ValueError(f"a signature_key is needed unless the model has exactly one signature; it has {keys}")
         return SignatureRunner(self, keys[0] if signature_key is None else signature_key)
 
-    def _subgraph(self, index: int) -> Graph:
-        self._runtime.require_open()
-        count = len(self._runtime.model.subgraphs)
-        if not 0 <= index < count:
-            raise ValueError(
-                f"Invalid subgraph index {index}: subgraph_index is out of range, as the model has {count}"
-            )
-        return self._runtime.graphs[index]
-
     # Private in LiteRT too, but tools call them.
 
     def _safe_to_run(self) -> bool:
         return not any(loan.is_out() for loan in self._loans.values())
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
-        return details.tensor_details(self._subgraph(int(subgraph_index)), int(tensor_index))
+        return self._core.details(int(subgraph_index), int(tensor_index))
 
     def _get_op_details(self, op_index: int) -> Details:
-        return details.op_details(op_index, self._subgraph(0).spec)
+        self._gate.require_open()
+        return self._core.completed().op_details(op_index)
 
     def _get_ops_details(self) -> list[Details]:
-        return [self._get_op_details(node.index) for node in self._subgraph(0).nodes]
+        self._gate.require_open()
+        return [self._get_op_details(node.index) for node in self._core.completed().graphs[0].nodes]
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
-        self._subgraph(0)
-        return {
-            each.key: {"inputs": dict(sorted(each.inputs.items())), "outputs": dict(sorted(each.outputs.items()))}
-            for each in self._runtime.model.signatures
-        }
+        signatures = self._core.signatures()
+        return {key: {"inputs": dict(given), "outputs": dict(made)} for key, (_, given, made) in signatures.items()}
 
 
 def _registers_genai_ops(registerer: object) -> bool:
@@ -355,7 +348,7 @@ class InterpreterWithCustomOps(Interpreter):
                     "pass an op made with @custom_op, or a TfLiteRegistration through litejit.load_op"
                 )
         try:
-            ops = definitions_in(registerers)
+            ops = _resolver(registerers).users
         except TypeError as error:
             raise ValueError(f"litejit cannot use a registerer of C++ kernels: {error}") from None
-        super().__init__(custom_ops=ops + definitions_in(kwargs.pop("custom_ops", None) or ()), **kwargs)
+        super().__init__(custom_ops=ops + _resolver(kwargs.pop("custom_ops", None) or ()).users, **kwargs)

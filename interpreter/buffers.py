@@ -15,7 +15,6 @@ from ..jit.memory import SLACK, address_of, is_padded
 from ..opkit import Trait
 from ..opkit.slot import Slot
 from . import access
-from .access import is_plain
 from .graph import Graph
 from .runtime import Runtime
 
@@ -66,7 +65,7 @@ def _bases(slots: Sequence[Slot], program: Program | None) -> list[int | None]:
     """Which of the program's buffers each tensor is, if other memory can take its place."""
     if not (program and program.is_native):  # Python steps and later stages know a tensor by its own memory
         return [None] * len(slots)
-    views = [slot.view if slot.has_memory and is_plain(slot) and not slot.is_mutable else None for slot in slots]
+    views = [slot.view if slot.has_memory and slot.is_plain and not slot.is_mutable else None for slot in slots]
     sharers = Counter(view and view.block for view in views)
     alone = [view and sharers[view.block] == 1 and view.nbytes == view.block.nbytes for view in views]
     numbers = {address: at for at, address in enumerate(program.own_addresses)}
@@ -165,7 +164,7 @@ class Binding:
                 continue
             if not port.is_output:
                 link.copied_in.append(at)
-            if port.is_output or (port.tensor in self._changed and span.is_writable and is_plain(slots[at])):
+            if port.is_output or (port.tensor in self._changed and span.is_writable and slots[at].is_plain):
                 link.copied_out.append(at)
         return link
 
@@ -181,7 +180,7 @@ class Binding:
         slot = self.graph.frame.slots[port.tensor]
         try:
             values = slot.array if slot.is_constant else access.contents(self.graph, slot)
-            data = values.ravel().view(np.uint8) if is_plain(slot) else schema.pack(slot.spec.type, values)
+            data = values.ravel().view(np.uint8) if slot.is_plain else schema.pack(slot.spec.type, values)
         except ValueError as error:
             raise RuntimeError(f"{port}: {error}") from None
         port.require_room(buffer.span, data.size)

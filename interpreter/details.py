@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import schema
 from ..jit import Array
-from .access import slot_at
+from ..opkit.slot import Slot
 from .graph import Graph
 
 Details = dict[str, Any]
@@ -20,8 +20,7 @@ def _scalar_type(tensor: schema.Tensor) -> type:
     return np.bytes_ if tensor.type == "STRING" else tensor.dtype.type
 
 
-def tensor_details(graph: Graph, index: int) -> Details:
-    slot = slot_at(graph, index)
+def tensor_details(graph: Graph, slot: Slot) -> Details:
     spec, quantization = slot.spec, slot.spec.quantization
     pair = 0.0, 0
     if quantization is not None and quantization.scales.size == 1:

@@ -5,46 +5,45 @@ shape depends on data; it is prepared during the invoke, and kept until that dat
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from ..compiler.compile import Compiled
 from ..compiler.program import Program
 from ..jit import Array
-from ..opkit.slot import Slot
 
-
-def comparable(array: Array) -> object:
-    return array.ravel().tolist() if array.dtype.hasobject else array.tobytes()
-
-
-class Stage(NamedTuple):
-    end: int  # the node after its last
-    compiled: Compiled
-    dynamic: Sequence[Slot]  # whose shapes the next stage waits for
-    # What its own shapes came from: the memory of the last stage's dynamic tensors, and data with what that held.
-    follows: Sequence[tuple[Slot, Array | None]]
-    guards: Sequence[tuple[Array, object]]
-
-    def is_stale(self) -> bool:
-        for slot, memory in self.follows:
-            if slot.memory is not memory:
-                return True
-        return bool(self.guards) and any(comparable(array) != held for array, held in self.guards)
+if TYPE_CHECKING:
+    from ..opkit.slot import Slot
+    from .stages import Stage
 
 
 class Frame:
-    """It has no stages until it is allocated. A graph goes from one frame to the next in one assignment."""
+    """A graph goes from one frame to the next in one assignment.
 
-    __slots__ = ("inlined", "restored", "slots", "stages", "whole")
+    A *bare* frame runs a plan that no Prepare of its own led to. It has no stages, and of its tensors only the inputs
+    and outputs are right.
+    """
 
-    def __init__(self, slots: list[Slot], first: Stage | None = None, whole: Program | None = None) -> None:
+    can_be_bare = False
+    key: object = None  # under which it is kept, once it is
+    inlined: "Sequence[tuple[Any, Frame]]" = ()  # its callees, with the shapes that it gave them
+    restored: "frozenset[Slot]" = frozenset()  # variables that the next allocation must not zero
+    # For a node that calls it from Python: what the arguments must be like, where they go, and any fixed results.
+    called_as: object = None
+    arguments: Sequence[tuple[int, Array]] = ()
+    results: list[Array] | None = None
+
+    def __init__(self, slots: "list[Slot]", whole: Program | None = None, stages: "list[Stage] | None" = None) -> None:
         self.slots = slots
-        self.stages = [first] if first else []
         self.whole = whole  # a program that is all of an invoke
-        self.inlined: Sequence[tuple[Any, Frame]] = ()  # its callees, with the shapes that it gave them
-        self.restored: set[Slot] = set()  # variables that the next allocation must not zero
+        self.stages = stages or []
+        self.is_allocated = bool(whole or stages)
+        self.ports: dict[int, Array] = {}  # the inputs and outputs that hold plain numbers, and never move
+
+    @property
+    def is_bare(self) -> bool:
+        return self.is_allocated and not self.stages
 
     def unallocated(self) -> "Frame":
         frame = Frame(self.slots.copy())
-        frame.restored = set() if self.stages else self.restored
+        if not self.is_allocated:
+            frame.restored = self.restored
         return frame

@@ -8,25 +8,33 @@ import numpy as np
 
 from .. import schema
 from ..compiler.compile import compile_region
+from ..compiler.kernels import Needs
 from ..compiler.passes.pipeline import run_passes
 from ..compiler.program import Program, StepError
+from ..compiler.snapshot import snapshot_of
+from ..compiler.workspace import Workspace
 from ..ir import Outline, Region, Value
 from ..jit import Array, Shape
-from ..jit.memory import Block
+from ..jit.memory import Block, address_of
 from ..opkit import Tensor, Trait
 from ..opkit.settings import Settings
 from ..opkit.slot import Scope, Slot
-from .frame import Frame, Stage
+from .frame import Frame
 from .operation import Operation
-from .plan_cache import PlanCache
-from .stages import Order, Preparation
+from .plan_cache import KeptFrames
+from .probing import kernels_for_other_sizes
+from .shared_model import Shelf
+from .stages import Order, Preparation, Stage
 
 
 class Graph:
-    def __init__(self, index: int, spec: schema.Subgraph, settings: Settings) -> None:
+    def __init__(self, index: int, spec: schema.Subgraph, settings: Settings, kept: KeptFrames) -> None:
         self.index, self.spec, self.settings, self.scope = index, spec, settings, Scope(settings)
         self.is_entry = False  # the user runs it, and no node does
+        self.is_altered = False  # a tensor that is no input has been resized
         self.nodes: list[Operation] = []
+        self.workspace, self._kept = Workspace(), kept
+        self.shelf: Shelf | None = None  # what it shares with other interpreters, if it is an entry
         # The tensors as the file has them. Every frame shares the constants and the variables among these.
         self.declared = [Slot(at, tensor, self.scope) for at, tensor in enumerate(spec.tensors)]
         self.variables = [slot for slot in self.declared if slot.spec.is_variable]
@@ -42,7 +50,7 @@ class Graph:
             if not (slots[at].is_constant or slots[at].spec.is_variable):
                 slots[at] = slots[at].renewed(is_exposed=True)
         self.frame = Frame(slots)
-        self.allocated_shapes: dict[int, Shape] | None = None  # `given_shapes` at the last allocation
+        self.allocated_shapes: dict[int, Shape] | None = None  # `given_shapes` at the last Prepare of its ops
         self.schedule: Callable[[Preparation], Region] | None = None  # for a stage that does more than run its nodes
 
     @property
@@ -70,87 +78,185 @@ class Graph:
     def order(self) -> Order:
         return Order(run_passes("outline", self.outline(), self.settings))
 
+    @functools.cached_property
+    def unresolved(self) -> list[Operation]:
+        return [node for member in self.family() for node in member.nodes if not node.definition]
+
     # Changing shapes
 
     @functools.cached_property
-    def _cache(self) -> PlanCache | None:
+    def _keeps_frames(self) -> bool:
         """A kept plan spares Prepare, which is sound only for ops that keep nothing; and users' ops are promised it."""
         family = list(self.family())
         is_sound = all(
             node.traits & (Trait.SHIPPED | Trait.STATEFUL) == Trait.SHIPPED for each in family for node in each.nodes
         )
-        is_plain = not (self.settings.preserve or self.schedule or any(each.variables for each in family))
-        return PlanCache(self.settings) if is_sound and is_plain else None
+        return is_sound and not (self.settings.preserve or self.schedule or any(each.variables for each in family))
 
-    def _key(self) -> Hashable:
-        return tuple([id(slot.array) if slot.is_constant else slot.shape for slot in self.inputs])
+    @functools.cached_property
+    def is_stateless(self) -> bool:
+        """Whether its plans depend on nothing but the model, the options and the shapes."""
+        return self._keeps_frames and all(node.is_repeatable for each in self.family() for node in each.nodes)
+
+    def _key(self, slots: list[Slot]) -> tuple[Hashable, ...]:
+        given = [slots[at] for at in self.spec.inputs]
+        return id(self), *[id(slot.array) if slot.is_constant else slot.shape for slot in given]
 
     def unallocate(self) -> None:
         self.frame = self.frame.unallocated()
 
     def _leave_frame(self) -> Frame:
         """A frame in which the inputs may change."""
-        if self.frame.stages and self._cache:
-            self._cache.keep(self._key(), self.frame)
-        return self.frame.unallocated()
+        frame = self.frame
+        if frame.is_allocated and frame.key is None and self._keeps_frames:
+            if frame.can_be_bare and frame.whole:
+                self._kept.keep_bare(self._key(frame.slots), self._bare_frame(frame.slots, frame.whole, frame.ports))
+            else:
+                self._kept.keep(self._key(frame.slots), frame)
+        return frame.unallocated()
 
     def resize(self, index: int, shape: Shape) -> None:
         if shape == (slot := self.frame.slots[index]).shape:
             return
         frame = self._leave_frame()
-        if index not in self.spec.inputs:
-            vars(self).pop("_cache", None)
+        if index not in self.spec.inputs:  # no key says so
+            self._keeps_frames = self.is_stateless = False
+            self.is_altered = True
         if slot.spec.is_variable:
             self.frame = frame
             return slot.release(shape)
-        frame.slots[index] = slot.renewed(is_exposed=True)
-        frame.slots[index].shape = shape
+        frame.slots[index] = slot = slot.renewed(is_exposed=True)
+        slot.shape = shape
         self.frame, self.scope.slots = frame, frame.slots
 
+    def allocate_from_kept(self) -> bool:
+        """Whether this interpreter has kept a frame for the inputs' shapes."""
+        slots = self.frame.slots
+        if not (self._keeps_frames and self.is_entry):
+            return False
+        key = self._key(slots)
+        if not (frame := (self.settings.shares_plans and self._kept.bare.get(key)) or self._kept.whole.get(key)):
+            return False
+        for at in self.spec.inputs:
+            if (new := frame.slots[at]) is not (old := slots[at]) and not new.is_constant:
+                new.array[...] = old.array if old.has_memory else b"" if new.dtype.hasobject else 0
+        for callee, inlined in frame.inlined:
+            callee.frame = inlined
+        self.frame = frame
+        return True
+
     def allocate(self) -> None:
-        if self.frame.stages:
-            return
-        cache = vars(self).get("_cache")
-        if frame := cache and cache.get(self._key()):
-            for old, new in zip(self.inputs, [frame.slots[at] for at in self.spec.inputs]) if self.is_entry else ():
-                if new is not old and not new.is_constant:
-                    new.array[...] = old.array if old.is_placed else b"" if new.dtype.hasobject else 0
-            for callee, inlined in frame.inlined:
-                callee.frame = inlined
+        """Take a plan that another interpreter or process has made, or else prepare one."""
+        slots, replacements, settings = self.frame.slots, self.workspace.replacements, self.settings
+        self._place_given(slots)
+        shelf = self.shelf if settings.shares_plans and self.is_stateless else None
+        shapes = None if self.has_file_shapes(slots) else self._key(slots)[1:]
+        if shelf and (snapshot := shelf.snapshot(shapes)):
+            inputs = {at: slots[at].array for at in self.spec.inputs}
+            frame = self._bare_frame(slots, *snapshot.link(inputs, self.workspace, settings.workers))
         else:
-            frame = self._new_frame()
-        self.allocated_shapes = self.given_shapes()
+            frame = self._prepared_frame(slots, kernels_for_other_sizes(self) if self._is_open(slots) else None)
+            if shelf:
+                frame.can_be_bare = self.share(frame, shapes)
+        if self.workspace.replacements != replacements and self.is_entry:
+            self._kept.clear()
         self.frame = frame
 
-    def _new_frame(self) -> Frame:
-        unplaced = [slot for slot in (*self.inputs, *self.variables) if not slot.is_placed]
+    def has_file_shapes(self, slots: list[Slot]) -> bool:
+        return all(slots[at].shape == slots[at].spec.shape for at in self.spec.inputs)
+
+    def _is_open(self, slots: list[Slot]) -> bool:
+        """An open batch says little, as every Keras model has one. Its first change does."""
+        signatures = (self.spec.tensors[at].shape_signature or () for at in self.spec.inputs)
+        return not self.has_file_shapes(slots) or any(-1 in signature[1:] for signature in signatures)
+
+    def share(self, frame: Frame, shapes: Hashable | None) -> bool:
+        """Leave a frame's plan for others, if they can run it. It must not have run yet."""
+        if not (self.shelf and frame.whole and frame.ports.keys() == {*self.spec.inputs, *self.spec.outputs}):
+            return False
+        inputs, outputs = ({at: frame.ports[at] for at in side} for side in (self.spec.inputs, self.spec.outputs))
+        if snapshot := snapshot_of(frame.whole, inputs, outputs):
+            self.shelf.add_snapshot(shapes, snapshot)
+        return snapshot is not None
+
+    def _place_given(self, slots: list[Slot]) -> None:
+        unplaced = [slot for slot in (*[slots[at] for at in self.spec.inputs], *self.variables) if not slot.is_placed]
         for slot in unplaced:
             try:
                 slot.checked_shape(slot.shape)
                 slot.reserve()
             except ValueError as error:
                 raise RuntimeError(f"input {error}") from None
-        slots = self.frame.slots
+        for slot in unplaced:
+            if self.is_entry and not (slot.spec.is_variable or slot.dtype.hasobject):
+                slot.memory = self.workspace.input(slot.index, slot.shape, slot.dtype)
+            else:
+                slot.allocate(zero_of(slot) if slot.spec.is_variable else 0)
+
+    def _prepared_frame(self, slots: list[Slot], spare: Needs | None = None) -> Frame:
         for at in self.written:  # the old arena goes before the new one comes
             slots[at] = self.declared[at]
-        for slot in unplaced:
-            slot.allocate(zero_of(slot) if slot.spec.is_variable else 0)
-        stage = self._stage(slots, None)
-        is_whole = stage.end == len(self.order.nodes) and self.settings.time_limit is None
-        frame = Frame(slots, stage, stage.compiled.program if is_whole else None)
-        frame.inlined = [(each, each.frame) for each in self.family() if each is not self and not each.frame.stages]
+        stage = self._stage(slots, None, spare)
+        self.allocated_shapes = {at: slots[at].shape for at in self.given_shapes()}
+        is_whole = stage.end == len(self.order.nodes)
+        frame = Frame(slots, stage.compiled.program if is_whole and self.settings.time_limit is None else None, [stage])
+        frame.inlined = [(each, each.frame) for each in self._callees if not each.frame.is_allocated]
+        if is_whole and not (stage.dynamic or self.settings.plan_only):
+            ports = [slots[at] for at in (*self.spec.inputs, *self.spec.outputs)]
+        else:
+            ports = [slots[at] for at in self.spec.inputs if at not in self.order.writer]
+        frame.ports = {slot.index: slot.array for slot in ports if _is_port(slot)}
         return frame
 
-    def _stage(self, slots: list[Slot], last: Stage | None) -> Stage:
+    @functools.cached_property
+    def _callees(self) -> list["Graph"]:
+        return list(self.family())[1:]
+
+    def _bare_frame(self, given: list[Slot], program: Program, ports: dict[int, Array]) -> Frame:
+        frame = Frame(self.declared.copy(), program)
+        frame.ports, frame.can_be_bare = ports, True
+        for at, array in ports.items():
+            if (slot := given[at]).memory is not array:
+                slot = self.declared[at].renewed(is_exposed=True)
+                slot.shape, slot.memory = array.shape, array
+            frame.slots[at] = slot
+        return frame
+
+    def take_over(self, program: Program, ports: dict[int, Array], workspace: Workspace) -> None:
+        """Go on from a stored plan that has run without this graph."""
+        self.workspace, self.frame = workspace, self._bare_frame(self.declared, program, ports)
+        if not self.is_stateless:
+            self.fill_in()
+
+    def fill_in(self) -> None:
+        """Prepare a bare frame's nodes after all, over the same memory."""
+        old = self.frame
+        if not (old.is_bare and old.whole):
+            return
+        slots = old.slots.copy()
+        self._place_given(slots)
+        self.workspace.keep_arena(old.whole.arena)
+        new = self._prepared_frame(slots)
+        if not new.whole or _memory_of(new) != _memory_of(old):
+            raise RuntimeError("the stored plan is not the one that this model gets now; run `litejit cache --clear`")
+        for source, target in zip(old.whole.buffers, new.whole.buffers):
+            target[...] = source.reshape(-1).view(np.uint8)
+        new.can_be_bare = self.is_stateless
+        self.frame = new
+
+    def _stage(self, slots: list[Slot], last: Stage | None, spare: Needs | None = None) -> Stage:
+        settings = self.settings
+        settings.sizes_are_open = last is not None or self._is_open(slots)
         prepared = Preparation(self.order, self.scope, slots, self.spec.outputs, last.end if last else None)
         region = self.schedule(prepared) if self.schedule else prepared.region(prepared.start, prepared.end)
-        if self.settings.preserve:
+        if settings.preserve:
             nodes = self.order.nodes[prepared.start : prepared.end]
             known = [slots[at] for each in nodes for at in each.outputs]
             known += [slot for each in nodes for graph in _called_by(each.node) for slot in graph.scope.slots]
             region = region._replace(results=tuple([slot.value for slot in known if slot.has_memory]))
-        apart = self._apart(slots) if self.settings.outputs_apart and self.is_entry and prepared.is_whole else ()
-        compiled = compile_region(region, self.settings, (id(self), prepared.start), apart)
+        apart = self._apart(slots) if settings.outputs_apart and self.is_entry and prepared.is_whole else ()
+        workspace = self.workspace if self.is_entry and last is None else None
+        compiled = compile_region(region, settings, (id(self), prepared.start), apart, workspace, spare)
         follows = [(slot, slot.memory) for slot in last.dynamic] if last else []
         return Stage(prepared.end, compiled, prepared.dynamic, follows, prepared.guards)
 
@@ -167,9 +273,12 @@ class Graph:
     # Running
 
     def invoke(self, run: Callable[[Program, float | None], None] = Program.run) -> None:
-        frame, count, deadline = self.frame, len(self.order.nodes), self.settings.deadline
+        frame, deadline = self.frame, self.settings.deadline
         stages, at = frame.stages, 0
         try:
+            if frame.whole:
+                return run(frame.whole, deadline)
+            count = len(self.order.nodes)
             run(stages[0].compiled.program, deadline)
             while (last := stages[at]).end < count:
                 for slot in last.dynamic:
@@ -207,31 +316,55 @@ class Graph:
         return prepared.region(0, prepared.end)._replace(results=tuple([slot.value for slot in self.outputs]))
 
     def call(self, inputs: Sequence[Tensor | Array]) -> list[Array]:
-        arrays = [argument.data if isinstance(argument, Tensor) else argument for argument in inputs]
-        constant = [isinstance(argument, Tensor) and argument.is_constant for argument in inputs]
-        key = tuple([id(array) if is_constant else array.shape for array, is_constant in zip(arrays, constant)])
-        if not self.frame.stages or key != self._key():
-            self._switch(key, arrays, constant)
-        slots = self.frame.slots
-        for at, array, is_constant in zip(self.spec.inputs, arrays, constant):
-            if not is_constant:
-                slots[at].array[...] = array
+        arrays: list[Array] = []
+        key: list[Hashable] = [id(self)]
+        for argument in inputs:
+            if isinstance(argument, Tensor):
+                arrays.append(array := argument.data)
+                key.append(id(array) if argument.is_constant else array.shape)
+            else:
+                arrays.append(argument)
+                key.append(argument.shape)
+        if (frame := self.frame).called_as != (called_as := tuple(key)):
+            frame = self._switch(called_as, arrays)
+        for at, target in frame.arguments:
+            target[...] = arrays[at]
         self.invoke()
-        return [slots[at].array for at in self.spec.outputs]
+        slots = frame.slots
+        return frame.results or [slots[at].array for at in self.spec.outputs]
 
-    def _switch(self, key: Hashable, arrays: Sequence[Array], constant: Sequence[bool]) -> None:
-        frame = self._leave_frame()
-        if kept := self._cache and self._cache.get(key):
+    def _switch(self, key: tuple[Hashable, ...], arrays: Sequence[Array]) -> Frame:
+        if self.frame.key is None:
+            self.frame = self._leave_frame()
+        if kept := self._kept.whole.get(key):
             self.frame = kept
-            return
+            return kept
         self._check_arguments(arrays)
-        for at, array, is_constant in zip(self.spec.inputs, arrays, constant):
-            frame.slots[at] = slot = self.declared[at].renewed(is_exposed=False)
+        slots = self.frame.slots.copy()
+        for at, array, part in zip(self.spec.inputs, arrays, key[1:]):
+            slots[at] = slot = self.declared[at].renewed(is_exposed=False)
             slot.shape = array.shape
-            if is_constant:
+            if isinstance(part, int):
                 slot.set_constant(array)
-        self.frame = frame
-        self.allocate()
+        self._place_given(slots)
+        frame = self._prepared_frame(slots)
+        frame.arguments = [
+            (at, slots[each].array) for at, each in enumerate(self.spec.inputs) if not slots[each].is_constant
+        ]
+        if all(at in frame.ports for at in self.spec.outputs):
+            frame.results = [frame.ports[at] for at in self.spec.outputs]
+        frame.called_as, self.frame = key, frame
+        return frame
+
+
+def _is_port(slot: Slot) -> bool:
+    return slot.is_plain and slot.is_placed and not (slot.is_constant or slot.is_mutable)
+
+
+def _memory_of(frame: Frame) -> object:
+    assert frame.whole
+    ports = {at: (address_of(array), array.shape, array.dtype) for at, array in frame.ports.items()}
+    return ports, frame.whole.plan.arena_bytes, [buffer.nbytes for buffer in frame.whole.buffers]
 
 
 def _called_by(node: Operation) -> Iterator[Graph]:

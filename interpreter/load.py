@@ -1,14 +1,39 @@
-"""Brings a model's bytes into padded memory, so that kernels can use its constants in place."""
+"""Brings a model's bytes into padded memory, so that kernels can use its constants in place, and identifies them."""
 
 import os
+import time
+from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL on every start
+from io import FileIO
+from typing import NamedTuple
 
 import numpy as np
 
-from .. import schema
 from ..jit import Array, padded_copy, padded_zeros
+from ..jit.memory import BYTE, padded_map
+
+LEAST_MAPPED_BYTES = 1 << 25
+# A write leaves a file's times as they were if it falls in the same tick as the last one.
+_TICK_NS, _COARSE_TICK_NS = 50_000_000, 2_000_000_000
 
 
-def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Array:
+class Source(NamedTuple):
+    content: Array
+    identity: str | None  # the same for the same bytes only; None if nothing cheap says that
+    mapped_from: tuple[str, os.stat_result] | None = None
+
+    def require_unchanged(self) -> None:
+        """A mapped file shows what is written into it, though not a new file that takes its name."""
+        if self.mapped_from:
+            path, then = self.mapped_from
+            try:
+                now = os.stat(path)
+            except OSError:
+                return
+            if os.path.samestat(now, then) and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+                raise ValueError(f"{path!r} has been written to since it was opened; make a new interpreter")
+
+
+def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Source:
     if content is not None and not isinstance(content, bytes):
         raise TypeError(f"model_content must be bytes, not {type(content).__name__}")
     if isinstance(path, bytes) and b"\0" in path:
@@ -16,24 +41,40 @@ def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Array:
     if path and content:
         raise ValueError("give either `model_path` or `model_content`, not both")
     if path:
-        return _read_file(os.fspath(path))
+        try:
+            return _open(os.fspath(path))
+        except OSError as error:
+            raise ValueError(f"Could not open {os.fspath(path)!r}: {error.strerror}") from None
     if content is None:
         raise ValueError("`model_path` or `model_content` must be specified.")
-    return padded_copy(np.frombuffer(content, np.uint8))
+    return _in_memory(padded_copy(np.frombuffer(content, BYTE)))
 
 
-def parse(content: Array, limits: schema.Limits) -> schema.Model:
-    try:
-        return schema.read(content, limits)
-    except schema.MalformedError as error:  # programs look for LiteRT's words
-        raise ValueError(f"{error}. The model is not a valid Flatbuffer buffer.") from None
+def _in_memory(content: Array) -> Source:
+    content.flags.writeable = False
+    return Source(content, blake2b(content.data).hexdigest())
 
 
-def _read_file(path: str) -> Array:
-    # A mapped file would crash the process if it were truncated, and could change after it was verified.
-    try:
-        with open(path, "rb") as file:
-            memory = padded_zeros(os.fstat(file.fileno()).st_size, np.uint8)
-            return memory[: file.readinto(memory.data)]
-    except OSError as error:
-        raise ValueError(f"Could not open {path!r}: {error.strerror}") from None
+def _open(path: str) -> Source:
+    with FileIO(path) as file:
+        status = os.fstat(file.fileno())
+        if status.st_size >= LEAST_MAPPED_BYTES:
+            identity = _settled_identity(file, status)
+            return Source(padded_map(file.fileno(), status.st_size), identity, (os.path.abspath(path), status))
+        content = padded_zeros(status.st_size, BYTE)
+        return _in_memory(content[: file.readinto(content.data)])
+
+
+def _identity(status: os.stat_result) -> str:
+    """No program can set `st_ctime` back."""
+    return repr((status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _settled_identity(file: FileIO, status: os.stat_result) -> str | None:
+    """Once the tick of the last write is over, any further write changes it."""
+    tick = _TICK_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
+    if (wait := status.st_ctime_ns + tick - time.time_ns()) > _TICK_NS:
+        return None
+    if wait > 0:
+        time.sleep(wait / 1e9)
+    return identity if (identity := _identity(status)) == _identity(os.fstat(file.fileno())) else None

@@ -1,5 +1,6 @@
 """One node with its op, and the Prepare that turns it into instructions."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Collection, Sequence
@@ -15,6 +16,7 @@ from ..opkit import Definition, Node, Op, Trait
 from ..opkit.errors import node_error
 from ..opkit.node import Site, same_arrays
 from ..opkit.op import SharingOp
+from ..opkit.open_sizes import open_sizes
 from ..opkit.slot import Scope, Slot
 
 
@@ -26,9 +28,19 @@ class Operation(Site):
     """Building one runs the op's Init. Without a definition, the op is unresolved."""
 
     def __init__(
-        self, index: int, subgraph_index: int, spec: schema.Operator, scope: Scope, definition: Definition | None
+        self,
+        index: int,
+        subgraph_index: int,
+        spec: schema.Operator,
+        scope: Scope,
+        definition: Definition | None,
+        is_ours: bool,
     ) -> None:
+        if spec.is_custom and not is_ours:  # other interpreters share the model
+            spec = dataclasses.replace(spec, options=schema.unparsed(spec.options))
         super().__init__(index, subgraph_index, spec, scope)
+        # Whether another interpreter's Prepare, with the same model and options, would do exactly the same.
+        self.is_repeatable = bool(is_ours and definition and Trait.RANDOM not in definition.traits)
         self.definition, self.node = definition, Node(self)
         self.was_prepared = False
         self.after_prepare: Callable[[], None] | None = None  # runs once, for state that needs a prepared op
@@ -68,24 +80,47 @@ class Operation(Site):
             if not (slots[at].spec.is_variable or at in pending.inputs):
                 slots[at] = slots[at].renewed(at in exposed)
         inputs, outputs = [slots[at] for at in pending.inputs if at >= 0], [slots[at] for at in pending.outputs]
-        is_constant = all(slot.is_constant for slot in inputs) and Trait.PURE in self.traits
+        is_constant = self._is_pure and all(slot.is_constant for slot in inputs)
         try:
-            constants = [slot.array for slot in inputs] if is_constant else []
-            if is_constant and self._folded and same_arrays(self._folded[0], constants):
-                for slot, values in zip(outputs, self._folded[1]):
-                    slot.set_constant(values)
-                return ()
-            work = self._describe(pending, inputs, outputs)
-            if is_constant and work:
-                work = self._fold(work, outputs)
-            self.settings.ledger.hold(id(self), self._own_bytes(work, inputs, outputs), self.settings.limits)
+            work = self._constants(pending, inputs, outputs) if is_constant else self._work(pending, inputs, outputs)
         except Exception as error:
             raise node_error(repr(self), "prepare", error)  # noqa: B904 (it sets the cause)
         finally:
             self.binder = None
-        if is_constant and not work and all(slot.is_constant for slot in outputs):
-            self._folded = constants, [slot.array for slot in outputs]
         return work
+
+    @functools.cached_property
+    def _is_pure(self) -> bool:
+        return Trait.PURE in self.traits
+
+    def _work(
+        self, pending: Pending, inputs: list[Slot], outputs: list[Slot], fold: bool = False
+    ) -> Sequence[Instruction]:
+        work, settings = self._describe(pending, inputs, outputs), self.settings
+        self.open_sizes = open_sizes(inputs, outputs) if settings.sizes_are_open and work and not fold else None
+        if fold and work:
+            work = self._fold(work, outputs)
+        settings.ledger.hold(id(self), self._own_bytes(work, inputs, outputs), settings.limits)
+        return work
+
+    def _constants(self, pending: Pending, inputs: list[Slot], outputs: list[Slot]) -> Sequence[Instruction]:
+        """What comes of the model's own constants goes to the weight store, so that its packed forms are shared too."""
+        given, settings = [slot.array for slot in inputs], self.settings
+        if not (self._folded and same_arrays(self._folded[0], given)):
+            is_shared = self.is_repeatable and not settings.plan_only and all(map(settings.weights.lasts, given))
+            layout = "folded", self.subgraph_index, self.index, settings.reference, settings.default_delegate
+            made = settings.weights.known(given, layout) if is_shared else None
+            if made is None:
+                if (work := self._work(pending, inputs, outputs, True)) or not all(
+                    slot.is_constant for slot in outputs
+                ):
+                    return work
+                own = [slot.array for slot in outputs]
+                made = settings.weights.packed(given, layout, lambda: own, save=False) if is_shared else own
+            self._folded = given, made
+        for slot, values in zip(outputs, self._folded[1]):
+            slot.set_constant(values)
+        return ()
 
     def _describe(self, pending: Pending, inputs: list[Slot], outputs: list[Slot]) -> Sequence[Instruction]:
         if pending.describe:

@@ -4,41 +4,46 @@ from collections.abc import Hashable
 
 from ..opkit.settings import Settings
 from .frame import Frame
+from .recent import Recent
 
+_MOST_BYTES, _MOST_BARE_BYTES = 1 << 26, 1 << 21
 _MOST_SHAPES = 4096
 _BYTES_OF_AN_OBJECT = 1024  # roughly, for each tensor and step
 
 
-class PlanCache:
-    """A frame is kept once its shapes have been left twice, so a single resize still frees the memory."""
+class KeptFrames:
+    """For all the graphs of an interpreter. A key begins with its graph's id."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._seen: set[Hashable] = set()
-        self._frames: dict[Hashable, Frame] = {}
-        self._counted: set[int] = set()  # the weights and tables that the frames hold
+        self._left: set[Hashable] = set()
+        self.whole = Recent[Frame](min(_MOST_BYTES, settings.limits.arena_bytes // 8))
+        # These only spare the linking of a shared plan, which matters where plans are small.
+        self.bare = Recent[Frame](_MOST_BARE_BYTES)
 
-    def get(self, key: Hashable) -> Frame | None:
-        return self._frames.get(key)
+    def clear(self) -> None:
+        self.whole.clear()
+        self.bare.clear()
+
+    def keep_bare(self, key: Hashable, frame: Frame) -> None:
+        assert frame.whole
+        plan, frame.key = frame.whole.plan, key
+        own = sum([each.nbytes for each in frame.whole.buffers]) - sum([each.nbytes for each in frame.ports.values()])
+        tables = 2 * plan.words.nbytes + plan.table_bytes + max(own, 0)
+        self.bare.put(key, frame, tables + 8 * len(frame.slots) + 4 * _BYTES_OF_AN_OBJECT)
 
     def keep(self, key: Hashable, frame: Frame) -> None:
-        if key in self._frames:
-            return
-        if key not in self._seen:
-            if len(self._seen) < _MOST_SHAPES:
-                self._seen.add(key)
-            return
-        plans = [stage.compiled.program.plan for stage in frame.stages]
-        own = sum(plan.arena_bytes + _BYTES_OF_AN_OBJECT * len(plan.steps) for plan in plans)
-        own += _BYTES_OF_AN_OBJECT * len(frame.slots)
-        own += sum(
-            slot.memory.nbytes
-            for slot in frame.slots
-            if slot.memory is not None and (slot.is_dynamic or slot.is_exposed)
-        )
-        constants = [*(slot.array for slot in frame.slots if slot.is_constant and slot.spec.data is None)]
-        shared = {id(array): array.nbytes for array in (*constants, *(each for plan in plans for each in plan.weights))}
-        fresh = sum(size for array, size in shared.items() if array not in self._counted) if self._frames else 0
-        if self._settings.ledger.may_spare(own + fresh, self._settings.limits):
-            self._frames[key] = frame
-            self._counted.update(shared)
+        """A whole frame is kept once its shapes have been left twice, so a single resize still frees the memory."""
+        if key not in self._left:
+            if len(self._left) >= _MOST_SHAPES:
+                self._left.clear()
+            return self._left.add(key)
+        plans, frame.key = [stage.compiled.program.plan for stage in frame.stages], key
+        size = sum(plan.arena_bytes + plan.table_bytes + _BYTES_OF_AN_OBJECT * len(plan.places) for plan in plans)
+        for slot in frame.slots:
+            size += _BYTES_OF_AN_OBJECT
+            if slot.is_constant and slot.spec.data is None and not self._settings.weights.holds(slot.array):
+                size += slot.array.nbytes
+            elif slot.memory is not None and (slot.is_dynamic or slot.is_exposed):
+                size += slot.memory.nbytes
+        self.whole.put(key, frame, size)

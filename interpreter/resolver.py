@@ -9,17 +9,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .. import schema
-from ..jit.compiled import fork_lock
+from ..jit.forking import fork_lock
 from ..opkit import Definition
 from ..opkit.authoring import definition_of, ops_in
 from ..opkit.errors import printable
 
 ENTRY_POINT_GROUP = "litejit.ops"
 
+_SHIPPED: set[int] = set()  # the ids of our own definitions
+
 
 @functools.cache
 def _ops_of(module: str) -> dict[str, Definition]:
-    return {op.name: op for op in map(definition_of, getattr(importlib.import_module(module), "OPS", ()))}
+    ops = {op.name: op for op in map(definition_of, getattr(importlib.import_module(module), "OPS", ()))}
+    _SHIPPED.update(map(id, ops.values()))
+    return ops
 
 
 def op_modules(package: str) -> dict[str, dict[str, Definition]]:
@@ -112,6 +116,9 @@ class Resolver:
         if not node.is_custom and node.name in shipped_ops("litejit.builtin_ops"):
             raise ValueError(f"the model needs version {node.version} of {node.name}, which this litejit does not have")
         return None
+
+    def is_ours(self, definition: Definition | None) -> bool:
+        return id(definition) in _SHIPPED and not any(definition is each for each in self.users)
 
     def known_versions(self, node: schema.Operator) -> list[int]:
         return sorted({version for group in self._namesakes(node) for op in group for version in op.versions or ()})

@@ -17,10 +17,16 @@ from ..jit import Array
 from ..opkit import OpError
 from ..opkit.errors import node_error
 from ..opkit.settings import Settings
+from ..opkit.weight_store import WeightStore
+from . import access
 from .collector import without_collector
+from .details import Details, op_details, tensor_details
 from .frame import Frame
+from .gate import Gate
 from .graph import Graph, reset_variable
+from .offering import offer_quick_start
 from .operation import Operation
+from .plan_cache import KeptFrames
 from .resolver import Resolver
 from .unresolved import unresolved_error
 
@@ -49,25 +55,27 @@ def _check_copies(model: schema.Model, limit: int) -> None:
 
 
 class Runtime:
-    # A call takes the runtime with `del runtime.idle`, which only one thread can do. No interrupt can come between that
-    # and the rest of its line, and a second release stands behind the first. A lock leaves a gap at both ends.
-    __slots__ = ("__dict__", "__weakref__", "idle")
-
     def __init__(
-        self, model: schema.Model, resolver: Resolver, settings: Settings, content: Array | None = None, name: str = ""
+        self,
+        model: schema.Model,
+        resolver: Resolver,
+        settings: Settings,
+        content: Array | None = None,
+        name: str = "",
+        gate: Gate | None = None,
     ) -> None:
         """`content` and `name` are the file's, by which a saved state knows its model."""
         replaced = {definition.name for definition in resolver.users}
-        model = dataclasses.replace(
-            model, subgraphs=tuple(with_output_types(each, replaced) for each in model.subgraphs)
-        )
-        self.model, self.settings, self.resolver, self.name = model, settings, resolver, name
+        subgraphs = tuple(with_output_types(each, replaced) for each in model.subgraphs)
+        self.model = dataclasses.replace(model, subgraphs=subgraphs)
+        self.settings, self.resolver, self.name, self.gate = settings, resolver, name, gate or Gate()
         self.content = np.empty(0, np.uint8) if content is None else content
         _check_copies(model, settings.limits.nodes)
-        settings.skipped_passes = skipped_by_user()
+        if settings.skipped_passes is None:
+            settings.skipped_passes = skipped_by_user()
         self.nodes: list[Operation] = []  # all whose Init has run, in that order
         self.graphs: list[Graph] = []  # one for each subgraph, then copies for subgraphs with several callers
-        self.idle, self.closed = True, False
+        self._kept = KeptFrames(settings)
         buffers = {id(each.data): each.data for graph in model.subgraphs for each in graph.tensors}
         settings.ledger.allow_for(sum(len(data) for data in buffers.values() if data is not None))
         try:
@@ -76,18 +84,26 @@ class Runtime:
             self._link_calls()
         except BaseException:
             with contextlib.suppress(OpError):
-                self._free()
+                self.free()
             raise
 
     def __del__(self) -> None:
-        if hasattr(self, "closed"):
-            self.close()
+        if hasattr(self, "_kept"):
+            self.free()
+
+    @property
+    def closed(self) -> bool:
+        return self.gate.closed
+
+    def exclusively(self, function: Callable[..., T], *args: Any) -> T:
+        return self.gate.exclusively(function, *args)
 
     def _add_graph(self, index: int) -> Graph:
-        graph = Graph(index, self.model.subgraphs[index], self.settings)
+        graph = Graph(index, self.model.subgraphs[index], self.settings, self._kept)
         self.graphs.append(graph)
         for number, operator in enumerate(map(self.resolver.as_served, graph.spec.operators)):
-            node = Operation(number, index, operator, graph.scope, self.resolver.find(operator))
+            definition = self.resolver.find(operator)
+            node = Operation(number, index, operator, graph.scope, definition, self.resolver.is_ours(definition))
             graph.nodes.append(node)
             self.nodes.append(node)
         return graph
@@ -115,46 +131,32 @@ class Runtime:
 
         return StateManager(self.graphs, self.content, self.name)
 
-    def exclusively(self, function: Callable[..., T], *args: Any) -> T:
-        """Call a function while no other call can begin."""
-        holds = False
-        try:
-            try:
-                try:
-                    del self.idle; holds = True  # noqa: E702  # fmt: skip
-                except AttributeError:
-                    raise self.unavailable() from None
-                self.require_open()
-                return function(*args)
-            finally:
-                if holds:
-                    self.idle, holds = True, False
-        except BaseException:
-            if holds:
-                self.idle = True
-            raise
-
-    def unavailable(self) -> RuntimeError:
-        if self.closed:
-            return RuntimeError("this interpreter is closed")
-        return RuntimeError(
-            "this interpreter is in the middle of another call, and calls cannot overlap; "
-            "give each thread an interpreter of its own, or hold a lock around its use"
-        )
-
     def allocate(self, graph: Graph) -> None:
-        if graph.frame.stages:
+        if graph.frame.is_allocated or graph.allocate_from_kept():
             return
-        if missing := [node.node for member in graph.family() for node in member.nodes if not node.definition]:
-            raise unresolved_error(missing, self.resolver)
+        if graph.unresolved:
+            raise unresolved_error([node.node for node in graph.unresolved], self.resolver)
         for slot in graph.variables:
             if slot.is_placed and slot not in graph.frame.restored:
                 reset_variable(slot)
+        is_pristine = graph.index == 0 and self._is_pristine()
         without_collector(graph.allocate)
+        if graph.shelf:
+            if is_pristine:
+                offer_quick_start(graph, self.model)
+            graph.shelf.model.save()
+
+    def _is_pristine(self) -> bool:
+        """Whether the main graph is about to become what any new interpreter's would."""
+        main = self.graphs[0]
+        if not (self.settings.shares_plans and main.has_file_shapes(main.frame.slots)) or "state" in vars(self):
+            return False
+        is_as_declared = all(slot.shape == slot.spec.shape for slot in main.variables) and not main.is_altered
+        return is_as_declared and all(node.is_repeatable and not node.was_prepared for node in self.nodes)
 
     def invoke(self, graph: Graph) -> None:
-        if not graph.frame.stages:
-            self.require_open()
+        if not graph.frame.is_allocated:
+            self.gate.require_open()
             raise RuntimeError(
                 "Invoke called on model that is not ready: call allocate_tensors() first, and again after a resize"
             )
@@ -162,9 +164,21 @@ class Runtime:
             self.settings.deadline = time.monotonic() + self.settings.time_limit
         graph.invoke()
 
-    def require_open(self) -> None:
-        if self.closed:
-            raise self.unavailable()
+    # The user's access, for a caller that must not import it before there is a runtime
+
+    resize = staticmethod(access.resize)
+
+    def write(self, graph: Graph, tensor: int, value: Any) -> None:
+        access.write(graph, access.slot_at(graph, tensor), value)
+
+    def contents(self, graph: Graph, tensor: int) -> Array:
+        return access.contents(graph, access.slot_at(graph, tensor))
+
+    def details(self, graph: Graph, tensor: int) -> Details:
+        return tensor_details(graph, access.slot_at(graph, tensor))
+
+    def op_details(self, index: int) -> Details:
+        return op_details(index, self.graphs[0].spec)
 
     def reset(self) -> None:
         if not all(slot.is_placed for slot in self.graphs[0].variables):
@@ -179,11 +193,14 @@ class Runtime:
 
     def close(self) -> None:
         if not self.closed:
-            self.exclusively(self._free)
+            self.exclusively(self._close)
 
-    def _free(self) -> None:
+    def _close(self) -> None:
+        self.gate.closed = True
+        self.free()
+
+    def free(self) -> None:
         """Free every op, even if one fails, and drop the memory."""
-        self.closed = True
         nodes, self.nodes, failures = self.nodes, [], []
         for node in nodes:
             try:
@@ -200,15 +217,8 @@ class Runtime:
             vars(node).clear()
         vars(self).pop("state", None)
         self.settings.shared.clear()
-        self.settings.weights.clear()
+        self.settings.weights = WeightStore()
+        self._kept.clear()
         self.model, self.content = schema.Model(()), np.empty(0, np.uint8)
         if failures:
             raise failures[0]
-
-
-class RuntimeOwner:
-    _runtime: Runtime
-
-
-def runtime_of(interpreter: RuntimeOwner) -> Runtime:
-    return interpreter._runtime  # noqa: SLF001

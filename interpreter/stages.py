@@ -1,12 +1,32 @@
 """Prepares a graph's nodes in order, for as long as their shapes are known."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+from ..compiler.compile import Compiled
 from ..ir import Instruction, Outline, Region
 from ..jit import Array
 from ..opkit.errors import ValueNeeded
 from ..opkit.slot import Scope, Slot
-from .frame import comparable
+
+
+def comparable(array: Array) -> object:
+    return array.ravel().tolist() if array.dtype.hasobject else array.tobytes()
+
+
+class Stage(NamedTuple):
+    end: int  # the node after its last
+    compiled: Compiled
+    dynamic: Sequence[Slot]  # whose shapes the next stage waits for
+    # What its own shapes came from: the memory of the last stage's dynamic tensors, and data with what that held.
+    follows: Sequence[tuple[Slot, Array | None]]
+    guards: Sequence[tuple[Array, object]]
+
+    def is_stale(self) -> bool:
+        for slot, memory in self.follows:
+            if slot.memory is not memory:
+                return True
+        return bool(self.guards) and any(comparable(array) != held for array, held in self.guards)
 
 
 class Order:

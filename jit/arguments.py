@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class TupleKind(NamedTuple):
 # A scalar's kind is the name of its dtype.
 Kind = ArrayKind | TupleKind | str | None
 PART = "part"
+_SCALARS = bool, float, complex, np.generic
 
 
 @functools.cache
@@ -44,32 +46,50 @@ def _kernel_dtype(dtype: np.dtype[Any]) -> str:
     raise TypeError(f"a kernel takes numbers, not {dtype} data")
 
 
-def flatten(argument: Any, words: list[int | View]) -> Kind:
-    """Append the argument's words, with a view standing for its address, and return its kind."""
-    if type(argument) is int:
-        if not -(1 << 63) <= argument < 1 << 63:
-            raise ValueError(f"{argument} does not fit a kernel's 64-bit integer")
-        words.append(argument)
-        return "int64"
-    if isinstance(argument, np.ndarray):
-        argument = View.of(argument)
-    if isinstance(argument, View):
-        words.append(argument)
-        words += argument.shape
-        return ArrayKind(_kernel_dtype(argument.dtype), len(argument.shape), argument.writable)
-    if isinstance(argument, tuple):
-        named = type(argument) if hasattr(argument, "_fields") else None
-        return TupleKind(named, tuple([flatten(item, words) for item in argument]))
-    if isinstance(argument, bool | float | complex | np.generic):
-        scalar = np.asarray(argument)
-        count = ceil_div(scalar.itemsize, 8)
-        words += struct.unpack(f"={count}q", scalar.tobytes().ljust(8 * count, b"\0"))
-        return _kernel_dtype(scalar.dtype)
-    if argument is None:
-        return None
-    if hasattr(argument, "kernel_view"):
-        return flatten(argument.kernel_view(), words)
-    raise TypeError(f"a kernel takes tensors, arrays, numbers, None and tuples of them, not {type(argument).__name__}")
+@functools.cache
+def _array_kind(dtype: np.dtype[Any], ndim: int, writable: bool) -> ArrayKind:
+    return ArrayKind(_kernel_dtype(dtype), ndim, writable)
+
+
+@functools.cache
+def _words_of(dtype: np.dtype[Any]) -> struct.Struct:
+    return struct.Struct(f"={ceil_div(dtype.itemsize, 8)}q")
+
+
+def flatten(arguments: Iterable[Any], words: list[int], views: list[View], places: list[int]) -> tuple[Kind, ...]:
+    """Append the arguments' words, and return their kinds. A view's first word, at its place, is its offset."""
+    kinds: list[Kind] = []
+    for argument in arguments:
+        if argument is None:
+            kinds.append(None)
+        elif type(argument) is int:
+            if not -0x8000_0000_0000_0000 <= argument <= 0x7FFF_FFFF_FFFF_FFFF:
+                raise ValueError(f"{argument} does not fit a kernel's 64-bit integer")
+            words.append(argument)
+            kinds.append("int64")
+        elif type(argument) is View:
+            _, offset, shape, dtype, writable = argument
+            views.append(argument)
+            places.append(len(words))
+            words.append(offset)
+            words += shape
+            kinds.append(_array_kind(dtype, len(shape), writable))
+        elif isinstance(argument, tuple):
+            named = type(argument) if hasattr(argument, "_fields") else None
+            kinds.append(TupleKind(named, flatten(argument, words, views, places)))
+        elif isinstance(argument, _SCALARS):
+            scalar = np.asarray(argument)
+            layout = _words_of(scalar.dtype)
+            words += layout.unpack(scalar.tobytes().ljust(layout.size, b"\0"))
+            kinds.append(_kernel_dtype(scalar.dtype))
+        elif isinstance(argument, np.ndarray):
+            kinds += flatten([View.of(argument)], words, views, places)
+        elif hasattr(argument, "kernel_view"):
+            kinds += flatten([argument.kernel_view()], words, views, places)
+        else:
+            given = type(argument).__name__
+            raise TypeError(f"a kernel takes tensors, arrays, numbers, None and tuples of them, not {given}")
+    return tuple(kinds)
 
 
 def describe(kind: Kind) -> str:

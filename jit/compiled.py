@@ -2,8 +2,6 @@
 
 import functools
 import importlib
-import os
-import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,17 +10,12 @@ import numpy as np
 from . import cache, executable, interrupts, loader
 from .arguments import TupleKind, describe, flatten
 from .fingerprint import Fingerprint, toolchain
+from .forking import fork_lock
+from .loader import ALWAYS_CHECKED
 from .memory import View, address_of, is_padded, padded_copy
-
-# Checked code tests every array access. It is for tests and for debugging a kernel.
-ALWAYS_CHECKED = os.environ.get("LITEJIT_CHECKED", "0") != "0"
 
 # `rewrite(module, optimise)` changes a kernel's LLVM module before it is optimised.
 Rewrite: TypeAlias = Callable[[Any, Callable[[Any], None]], None] | None
-
-# A fork waits for whoever holds this, so that the child inherits no compile or import that is half done.
-fork_lock = threading.RLock()
-os.register_at_fork(before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
 
 
 class KernelTypeError(TypeError):
@@ -40,55 +33,47 @@ class Kernel:
         self._settled = function.__module__.startswith("litejit.")
         self._keys: dict[tuple[TupleKind, bool], str] = {}
 
+    @functools.cached_property
+    def _digest(self) -> str:
+        return Fingerprint(self.function).digest
+
     def key(self, signature: TupleKind, checked: bool) -> str:
         key = self._keys.get((signature, checked))
         if key is None:
-            key = cache.key_for(f"{toolchain()} {Fingerprint(self.function).digest} {describe(signature)} {checked}")
+            digest = self._digest if self._settled else Fingerprint(self.function).digest
+            key = cache.key_for(f"{toolchain()} {digest} {describe(signature)} {checked}")
             if self._settled:
                 self._keys[signature, checked] = key
         return key
 
-    def cached_address(self, signature: TupleKind, checked: bool = False) -> int | None:
-        key = self.key(signature, checked or ALWAYS_CHECKED)
-        if address := loader.loaded(key):
-            return address
-        code = cache.load(key)
-        with fork_lock:
-            return loader.loaded(key) or (loader.link(key, code) if code else None)
+    def compile(self, signature: TupleKind, checked: bool) -> bytes:
+        """Its object code. The caller holds the fork lock."""
+        compiler = load_compiler()
+        with interrupts.deferred(unless_repeated=True), interrupts.garbage_collected():
+            code: bytes = compiler.compile_kernel(self.function, signature, checked, self.rewrite)
+        return code
 
     def address(self, signature: TupleKind, checked: bool = False) -> int:
         checked = checked or ALWAYS_CHECKED
+        key = self.key(signature, checked)
         with fork_lock:
-            if address := self.cached_address(signature, checked):
-                return address
-            key = self.key(signature, checked)
-            executable.require()
-            with interrupts.deferred():
-                # Importing Numba takes half a second, so only a miss pays for it.
-                compiler = importlib.import_module("litejit.jit.compiler")
-            with interrupts.deferred(unless_repeated=True), interrupts.garbage_collected():
-                code = compiler.compile_kernel(self.function, signature, checked, self.rewrite)
-                cache.store(key, code)
-            return loader.link(key, code)
+            return loader.find(key) or loader.add(key, self.compile(signature, checked))
 
     def bound(self, *args: Any) -> Callable[[], None]:
         """Compile now, and return a function that runs the kernel on these arguments."""
-        words: list[int | View] = []
-        signature = flatten(args, words)
-        assert isinstance(signature, TupleKind)
-        block = np.array([self._address_of(word) if isinstance(word, View) else word for word in words], np.int64)
-        entry = loader.Entry(self.cached_address(signature) or self.address(signature))
+        words, views, places = list[int](), list[View](), list[int]()
+        signature = TupleKind(None, flatten(args, words, views, places))
+        for place, view in zip(places, views):
+            if view.block.bytes is None:
+                raise ValueError(f"{self.name} is called on memory that has no place yet; bind it with node.run()")
+            words[place] += address_of(view.block.bytes)
+        block, entry = np.array(words, np.int64), loader.Entry(self.address(signature))
 
-        def run(_keep_alive: object = words) -> None:
+        def run(_keep_alive: object = views) -> None:
             if failure := entry(address_of(block), 0, 0, 0):
                 raise loader.raised_at(failure)
 
         return run
-
-    def _address_of(self, view: View) -> int:
-        if view.block.bytes is None:
-            raise ValueError(f"{self.name} is called on memory that has no place yet; bind it with node.run()")
-        return address_of(view.block.bytes) + view.offset
 
     def __call__(self, *args: Any) -> None:
         """Run on NumPy arrays and numbers. A split kernel takes a `Part` first."""
@@ -97,6 +82,13 @@ class Kernel:
         for argument, copy in zip(args, padded):
             if copy is not argument and argument.flags.writeable:
                 argument[...] = copy
+
+
+def load_compiler() -> Any:
+    """Importing Numba takes half a second, so only a miss pays for it."""
+    executable.require()
+    with interrupts.deferred(), interrupts.garbage_collected():
+        return importlib.import_module("litejit.jit.compiler")
 
 
 def _padded(argument: Any) -> Any:

@@ -14,13 +14,16 @@ from typing import Any
 import llvmlite
 import numpy as np
 
-from . import cpu
+from . import cpu, loader
 
 # These are covered by `toolchain`, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
 _VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics"))
 # These shape no machine code.
-_RUN_TIME_MODULES = ("cache", "compiled", "elf", "executable", "interrupts", "steps", "workers")
+_RUN_TIME_MODULES = (
+    *("__init__", "cache", "cache_size", "compiled", "elf", "executable", "forking", "interrupts", "loader", "memory"),
+    *("parallel", "steps", "workers"),
+)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
 
 
@@ -35,7 +38,8 @@ def toolchain() -> str:
         sources += [os.path.join(folder, name) for name in names if name[:-3] not in _RUN_TIME_MODULES]
     if numba and numba.origin:
         sources.append(os.path.join(os.path.dirname(numba.origin), "_version.py"))
-    facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, llvmlite.__version__, np.__version__, sys.version_info[:2]
+    versions = llvmlite.__version__, np.__version__, sys.version_info[:2]
+    facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, loader.ENTRY, versions
     digest = blake2b(repr(facts).encode())
     for source in sources:
         with open(source, "rb") as file:

@@ -6,7 +6,6 @@ short cannot be tried again.
 
 import contextlib
 import gc
-import threading
 from collections.abc import Iterator, Sequence
 from types import FrameType
 
@@ -17,7 +16,8 @@ def deferred(unless_repeated: bool = False, only: Sequence[int] = ()) -> Iterato
 
     Looking at every signal is slow, so a frequent caller names a few in `only`.
     """
-    import signal  # a warm start needs none of it
+    import signal  # a warm start needs neither
+    import threading
 
     is_main = threading.current_thread() is threading.main_thread()  # no other thread runs handlers
     found = {number: signal.getsignal(number) for number in only or signal.valid_signals() if is_main}

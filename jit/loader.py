@@ -3,10 +3,15 @@
 import ctypes
 import functools
 import importlib
+import os
 import pickle
 from typing import Any
 
-from . import cpu, elf, executable, interrupts
+from . import cache, cpu, elf, executable, interrupts
+from .forking import fork_lock
+
+# Checked code tests every array access. It is for tests and for debugging a kernel.
+ALWAYS_CHECKED = os.environ.get("LITEJIT_CHECKED", "0") != "0"
 
 ENTRY = "litejit_entry"
 
@@ -29,8 +34,19 @@ def _linker() -> Any:
     return linker
 
 
-def loaded(key: str) -> int | None:
-    return _addresses.get(key)
+def find(key: str) -> int | None:
+    """The address of a kernel that is in this process or in the cache."""
+    if address := _addresses.get(key):
+        return address
+    code = cache.load(key)
+    with fork_lock:
+        return _addresses.get(key) or (_link(key, code) if code else None)
+
+
+def add(key: str, package: bytes) -> int:
+    """The address of a kernel that was just compiled."""
+    cache.store(key, package)
+    return _link(key, package)
 
 
 def packaged(image: bytes, imports: list[str]) -> bytes:
@@ -53,7 +69,7 @@ def _link_with_llvm(key: str, image: bytes, imports: list[str]) -> int:
     return address
 
 
-def link(key: str, package: bytes) -> int:
+def _link(key: str, package: bytes) -> int:
     """Return the address of the code's entry point. Code stays loaded for the life of the process."""
     imports, _, image = package.partition(b"\n")
     if address := elf.map_object(image, ENTRY):

@@ -1,49 +1,64 @@
 """Memory that kernels may be pointed at: aligned, and followed by slack that a vector load may run into."""
 
+import ctypes
 import math
-import weakref
+import mmap
+import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 ALIGNMENT = 64
 SLACK = 256  # readable bytes past the end of every array that a kernel sees
 
-_padded_owners: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+BYTE = np.dtype(np.uint8)
+_PADDED = np.dtype(np.uint8, metadata={"padded": True})  # this very object marks the array that owns such memory
+_MAP_FIXED = 0x10
+_pointer_at, _DATA_FIELD = ctypes.c_size_t.from_address, object.__basicsize__
 
 
-def padded_zeros(shape: int | Shape, dtype: DTypeLike) -> Array:
+def padded_zeros(shape: int | Shape, dtype: "DTypeLike") -> Array:
     """Return zeros that kernels use in place. Any other array is copied when it is bound."""
     dtype = np.dtype(dtype)
     nbytes = dtype.itemsize * (math.prod(shape) if isinstance(shape, tuple) else shape)
-    raw = np.zeros(nbytes + ALIGNMENT + SLACK, np.uint8)
-    _padded_owners[id(raw)] = raw
-    start = -address_of(raw) % ALIGNMENT
-    return np.ndarray(shape, dtype, raw, start)
+    raw = np.zeros(nbytes + ALIGNMENT + SLACK, _PADDED)
+    return np.ndarray(shape, dtype, raw, -address_of(raw) % ALIGNMENT)
 
 
-def padded_copy(values: Any, dtype: DTypeLike | None = None) -> Array:
+def padded_copy(values: Any, dtype: "DTypeLike | None" = None) -> Array:
     values = np.asarray(values)
     copy = padded_zeros(values.shape, values.dtype if dtype is None else dtype)
     copy[...] = values
     return copy
 
 
+def padded_map(descriptor: int, size: int) -> Array:
+    """A file's bytes, read-only. They lie over a larger mapping of zeros, which gives the slack and holds no file."""
+    raw = np.frombuffer(mmap.mmap(-1, size + SLACK, mmap.MAP_PRIVATE, mmap.PROT_READ), _PADDED)
+    word, number = ctypes.c_size_t, ctypes.c_int
+    call = ctypes.CFUNCTYPE(word, word, word, number, number, number, word, use_errno=True)(("mmap", ctypes.pythonapi))
+    if call(address_of(raw), size, mmap.PROT_READ, mmap.MAP_PRIVATE | _MAP_FIXED, descriptor, 0) != address_of(raw):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return np.ndarray(size, BYTE, raw)
+
+
 def is_padded(array: Array) -> bool:
-    owner: Any = array
-    while owner is not None and id(owner) not in _padded_owners:
+    owner: Any = array.base
+    while owner is not None and getattr(owner, "dtype", None) is not _PADDED:
         owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
     return owner is not None and array.flags.c_contiguous and array.flags.aligned
 
 
 def address_of(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+    """The first field of NumPy's C struct. Its Python attributes take ten times as long to give it."""
+    return _pointer_at(id(array) + _DATA_FIELD).value
 
 
 class Block:
@@ -80,7 +95,7 @@ class View(NamedTuple):
         if not is_padded(array):
             array = padded_copy(array, array.dtype.newbyteorder("="))
             array.flags.writeable = False
-        block = Block(array.nbytes, array.reshape(-1).view(np.uint8))
+        block = Block(array.nbytes, array.ravel().view(BYTE))
         return cls(block, 0, array.shape, array.dtype, array.flags.writeable)
 
     @property
@@ -104,7 +119,7 @@ class View(NamedTuple):
             raise ValueError(f"cannot view {list(self.shape)} as {list(shape)}")
         return View(self.block, self.offset, shape, self.dtype, self.writable)
 
-    def retyped(self, dtype: DTypeLike) -> "View":
+    def retyped(self, dtype: "DTypeLike") -> "View":
         """The same bytes as a flat array of another type."""
         dtype = np.dtype(dtype)
         return View(self.block, self.offset, (self.nbytes // dtype.itemsize,), dtype, self.writable)

@@ -4,19 +4,28 @@ from . import atomics, simd
 from .arguments import Part
 from .compiled import kernel
 from .memory import Array
-
-# A step is a row of words: its kind, then (function, block, work count, chunks a thread) or (target, flag address),
-# and last its weight.
-CALL, SPLIT_CALL, JUMP, JUMP_UNLESS, RETURN = range(5)
-STEP_WORDS = 6
-
-# What threads share. The job has the first cache line, each counter its own, and then each thread one.
-LINE = 16  # words; two cache lines, since the CPU fetches them in pairs
-FUNCTION, BLOCK, COUNT, CHUNKS, THREADS, ACQUIRE, RELEASE = range(7)
-PENDING, FAILURE = LINE, LINE + 1
-QUIT = 2 * LINE
-FIRST_THREAD = 3 * LINE
-UNCLAIMED, ASLEEP, LOCK = range(3)
+from .step_table import (
+    ACQUIRE,
+    ASLEEP,
+    BLOCK,
+    CALL,
+    CHUNKS,
+    COUNT,
+    FAILURE,
+    FIRST_THREAD,
+    FUNCTION,
+    JUMP,
+    LINE,
+    LOCK,
+    PENDING,
+    QUIT,
+    RELEASE,
+    RETURN,
+    SPLIT_CALL,
+    STEP_WORDS,
+    THREADS,
+    UNCLAIMED,
+)
 
 SPINS_BEFORE_SLEEP = 30_000  # about half a millisecond: longer than the gap between two steps or two invokes
 SPINS_BEFORE_YIELD = 2_000

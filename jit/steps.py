@@ -31,16 +31,19 @@ class Step:
 class Call(Step):
     """A kernel with its arguments. With a `count` it takes a `Part` of that range first, and threads may share it."""
 
-    __slots__ = ("count", "cycles", "kernel", "signature", "words")
+    __slots__ = ("count", "cycles", "kernel", "places", "relatives", "signature", "words")
 
     def __init__(self, owner: Any, kernel: Kernel, args: Sequence[Any], count: int | None = None, cycles: float = 0):
         if not isinstance(kernel, Kernel):
             raise TypeError(f"{getattr(kernel, '__name__', kernel)} is not a kernel; decorate it with @kernel")
         self.kernel, self.count, self.cycles = kernel, count, cycles
-        self.words: list[int | View] = []
-        kinds = [flatten(argument, self.words) for argument in args]
-        self.signature = TupleKind(None, (*kinds,) if count is None else (PART, *kinds))
-        super().__init__(owner, [word for word in self.words if isinstance(word, View)])
+        self.relatives: Sequence[Kernel] = ()  # that other sizes call in its place, and that are compiled with it
+        self.words: list[int] = []
+        self.places: list[int] = []  # of the views' offsets among the words
+        views: list[View] = []
+        kinds = flatten(args, self.words, views, self.places)
+        self.signature = TupleKind(None, kinds if count is None else (PART, *kinds))
+        self.owner, self.views, self.offer = owner, views, None
 
 
 class Host(Step):

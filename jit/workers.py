@@ -1,16 +1,20 @@
 """Worker threads. They live in native code, without the GIL, and sleep on a lock when there is no work."""
 
+import _thread
 import ctypes
 import os
-import threading
 import weakref
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import native_loop
+from .forking import fork_lock
 from .memory import padded_zeros
-from .native_loop import ACQUIRE, FIRST_THREAD, LINE, LOCK, RELEASE, THREADS
+from .step_table import ACQUIRE, FIRST_THREAD, LINE, LOCK, RELEASE, THREADS
+
+if TYPE_CHECKING:
+    import threading
 
 # Python's own locks can be released by any thread without the GIL, on every platform.
 _allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -48,7 +52,12 @@ class Workers:
                 self._unstarted.clear()
         self.running = True
 
-    def _create_threads(self) -> list[threading.Thread]:
+    def _create_threads(self) -> "list[threading.Thread]":
+        with fork_lock:  # a start on one thread needs neither
+            import threading
+
+            from . import native_loop
+
         self.close()
         shared = self.shared
         shared[:] = 0
@@ -78,10 +87,10 @@ class Workers:
         self.close()
 
 
-def _stop(dismiss: Callable[[], None], threads: list[threading.Thread], locks: list[int]) -> None:
+def _stop(dismiss: Callable[[], None], threads: "list[threading.Thread]", locks: list[int]) -> None:
     dismiss()
     for thread in threads:
-        if thread.is_alive() and thread is not threading.current_thread():
+        if thread.is_alive() and thread.ident != _thread.get_ident():
             thread.join()
     for lock in locks:
         _free_lock(lock)

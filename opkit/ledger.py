@@ -1,5 +1,6 @@
 """Counts the memory that a model holds, so that many parts, each within its limit, cannot add up without bound."""
 
+import copy
 from collections.abc import Hashable
 
 from ..schema import Limits
@@ -8,7 +9,6 @@ from ..schema import Limits
 _GROWTH_OF_A_FILE = 32
 _GROWTH_OF_ANY_MODEL = 1 << 20
 _FREE_FOLDS = 1 << 26
-_MOST_SPARE = 1 << 26
 _ALWAYS_FOLDED = 1 << 10  # shapes are this small, and later nodes need them
 
 
@@ -19,7 +19,11 @@ class Ledger:
         self.allowance = _GROWTH_OF_ANY_MODEL  # what does not count against `arena_bytes`
         self._folds: dict[Hashable, int] = {}
         self._folded = 0
-        self._spare = 0
+
+    def copy(self) -> "Ledger":
+        twin = Ledger()
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return twin
 
     def allow_for(self, stored_bytes: int) -> None:
         self.allowance += _GROWTH_OF_A_FILE * stored_bytes
@@ -30,13 +34,6 @@ class Ledger:
         if nbytes > _ALWAYS_FOLDED and folded > self.allowance + _FREE_FOLDS:
             return False
         self._folded, self._folds[owner] = folded, nbytes
-        return True
-
-    def may_spare(self, nbytes: int, limits: Limits) -> bool:
-        """Whether this much more may stay for good, only to save time."""
-        if self._spare + nbytes > min(_MOST_SPARE, limits.arena_bytes // 8):
-            return False
-        self._spare += nbytes
         return True
 
     def hold(self, owner: Hashable, nbytes: int, limits: Limits) -> None:

@@ -10,6 +10,7 @@ from .. import ir, schema
 from ..jit import Array, Kernel, View
 from ..jit.steps import Binder, Host
 from .errors import printable
+from .open_sizes import OpenSizes
 from .slot import Scope
 from .tensor import Output, Tensor, slot_of, value_of
 
@@ -39,10 +40,11 @@ class Site:
         self.memos: dict[Hashable, tuple[list[Array], Any]] = {}
         self.binder: Binder | None = None  # collects its steps and instructions, while it is being prepared
         self.is_bound = False
+        self.open_sizes: OpenSizes | None = None  # at its last Prepare
+        self._place = f"node {index} ({printable(spec.name)})" + f" of subgraph {subgraph_index}" * bool(subgraph_index)
 
     def __repr__(self) -> str:
-        inside = f" of subgraph {self.subgraph_index}" if self.subgraph_index else ""
-        return f"node {self.index} ({printable(self.name)}){inside}"
+        return self._place
 
 
 class Node:

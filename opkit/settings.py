@@ -22,8 +22,10 @@ class Settings:
     checked: bool = False  # kernels check bounds
     plan_only: bool = False  # shapes and the arena are worked out, but nothing is compiled and nothing can run
     outputs_apart: bool = False  # outputs are outside the arena, so that a caller's buffers can take their place
+    shares_plans: bool = False  # a graph may run another's plan, and then knows only its inputs and outputs
+    sizes_are_open: bool = False  # those of the stage that is being prepared are likely to change
     compress_zero_points: bool = False  # in a tensor's details
-    skipped_passes: Collection[str] = ()
+    skipped_passes: Collection[str] | None = None  # None leaves it to the environment
     limits: schema.Limits = field(default_factory=schema.Limits)
     ledger: Ledger = field(default_factory=Ledger)
     weights: WeightStore = field(default_factory=WeightStore)

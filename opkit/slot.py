@@ -74,6 +74,11 @@ class Slot:
         return shape
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it holds any numbers of its dtype, in the bytes that a file would."""
+        return not (self.dtype.hasobject or self.spec.type in schema.PACKED_BITS)
+
+    @property
     def has_memory(self) -> bool:
         return self._view is not None or self.memory is not None
 

@@ -6,7 +6,7 @@ from ._decode import MalformedError
 from ._layout import BUILTIN_NAMES, TENSOR_TYPES
 from ._limits import Limits
 from ._model import Blockwise, Model, Operator, Quantization, Signature, Subgraph, Tensor
-from ._options import Options, builtin_options, custom_options, flex_options
+from ._options import Options, builtin_options, custom_options, flex_options, unparsed
 from ._read import read
 from ._sparse import SparseDimension, Sparsity
 from ._types import PACKED_BITS, dtype_of, type_of
@@ -40,5 +40,6 @@ __all__ = [
     "tensorproto",
     "type_of",
     "unpack",
+    "unparsed",
     "write",
 ]

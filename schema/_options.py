@@ -1,5 +1,6 @@
 """One mapping for a node's options, however the file spells them."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -66,6 +67,13 @@ class Options(Mapping[str, Any]):
             case (str(), str(node_def)) if self._flex:
                 return _nodedef.decode(node_def.encode(errors="surrogateescape"))
         raise ValueError("the options are not a FlexBuffer map")
+
+
+def unparsed(options: Options) -> Options:
+    """A custom node's options again, sharing none of the nested maps and arrays that their reader could change."""
+    twin = copy.copy(options)
+    twin._values = None if options.raw else options._values  # noqa: SLF001
+    return twin
 
 
 def builtin_options(name: str, values: Mapping[str, Any] | None = None) -> Options:

@@ -30,21 +30,28 @@ _NO_BYTES = np.frombuffer(b"", np.uint8)
 _NO_SCALES = np.frombuffer(b"", np.float32)
 _NO_ZERO_POINTS = np.frombuffer(b"", np.int64)
 _NO_OPTIONS = Options()
+_WEIGHT_TYPES = "FLOAT64", "FLOAT32", "FLOAT16", "BFLOAT16", "INT8", "UINT8", "INT4", "UINT4", "INT2"
+_LEAST_WEIGHTS = 1 << 14
 
 
-def read(buffer: bytes | Array, limits: Limits = DEFAULT_LIMITS) -> Model:
-    """Parses and verifies a `.tflite` file, or raises ValueError. Constants are read-only views of `buffer`."""
+def read(buffer: bytes | Array, limits: Limits = DEFAULT_LIMITS, may_change: bool = False) -> Model:
+    """Parses and verifies a `.tflite` file, or raises ValueError. Constants are read-only views of `buffer`.
+
+    If its bytes `may_change`, as a mapped file's do, only large weights are views: no value of theirs is unsafe.
+    """
     data = np.frombuffer(buffer, np.uint8)
     data.flags.writeable = False
     require_tflite(data[:HEAD_BYTES].tobytes())
-    model = _Reader(Decoder(data), limits).model()
+    model = _Reader(Decoder(data), limits, may_change).model()
     verify(model, limits)
     return model
 
 
 class _Reader:
-    def __init__(self, decoder: Decoder, limits: Limits) -> None:
+    def __init__(self, decoder: Decoder, limits: Limits, may_change: bool) -> None:
         self._decoder = decoder
+        self._may_change = may_change
+        self._copies: dict[int, Array] = {}
         self._limits = limits
         self._root = root = decoder.root("Model")
         if root["version"] != VERSION:
@@ -93,6 +100,10 @@ class _Reader:
             raise ValueError("its data is in an external buffer, outside the model file, which is not supported")
         shape = table["shape"] or ()
         data = _pick(self._buffers, table["buffer"], "buffer") if table["buffer"] else None
+        if self._may_change and data is not None and (len(data) < _LEAST_WEIGHTS or table["type"] not in _WEIGHT_TYPES):
+            if id(data) not in self._copies:
+                self._copies[id(data)] = np.frombuffer(data.tobytes(), np.uint8)
+            data = self._copies[id(data)]
         quantization = table["quantization"] and self._quantization(table["quantization"], len(shape))
         sparsity = table["sparsity"] and self._sparsity(table["sparsity"])
         if sparsity and data is None:

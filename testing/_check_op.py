@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..interpreter import Interpreter
+from ..interpreter.core import runtime_of
 from ..interpreter.graph import Graph
 from ..interpreter.operation import overrides
-from ..interpreter.runtime import runtime_of
 from ..jit import Array
 from ..models import ModelBuilder, Spec
 from ..opkit import Definition, Node, Op, Options, custom_op

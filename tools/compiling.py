@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..interpreter.runtime import runtime_of
+from ..interpreter.core import runtime_of
 from ..jit import cache, cpu
-from ..jit.compiled import ALWAYS_CHECKED
+from ..jit.loader import ALWAYS_CHECKED
 from .engine import Engine
 from .inputs.fitting import Reading, Values
 from .inputs.source import GivenInputs, Inputs

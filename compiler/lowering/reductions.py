@@ -13,7 +13,7 @@ from ...kernels.portable import portable
 from ...kernels.reductions import pooling
 from ...kernels.reductions.folds import Position, lanes_for
 from ...kernels.reductions.reduction import fold_columns, fold_rows
-from ...kernels.reductions.rows import lay_out, row_kernel
+from ...kernels.reductions.rows import Layout, lay_out, row_kernel
 from .builder import Builder
 
 _LONG_ROW = 1 << 16
@@ -23,6 +23,13 @@ def lower_reduction(builder: Builder, work: Reduce | Pool | RowOp) -> None:
     if isinstance(work, Reduce):
         return _lower_reduce(builder, work)
     return _lower_pool(builder, work) if isinstance(work, Pool) else _lower_rows(builder, work)
+
+
+def _lay_out(builder: Builder, rows: int, length: int, itemsize: int) -> tuple[Layout, int]:
+    if not builder.open:
+        return lay_out(rows, length, itemsize)
+    is_fixed = not builder.open.reads_last and (length in builder.open.fixed or not builder.open.inner)
+    return lay_out(rows, length, itemsize, open_rows=True, open_length=not is_fixed)
 
 
 @portable
@@ -39,28 +46,32 @@ def bind_pass(
     outer, source = source.size // (length * inner), source.readonly
     cycles = source.size * total.itemsize / 48
     if inner == 1:
-        layout, columns = lay_out(outer, length, source.dtype.itemsize)
+        layout, columns = _lay_out(builder, outer, length, source.dtype.itemsize)
         rows_kernel = fold_rows(fold, total, columns)
         return builder.run_parallel(
             rows_kernel, layout.blocks, source, target, layout, epilogue, cycles=cycles + 3 * outer
         )
     lanes = lanes_for(total)
     vectors = 1 if inner <= lanes else 2 if inner <= 2 * lanes or total.itemsize == 8 else 4
+    if builder.open and (builder.open.reads_last or (builder.open.inner and inner not in builder.open.fixed)):
+        vectors = 2
     tiles = outer * ceil_div(inner, vectors * lanes)
     builder.run_parallel(
         fold_columns(fold, total, vectors), tiles, source, target, length, inner, epilogue, cycles=cycles
     )
 
 
-def _passes(shape: Shape, axes: Collection[int], lanes: int) -> list[tuple[int, int]]:
+def _passes(shape: Shape, axes: Collection[int], lanes: int, is_open: bool) -> list[tuple[int, int]]:
     """The `length` and `inner` of each pass. The longest run of axes goes first, which leaves the least to do."""
     sized = [(axis in axes, size) for axis, size in enumerate(shape) if size != 1]
     runs = [(key, math.prod(size for _, size in run)) for key, run in itertools.groupby(sized, lambda pair: pair[0])]
     sizes, passes = [size for _, size in runs], []
-    for at in sorted((at for at, (reduced, _) in enumerate(runs) if reduced), key=lambda at: -sizes[at]):
+    for at in sorted((at for at, (reduced, _) in enumerate(runs) if reduced), key=lambda at: is_open or -sizes[at]):
         outer, length, inner = math.prod(sizes[:at]), sizes[at], math.prod(sizes[at + 1 :])
         sizes[at] = 1
-        if inner == 1 and length >= _LONG_ROW and outer < 8:  # pieces, for threads to share
+        if is_open:  # the same passes for every size
+            passes.append((length, inner))
+        elif inner == 1 and length >= _LONG_ROW and outer < 8:  # pieces, for threads to share
             pieces = max(count for count in range(1, 65) if length % count == 0)
             passes += [(length // pieces, 1), (pieces, 1)]
         elif 1 < inner < 16 * lanes and length >= 256:  # rows side by side, to fill a tile
@@ -80,7 +91,7 @@ def _lower_reduce(builder: Builder, work: Reduce) -> None:
         (axis,) = work.axes
         passes = [(work.x.shape[axis], math.prod(work.x.shape[axis + 1 :]))]
     else:
-        passes = _passes(work.x.shape, work.axes, lanes_for(work.total))
+        passes = _passes(work.x.shape, work.axes, lanes_for(work.total), builder.has_open_images)
     for length, inner in passes[:-1]:
         partial = builder.scratch(source.size // length, work.total)
         bind_pass(builder, work.fold, source, partial, length, inner, work.total, None)
@@ -98,7 +109,7 @@ def _lower_pool(builder: Builder, work: Pool) -> None:
 
 def _lower_rows(builder: Builder, work: RowOp) -> None:
     x = work.x
-    layout, columns = lay_out(x.size // x.shape[-1], x.shape[-1], x.dtype.itemsize)
+    layout, columns = _lay_out(builder, x.size // x.shape[-1], x.shape[-1], x.dtype.itemsize)
     size, dtype = (0, np.dtype(np.float32)) if work.kept is None else (layout.scratch_size, work.kept)
     scratch = builder.scratch((builder.threads, size), dtype)
     work.output.view.may_overwrite([x.view] if x.is_temporary else [])

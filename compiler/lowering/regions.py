@@ -1,5 +1,6 @@
 """Lowers a region, with its control flow as jumps."""
 
+import copy
 import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from ... import ir
 from ...jit import View
-from ...jit.compiled import fork_lock
+from ...jit.forking import fork_lock
 from ...jit.memory import Block
 from ...jit.steps import Call, Label, Step
 from ...opkit.errors import node_error
@@ -155,8 +156,8 @@ def _moved(step: Step, places: dict[Block, tuple[Block, int]]) -> Step:
         return view._replace(block=block, offset=view.offset + offset)
 
     assert isinstance(step, Call)
-    again = Call(step.owner, step.kernel, (), step.count, step.cycles)
-    again.signature = step.signature
-    again.words = [moved(word) if isinstance(word, View) else word for word in step.words]
-    again.views = [word for word in again.words if isinstance(word, View)]
+    again = copy.copy(step)
+    again.views, again.words, again.offer = list(map(moved, step.views)), step.words.copy(), None
+    for place, view in zip(step.places, again.views):
+        again.words[place] = view.offset
     return again

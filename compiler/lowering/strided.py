@@ -1,11 +1,13 @@
 """Binds the copy from one strided layout to another, and the copy that fills whatever it skips."""
 
+import functools
 import math
 
 import numpy as np
 
 from ...ir import Copy, Layout, ReplaceRow, Shift
 from ...jit import View, ceil_div
+from ...jit.memory import BYTE
 from ...kernels.movement import padding, strided_copy
 from ...kernels.movement.copy import replace_row
 from ...kernels.movement.gather import find_corner
@@ -33,6 +35,21 @@ def _folded(taken: Layout, placed: Layout, unit: int) -> tuple[int, list[Axis]]:
     return strided_copy.folded((Axis(size, unit * source, unit * target) for size, source, target in axes), unit)
 
 
+@functools.lru_cache(256)
+def _starts(source: int, target: int) -> View:
+    return View.of(np.array([source, target], np.int64))
+
+
+@functools.lru_cache(256)  # a network's layers repeat their copies
+def _planned(
+    taken: Layout, placed: Layout, unit: int, fixed: frozenset[int] | None, is_shifted: bool
+) -> tuple[int, strided_copy.Plan | None, View]:
+    """The bytes in a run, a plan unless that run is all, and where both sides start."""
+    width, axes = _folded(taken, placed, unit)
+    plan = strided_copy.plan(width, axes, fixed) if axes or is_shifted else None
+    return width, plan, _starts(taken.start * unit, placed.start * unit)
+
+
 def move(
     builder: Builder, source: View, taken: Layout, target: View, placed: Layout, shift: Shift | None = None
 ) -> None:
@@ -42,20 +59,19 @@ def move(
     for layouts in [shift.applied(taken, placed, offset) for offset in shift.extremes] if shift else [(taken, placed)]:
         for layout, memory in zip(layouts, (source, target)):
             layout.require_inside(memory.size)
-    unit = source.dtype.itemsize
-    width, axes = _folded(taken, placed, unit)
-    source, target = source.retyped(np.uint8).readonly, target.retyped(np.uint8)
-    if not axes and shift is None:
+    unit, fixed = source.dtype.itemsize, builder.open.fixed if builder.open and builder.open.inner else None
+    width, plan, starts = _planned(taken, placed, unit, fixed, shift is not None)
+    source, target = source.retyped(BYTE).readonly, target.retyped(BYTE)
+    if plan is None:
         return copy_run(builder, source.window(taken.start * unit, width), target.window(placed.start * unit, width))
-    starts = View.of(np.array([taken.start * unit, placed.start * unit], np.int64))
     if shift is not None:
         corners = np.array([(*corner[:-1], corner.stride * unit) for corner in shift.corners], np.int64)
-        fixed, starts = starts, builder.scratch(2, np.int64)
+        origin, starts = starts, builder.scratch(2, np.int64)
         side = int(shift.moves_target)
-        builder.run(find_corner, shift.indices.flat, corners.reshape(-1, 5), shift.clamps, side, fixed, starts)
-    plan = strided_copy.plan(width, axes)
+        builder.run(find_corner, shift.indices.flat, corners.reshape(-1, 5), shift.clamps, side, origin, starts)
+    kernels = [plan.kernel, strided_copy.plain_kernel()] if builder.open else [plan.kernel]
     cycles = taken.size * unit * (1 / BYTES_PER_CYCLE + 0.25 / width)
-    builder.run_parallel(plan.kernel, plan.tiles, source, target, starts.readonly, *plan.args, cycles=cycles)
+    builder.run_any(kernels, plan.tiles, source, target, starts.readonly, *plan.args, cycles=cycles)
 
 
 def fill(builder: Builder, target: View, element: View) -> None:

@@ -28,7 +28,9 @@ def _fused(region: Region) -> Region:
     chains = [(start, len(chain), _joined(chain)) for start, chain in _chains(maps, Uses(region))]
     savings: Counter[object] = Counter()
     for _, length, joined in chains:
-        savings[_form(joined)] += (length - 1) * (_CYCLES_PER_STEP + joined.output.size // LANES)
+        saved = (length - 1) * (_CYCLES_PER_STEP + joined.output.size // LANES)
+        # A size that will change must not decide which kernels there are.
+        savings[_form(joined)] += _CYCLES_WORTH_A_KERNEL if getattr(joined.nodes[0], "open_sizes", None) else saved
     instructions: list[Instruction | None] = list(region.instructions)
     for start, length, joined in chains:
         if savings[_form(joined)] >= _CYCLES_WORTH_A_KERNEL:

@@ -6,8 +6,8 @@ from ...ir import Opaque, Region
 from ...jit import padded_zeros
 from ...jit.steps import Call
 from ...opkit.settings import Settings
+from ..assembly import assemble
 from ..lowering.regions import lower
-from ..plan import assemble
 from ..program import Program, StepError
 
 # A fold keeps its result for good, so one that blows a few bytes up to many is left to the arena.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from ...ir import Outline, Region
-from ...jit.compiled import ALWAYS_CHECKED
+from ...jit.loader import ALWAYS_CHECKED
 from ...opkit.settings import Settings
 from .batch_slices import slice_batches
 from .elementwise_chains import fuse_elementwise
@@ -51,7 +51,7 @@ def run_passes(unit: Unit, form: Form, settings: Settings) -> Form:
     for each in PASSES:
         if (
             each.unit == unit
-            and each.name not in settings.skipped_passes
+            and each.name not in (settings.skipped_passes or ())
             and not (settings.preserve and each.drops_tensors)
         ):
             before, form = form, each.rewrite(form, settings)

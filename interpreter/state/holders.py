@@ -67,7 +67,7 @@ class TensorHolder:
     def set(self, entry: Entry) -> None:
         slot = self._slot
         if (value := entry.get("value")) is None:
-            self._graph.frame.restored.discard(slot)
+            self._graph.frame.restored -= {slot}
             return reset_variable(slot) if slot.is_placed else None
         if (value.dtype, value.shape) != (slot.dtype, slot.shape):
             raise ValueError(
@@ -78,7 +78,7 @@ class TensorHolder:
             slot.allocate()
         slot.array[...] = value
         if not self._graph.frame.stages:
-            self._graph.frame.restored.add(slot)
+            self._graph.frame.restored |= {slot}
 
 
 class NodeHolder:

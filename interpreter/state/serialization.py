@@ -39,7 +39,7 @@ def serialize(runtime: Runtime) -> dict[str, Any]:
         "graphs": {
             graph.index: {
                 "shapes": graph.given_shapes(),
-                "allocated_shapes": graph.allocated_shapes,
+                "allocated_shapes": graph.given_shapes() if graph.frame.stages else graph.allocated_shapes,
                 "is_allocated": bool(graph.frame.stages),
             }
             for graph in graphs

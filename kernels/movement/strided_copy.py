@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import Array, Kernel, Part, ceil_div, inline, kernel
+from ...jit import Array, Kernel, Part, View, ceil_div, inline, kernel
 from . import tiles
 from .copy import CHUNK
 from .runs import Rows, move_rows
@@ -34,12 +34,15 @@ class Loop(NamedTuple):
     target_stride: int
 
 
+_NO_LOOPS = View.of(np.zeros((0, len(Loop._fields)), np.int64))
+
+
 class Plan(NamedTuple):
     """Call `kernel(part, source, target, starts, *args)` over `tiles`; `starts` holds an offset for each side."""
 
     kernel: Kernel
     tiles: int
-    args: tuple[Rows, Loop, Loop, Array]
+    args: tuple[Rows, Loop, Loop, View]
 
 
 @functools.cache
@@ -101,11 +104,11 @@ def _even_step(size: int, most: int) -> int:
 def _plan(nest: Kernel, rows: Rows, loops: Iterable[Loop]) -> Plan:
     real = [loop for loop in loops if loop.tiles > 1]
     inner, middle, *outer = real + [Loop(1, 1, 0, 0, 0)] * (2 - len(real))
-    table = np.array(outer, np.int64).reshape(-1, len(Loop._fields))
+    table = View.of(np.array(outer, np.int64)) if outer else _NO_LOOPS
     return Plan(nest, math.prod(loop.tiles for loop in real), (rows, inner, middle, table))
 
 
-def _shuffled(unit: int, axes: list[Axis]) -> Plan | None:
+def _shuffled(unit: int, axes: list[Axis], is_fixed: Callable[[int], bool]) -> Plan | None:
     """A plan that reorders whole vectors, if the target's innermost axis is dense and the source suits one."""
     across, *others = axes
     if across.target_stride != unit:
@@ -116,15 +119,17 @@ def _shuffled(unit: int, axes: list[Axis]) -> Plan | None:
     if along is not None:
         rest = [_loop(axis) for axis in others if axis is not along]
         rows = Rows(0, 0, across.source_stride, along.target_stride)
-        if across.size <= MOST_WAYS and along.target_stride == across.size * unit and along.size >= elements:
+        is_few = across.size <= MOST_WAYS and is_fixed(across.size)
+        if is_few and along.target_stride == across.size * unit and along.size >= elements:
             return _plan(_nest(tiles.interleave, unit, across.size), rows, [_loop(along, elements), *rest])
         # What is loaded beyond the kept rows must stay inside an array's slack, and it is under one step.
-        if along.size <= ways <= MOST_WAYS and not uneven and across.size >= elements:
+        is_few = along.size <= ways <= MOST_WAYS and is_fixed(along.size) and is_fixed(ways)
+        if is_few and not uneven and across.size >= elements:
             return _plan(_nest(tiles.deinterleave, unit, ways, along.size), rows, [_loop(across, elements), *rest])
-        side = 1 << (min(across.size, along.size, elements, 16).bit_length() - 1)
-        if side >= min(4, elements) and ways:
+        side = 1 << (min(elements, 16, *filter(is_fixed, (across.size, along.size))).bit_length() - 1)
+        if min(4, elements) <= side <= min(across.size, along.size) and ways:
             return _plan(_nest(tiles.square, unit, side), rows, [_loop(across, side), _loop(along, side), *rest])
-    if across.size < elements or uneven or not -1 <= ways <= 4:
+    if across.size < elements or uneven or not -1 <= ways <= 4 or (ways > 1 and not is_fixed(ways)):
         return None
     nest = (
         _nest(tiles.deinterleave, unit, ways, 1) if ways > 0 else _nest(tiles.reverse if ways else tiles.spread, unit)
@@ -132,28 +137,40 @@ def _shuffled(unit: int, axes: list[Axis]) -> Plan | None:
     return _plan(nest, Rows(0, 0, 0, 0), [_loop(across, elements), *map(_loop, others)])
 
 
-def _repacked(unit: int, axes: list[Axis]) -> Plan | None:
+def _repacked(unit: int, axes: list[Axis], is_fixed: Callable[[int], bool]) -> Plan | None:
     """A plan for a few channels, forwards or backwards, out of pixels that have at most four."""
     channels, pixels, *others = axes
     ways, uneven = divmod(pixels.source_stride, unit)
     is_dense = (channels.target_stride, pixels.target_stride) == (unit, channels.size * unit)
     if not is_dense or abs(channels.source_stride) != unit or uneven or not channels.size <= ways <= 4:
         return None
-    if unit not in UNITS or pixels.size < CHUNK // unit:
+    if unit not in UNITS or pixels.size < CHUNK // unit or not (is_fixed(ways) and is_fixed(channels.size)):
         return None
     step = channels.source_stride // unit
     nest = _nest(tiles.repack, unit, ways, (channels.size - 1) * (step < 0), channels.size, step)
     return _plan(nest, Rows(0, 0, 0, 0), [_loop(pixels, CHUNK // unit), *map(_loop, others)])
 
 
-def plan(width: int, axes: list[Axis]) -> Plan:
-    """Plan the copy of what `folded` gave. No axis may be empty."""
+def plain_kernel() -> Kernel:
+    return _nest(None)
+
+
+def plan(width: int, axes: list[Axis], fixed: Container[int] | None = None) -> Plan:
+    """Plan the copy of what `folded` gave. No axis may be empty. Only `fixed` sizes, if given, shape the kernel."""
+
+    def is_fixed(size: int) -> bool:
+        return fixed is None or size in fixed
+
     many = math.prod(axis.size for axis in axes) >= WORTH_SHUFFLING
-    if many and width in UNITS and (shuffled := _shuffled(width, axes)):
+    if many and width in UNITS and (shuffled := _shuffled(width, axes, is_fixed)):
         return shuffled
-    if many and len(axes) > 1 and (repacked := _repacked(width, axes)):
+    if many and len(axes) > 1 and (repacked := _repacked(width, axes, is_fixed)):
         return repacked
-    if many and width % 3 == 0 and (repacked := _repacked(width // 3, [Axis(3, width // 3, width // 3), *axes])):
+    if (
+        many
+        and width % 3 == 0
+        and (repacked := _repacked(width // 3, [Axis(3, width // 3, width // 3), *axes], is_fixed))
+    ):
         return repacked
     axes = list(axes) or [Axis(1, 0, 0)]
     # The tile loops over the innermost axis, unless that is too short to pay for starting a loop.

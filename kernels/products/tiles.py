@@ -20,7 +20,8 @@ _SUMS_IN_FLIGHT = 6  # fewer independent sums than this leave the multipliers wa
 _STEP_OVERHEAD = 60
 
 _Mix: TypeAlias = tuple[tuple[int, int], ...]  # numbers of rows, each with its weight
-_USUAL_ROWS: _Mix = (840, 1), (49, 3), (1, 16)  # a long run, a small image, and one row
+_LONG_RUN = 840
+_USUAL_ROWS: _Mix = (_LONG_RUN, 1), (49, 3), (1, 16)  # a long run, a small image, and one row
 
 
 class Panels(NamedTuple):
@@ -47,6 +48,7 @@ class Slab(NamedTuple):
     start: int
     stop: int
     cycles: float
+    relatives: tuple[Tile, ...] = ()  # that take its place at other sizes
 
 
 def _registers(arithmetic: Arithmetic) -> int:
@@ -96,6 +98,33 @@ def slab(arithmetic: Arithmetic, panels: Panels, rows: int, taps: int, run: int,
     costs = (_cycles(_rates(arithmetic, each, rows), arithmetic, panels, taps, run) / each.panels for each in tiles)
     cycles, tile = min(zip(costs, tiles))
     return Slab(tile, panels.start, panels.stop, cycles)
+
+
+@functools.lru_cache(4096)
+def _extremes(arithmetic: Arithmetic, panels: Panels, taps: int, run: int, in_order: bool) -> tuple[Slab, Slab]:
+    return slab(arithmetic, panels, 1, taps, run, in_order), slab(arithmetic, panels, _LONG_RUN, taps, run, in_order)
+
+
+def open_slab(arithmetic: Arithmetic, panels: Panels, rows: int, taps: int, run: int, in_order: bool = False) -> Slab:
+    """For a number of rows that will change: a tall tile, or one of a single row for fewer rows than that has."""
+    single, tall = _extremes(arithmetic, panels, taps, run, in_order)
+    if rows < tall.tile.rows:
+        return Slab(single.tile, panels.start, panels.stop, single.cycles * rows, (tall.tile,))
+    return Slab(tall.tile, panels.start, panels.stop, tall.cycles * rows / _LONG_RUN, (single.tile,))
+
+
+def open_columns(arithmetic: Arithmetic, columns: int, rows: int, run: int) -> list[tuple[Panels, Slab]]:
+    """For weights whose sizes will change too: panels of two vectors and perhaps a last of one, so four tiles in all."""
+    heights = [next(_tiles(arithmetic, vectors, 1, _LONG_RUN, 1)).rows for vectors in (2, 1)]
+    family = (Tile(heights[0], 2), Tile(heights[1], 1), Tile(1, 2), Tile(1, 1))
+    split = columns if columns % (2 * LANES) > LANES else columns - columns % (2 * LANES)
+    found = []
+    for panels, tall in zip((Panels(2, 1, 0, split), Panels(1, 1, split, columns)), family):
+        if panels.stop > panels.start:
+            cycles = rows * panels.total * panels.vectors * (run / arithmetic.group + 4)
+            tile = tall if rows >= tall.rows else Tile(1, tall.vectors)
+            found.append((panels, Slab(tile, panels.start, panels.stop, cycles, family)))
+    return found
 
 
 @functools.lru_cache(4096)

@@ -34,9 +34,11 @@ class Layout(NamedTuple):
         return self.block * (self.length + -self.length % LANES)
 
 
-def lay_out(rows: int, length: int, itemsize: int) -> tuple[Layout, int]:
-    """The layout, and the compile-time `columns` for `open_block`."""
-    most = 2 * LANES if rows >= _MANY_ROWS else _FEW_COLUMNS if rows >= LANES else 0
+def lay_out(
+    rows: int, length: int, itemsize: int, open_rows: bool = False, open_length: bool = False
+) -> tuple[Layout, int]:
+    """The layout, and the compile-time `columns` for `open_block`, which depends on no size that is open."""
+    most = 0 if open_length else 2 * LANES if rows >= _MANY_ROWS or open_rows else _FEW_COLUMNS if rows >= LANES else 0
     columns = length if length <= most and itemsize <= 4 else 0
     return Layout(rows, length, max(1, min(LANES, rows, _BLOCK_ELEMENTS // length))), columns
 

@@ -12,9 +12,10 @@ from ...compiler.layout import ArenaLayout
 from ...compiler.plan import PlannedStep
 from ...compiler.program import Program
 from ...interpreter import Interpreter
+from ...interpreter.core import runtime_of
 from ...interpreter.graph import Graph
 from ...interpreter.operation import Operation
-from ...interpreter.runtime import Runtime, runtime_of
+from ...interpreter.runtime import Runtime
 from ...jit import Array
 from ...opkit import Node
 from ..engine import Engine

@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import schema
 from ...interpreter import Interpreter
-from ...interpreter.runtime import runtime_of
+from ...interpreter.core import runtime_of
 from ...interpreter.state.snapshot import State
 from ...jit import Array
 from ..model_file.tensors import real_values

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...builtin_ops.random.stream import StatefulRandom
+from ...compiler.assembly import assemble
 from ...compiler.passes.pipeline import run_passes
-from ...compiler.plan import assemble
 from ...compiler.program import Program, StepError
 from ...interpreter import access
 from ...interpreter.api import Interpreter
+from ...interpreter.core import runtime_of
 from ...interpreter.operation import Operation
-from ...interpreter.runtime import runtime_of
 from ...interpreter.stages import Order, Preparation
 from ...interpreter.state.dataflow import with_inner_nodes
 from ...ir import Once, Opaque, Region, Value, While

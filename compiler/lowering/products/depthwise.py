@@ -16,6 +16,7 @@ from .weights import stored_weights
 # The kernel unrolls the window's width and the channel multiplier.
 _WIDEST_WINDOW = 32
 _LARGEST_MULTIPLIER = 8
+_USUAL_WIDTH = 56
 
 
 def suits(product: Product) -> bool:
@@ -50,6 +51,12 @@ def _pixels(across: Axis, numerics: Numerics, lanes: int) -> int:
     return min(range(tallest, 0, -1), key=cycles)
 
 
+def _open_pixels(across: Axis, numerics: Numerics, lanes: int) -> list[int]:
+    """For a width that will change: a usual tile, or else one pixel. The one for this width comes first."""
+    usual = _pixels(across._replace(out_size=_USUAL_WIDTH, dilation=1), numerics, lanes)
+    return [usual, 1] if across.out_size // across.dilation >= usual else [1, usual]
+
+
 def _int8_terms(values: Array, count: int) -> Array:
     terms = []
     for _ in range(count):
@@ -62,7 +69,7 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
     (down, across), channels, arithmetic = product.axes, product.columns, numerics.arithmetic
     if (
         across == Axis(1, 1, stride=across.stride, dilation=across.dilation)
-        and down.out_size >= 4
+        and (down.out_size >= 4 or builder.has_open_images)
         and down.window <= _WIDEST_WINDOW
     ):
         down, across = Axis(1, 1), down  # a column of pixels is laid out like a row
@@ -85,9 +92,8 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
     lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
     if arithmetic.group > 1 and across.window < 5 and _fills_two_vectors(channels):
         lanes = 2 * LANES
-    strip = Strip(
-        _pixels(across, numerics, lanes), lanes, across.window, across.stride, together, groups == 1, weight_terms
-    )
+    widths = _open_pixels(across, numerics, lanes) if builder.has_open_images else [_pixels(across, numerics, lanes)]
+    strips = [Strip(each, lanes, across.window, across.stride, together, groups == 1, weight_terms) for each in widths]
 
     def pack(values: Array, filler: int) -> Array:
         """To [channel block, row group, window column, term, lane, row of the group]."""
@@ -104,9 +110,8 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
     padding = constant(np.full(across.size * channels, product.x.zero_point) if arithmetic.group > 1 else [0], x.dtype)
     sizes = down.size, across.size, channels, down.out_size, across.out_size, down.window
     image = Image(*sizes, down.stride, down.dilation, across.dilation, down.pad, across.pad)
-    starts = constant(_tile_starts(across, strip.pixels))
+    starts = constant(_tile_starts(across, widths[0]))
     cycles = product.rows * ceil_div(channels, lanes) * (groups * across.window + 4)
     arguments = x, weights, product.output.target, image, padding, terms, starts
-    builder.run_parallel(
-        depthwise(arithmetic, strip, numerics.epilogue), product.batch * down.out_size, *arguments, cycles=cycles
-    )
+    kernels = [depthwise(arithmetic, strip, numerics.epilogue) for strip in strips]
+    builder.run_any(kernels, product.batch * down.out_size, *arguments, cycles=cycles)

@@ -23,8 +23,9 @@ _NEAR_BYTES = 512  # a panel whose steps are no further apart stays in cache
 def _matrices(product: Product) -> Layout:
     """The weights as [matrix, column, depth]."""
     size = product.columns * product.channels
-    arranged = product.arranged(np.empty(product.weights.shape[-2:], np.uint8))
-    return Layout((product.weights.size // size, product.columns, product.channels), (size, *arranged.strides[-2:]))
+    by_rows = product.weight_axes[-2] < product.weight_axes[-1]
+    strides = (size, product.channels, 1) if by_rows else (size, 1, product.columns)
+    return Layout((product.weights.size // size, product.columns, product.channels), strides)
 
 
 def in_place(product: Product, numerics: Numerics) -> tuple[list[Slab], Strides] | None:
@@ -41,6 +42,17 @@ def in_place(product: Product, numerics: Numerics) -> tuple[list[Slab], Strides]
         whole = Slab(tile, 0, columns, (rows + 1) * size / LANES)
         return _with_rest(whole, 1), Strides(size, by_column, by_column, LANES)
     return None
+
+
+def open_in_place(
+    product: Product, numerics: Numerics, parts: list[tuple[Panels, Slab]]
+) -> tuple[list[Slab], Strides] | None:
+    """The same for rows and a depth that will change, so it goes by the columns alone."""
+    size, by_column, by_depth = _matrices(product).strides
+    is_near = by_column == 1 and product.columns >= LANES and 4 * by_depth <= _NEAR_BYTES
+    if numerics.arithmetic != FLOAT32 or numerics.quantizes or not is_near:
+        return None
+    return [slab for _, slab in parts], Strides(size, 1, LANES, by_depth)
 
 
 def _with_rest(whole: Slab, columns_a_vector: int) -> list[Slab]:

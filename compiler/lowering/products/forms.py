@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....ir import Product
-from ....jit.compiled import fork_lock
+from ....jit.forking import fork_lock
 from ..builder import Builder
 from . import depthwise, numerics
 from .matrix import bind_matrix

@@ -76,7 +76,8 @@ def _floats(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     arithmetic = FLOAT32 if dtype == np.float32 else FLOAT64
     # A dense layer may wait on memory, and the weights of a float16 model lose nothing at half the size.
     weights = product.weights
-    is_read_bound = product.pixels <= 4 and weights.size >= _UNCACHED_WEIGHTS and weights.is_constant and not depthwise
+    has_few_pixels = not product.axes or (product.pixels <= 4 and not builder.has_open_images)
+    is_read_bound = has_few_pixels and weights.size >= _UNCACHED_WEIGHTS and weights.is_constant and not depthwise
     may_halve = is_read_bound and arithmetic == FLOAT32 and (cpu.AVX2 or cpu.NEON)
     halves = may_halve and from_store(builder, product, "fits float16", lambda: _fits_float16(weights.data))
     weight_type = np.dtype(np.float16) if halves else dtype

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....ir import Layout, Product
 from ....jit import LANES, Array, View, ceil_div
-from ....jit.compiled import fork_lock
+from ....jit.forking import fork_lock
 from ....kernels.products import staging
 from ....kernels.products.epilogue import Terms
 from ....kernels.products.packing import constant

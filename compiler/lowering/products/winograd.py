@@ -14,6 +14,7 @@ from .weights import from_store, stored_weights
 
 _TRANSFORM_CYCLES = 45  # for one vector of one patch, in either direction
 _FEWEST_PATCHES = 12  # below this, reading the larger weights costs more than the products save
+_USUAL_SIDE = 32
 _CACHED_WEIGHT_BYTES = 16 << 10, 512 << 10
 
 
@@ -40,6 +41,8 @@ def suits(builder: Builder, product: Product) -> bool:
     """Of a dense 3 x 3 window over float32. Never under BUILTIN_REF: it rounds more and can turn infinity into NaN."""
     if builder.reference:
         return False
+    if builder.has_open_images:  # one form of the weights must serve every size
+        product = product._replace(axes=tuple([axis._replace(out_size=_USUAL_SIDE) for axis in product.axes]))
     is_plain = product.groups == 1 and not product.transposed and product.weights.is_constant and product.x.size
     if not (is_plain and product.weights.dtype.kind == "f" and _patches(product) >= _FEWEST_PATCHES):
         return False
@@ -63,7 +66,7 @@ def _pack(weights: Array, width: int) -> Array:
 
 def bind_winograd(builder: Builder, product: Product, numerics: Numerics) -> None:
     (down, across), total = product.axes, product.batch * _patches(product)
-    tile = _slab(product, total).tile
+    tile = _slab(product, _USUAL_SIDE**2 if builder.open else total).tile
     weights = from_store(
         builder, product, ("winograd", tile.columns), lambda: View.of(_pack(stored_weights(product)[0], tile.columns))
     )

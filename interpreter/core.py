@@ -1,0 +1,230 @@
+"""What an `Interpreter` runs on. That is a stored plan for as long as it will do, and from then on a `Runtime`.
+
+So the runtime, with the compiler and the ops behind it, is imported and built only by a call that needs it. Those
+marked *inside* are for a caller that holds the gate.
+"""
+
+import os
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from ..compiler.program import StepError
+from ..jit import Shape, loader
+from ..jit.forking import fork_lock
+from ..jit.workers import Workers
+from .collector import without_collector
+from .frame import Frame
+from .gate import Gate
+from .loans import Loan
+from .quick_start import QuickStart, Signatures, signatures_of
+from .shared_model import SharedModel, Shelf
+
+if TYPE_CHECKING:
+    from ..jit import Array
+    from .graph import Graph
+    from .resolver import Resolver
+    from .runtime import Runtime
+
+
+class Core:
+    def __init__(self, model: SharedModel, name: str, options: dict[str, Any], resolver: "Resolver | None") -> None:
+        """`options` are those of `Settings` that a user chooses."""
+        self.gate, self.loans, self.options = Gate(), dict[int, Loan](), options
+        self._runtime: Runtime | None = None
+        self._name, self._resolver = name, resolver
+        users = [(op.name, op.versions) for op in resolver.users] if resolver else []
+        self._shelf: Shelf | None = Shelf(model, repr((options, users, loader.ALWAYS_CHECKED)), 0)
+        self._skips_passes = bool(os.environ.get("LITEJIT_SKIP_PASSES"))
+        is_unusual = self._skips_passes or options["preserve"] or options["time_limit"] or options["device"] != "cpu"
+        self.shares_plans = not is_unusual
+        self.main: QuickStart | Graph
+        description = self.shares_plans and self._shelf.record("description")
+        if description and (snapshot := self._shelf.snapshot(None)):
+            self.main = QuickStart(description, snapshot, Workers(options["threads"]))
+        else:
+            self._start_runtime(None)
+
+    def _start_runtime(self, quick: QuickStart | None) -> None:
+        runtime = without_collector(self._new_runtime)
+        if quick and quick.frame.whole:
+            runtime.settings.workers = quick.workers
+            whole, ports = quick.frame.whole, quick.frame.ports
+            without_collector(lambda: runtime.graphs[0].take_over(whole, ports, quick.workspace))
+        self._runtime, self.main = runtime, runtime.graphs[0]
+
+    def _new_runtime(self) -> "Runtime":
+        with fork_lock:
+            from ..opkit.settings import Settings
+            from ..schema import Limits
+            from .resolver import Resolver
+            from .runtime import Runtime
+
+        assert self._shelf
+        shared, options = self._shelf.model, self.options
+        (model, weights), limits = shared.parsed(), shared.limits or Limits()
+        own = {**options, "shared": dict(options["shared"]), "skipped_passes": None if self._skips_passes else ()}
+        settings = Settings(**own, limits=limits, weights=weights, shares_plans=self.shares_plans)
+        runtime = Runtime(model, self._resolver or Resolver(), settings, shared.source.content, self._name, self.gate)
+        for graph in runtime.graphs:
+            if graph.is_entry and not self._skips_passes:
+                graph.shelf = self._shelf._replace(subgraph=graph.index)
+        return runtime
+
+    def runtime(self) -> "Runtime":
+        """Inside. Its frames may be bare."""
+        if isinstance(self.main, QuickStart):
+            self._start_runtime(self.main)
+        return cast("Runtime", self._runtime)
+
+    def complete(self) -> "Runtime":
+        """Inside. Every tensor and op is as Prepare left it."""
+        runtime = self.runtime()
+        for graph in runtime.graphs:
+            if graph.frame.is_bare:
+                without_collector(graph.fill_in)
+        return runtime
+
+    def completed(self) -> "Runtime":
+        """It takes the gate only if there is something to do, so that one may look at a model while it runs."""
+        runtime = self._runtime
+        if runtime is None or isinstance(self.main, QuickStart) or any(each.frame.is_bare for each in runtime.graphs):
+            return self.gate.exclusively(self.complete)
+        return runtime
+
+    def graph_with(self, subgraph: int, tensor: int) -> "Graph":
+        """Inside. The graph, with this tensor as Prepare left it."""
+        graphs = self.runtime().graphs
+        self.require_subgraph(subgraph)
+        graph = graphs[subgraph]
+        if not (graph.is_entry and (tensor in graph.spec.inputs or tensor in graph.spec.outputs)):
+            self.complete()
+        return graph
+
+    def require_subgraph(self, index: int) -> None:
+        if not 0 <= index < (count := self.subgraphs()):
+            raise ValueError(
+                f"Invalid subgraph index {index}: subgraph_index is out of range, as the model has {count}"
+            )
+
+    def allocate(self, subgraph: int = 0) -> Frame:
+        """Inside."""
+        if isinstance(main := self.main, QuickStart) and not subgraph:
+            main.allocate()
+            return main.frame
+        runtime = self.runtime()
+        runtime.allocate(graph := runtime.graphs[subgraph])
+        return graph.frame
+
+    def resize(self, subgraph: int, tensor: int, shape: Shape, strict: bool) -> None:
+        """Inside."""
+        if isinstance(main := self.main, QuickStart) and not (subgraph or strict):
+            port = main.snapshot.ports.get(tensor)
+            if port and port.offset is None and port.shape == shape:
+                return
+        graph = self.graph_with(subgraph, tensor)
+        if tensor not in graph.spec.inputs:
+            self.complete()
+        self.runtime().resize(graph, tensor, shape, strict)
+
+    def write(self, subgraph: int, tensor: int, value: Any) -> None:
+        """Inside."""
+        port = None if subgraph else self.main.frame.ports.get(tensor)
+        if (
+            port is not None
+            and isinstance(value, np.ndarray | np.generic)
+            and (value.shape, value.dtype) == (port.shape, port.dtype)
+        ):
+            port[...] = value
+            return
+        self.runtime().write(self.graph_with(subgraph, tensor), tensor, value)
+
+    def contents(self, subgraph: int, tensor: int) -> "Array":
+        """Inside. The tensor's own memory."""
+        if not subgraph and (port := self.main.frame.ports.get(tensor)) is not None:
+            return port
+        return self.runtime().contents(self.graph_with(subgraph, tensor), tensor)
+
+    def read(self, subgraph: int, tensor: int) -> Any:
+        """Inside. A copy, or a scalar."""
+        array = self.contents(subgraph, tensor)
+        return array.copy() if array.ndim or array.dtype.hasobject else array[()]
+
+    def invoke(self, subgraph: int) -> None:
+        """Inside."""
+        if not (isinstance(main := self.main, QuickStart) and main.frame.whole) or subgraph:
+            return self.runtime().invoke(self.runtime().graphs[subgraph])
+        try:
+            main.frame.whole.run()
+        except StepError as failure:
+            error = failure.for_user("invoke")
+            raise error from error.__cause__
+
+    def close(self) -> None:
+        if not self.gate.closed:
+            self.gate.exclusively(self._close)
+
+    def _close(self) -> None:
+        main, self._shelf = self.main, None
+        self.gate.closed, main.frame = True, Frame([])
+        self.loans.clear()
+        if isinstance(main, QuickStart):
+            main.close()
+        if self._runtime:
+            self._runtime.free()
+
+    # Descriptions, which need no gate
+
+    def subgraphs(self) -> int:
+        self.gate.require_open()
+        if isinstance(main := self.main, QuickStart):
+            return main.description.subgraphs
+        return len(self.runtime().model.subgraphs)
+
+    def signatures(self) -> Signatures:
+        self.gate.require_open()
+        return (
+            main.description.signatures
+            if isinstance(main := self.main, QuickStart)
+            else signatures_of(self.runtime().model)
+        )
+
+    def sides(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The main graph's inputs and outputs."""
+        self.gate.require_open()
+        spec = main.description if isinstance(main := self.main, QuickStart) else main.spec
+        return spec.inputs, spec.outputs
+
+    def details(self, subgraph: int, tensor: int) -> dict[str, Any]:
+        self.require_subgraph(subgraph)
+        if isinstance(main := self.main, QuickStart):
+            if not subgraph and tensor in main.snapshot.ports:
+                return main.details(tensor)
+            self.gate.exclusively(self.runtime)
+        graph = self.runtime().graphs[subgraph]
+        if not (graph.is_entry and (tensor in graph.spec.inputs or tensor in graph.spec.outputs)):
+            self.completed()
+        return self.runtime().details(graph, tensor)
+
+
+class CoreOwner:
+    _core: Core
+
+    @property
+    def _runtime(self) -> "Runtime":
+        return runtime_of(self)
+
+    @property
+    def _graph(self) -> "Graph":
+        return runtime_of(self).graphs[0]
+
+
+def core_of(interpreter: CoreOwner) -> Core:
+    return interpreter._core  # noqa: SLF001
+
+
+def runtime_of(interpreter: CoreOwner) -> "Runtime":
+    """For a tool that looks into the graphs or takes them over. From here on they prepare every plan themselves."""
+    runtime = core_of(interpreter).completed()
+    runtime.settings.shares_plans = False
+    return runtime
