@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from numpy.typing import DTypeLike
 
 from ..jit import Array, Kernel, padded_zeros
-from ..jit.compiled import fork_lock
+from ..jit.forking import fork_lock
 from .function_op import FunctionOp, WithOptions
 from .op import Definition, Op
 

@@ -13,7 +13,7 @@ import pytest
 import litejit
 from litejit import Interpreter, OpError, custom_op, load_op
 from litejit.compiled_model import CompiledModel
-from litejit.interpreter.runtime import runtime_of
+from litejit.interpreter.core import runtime_of
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.testing import check_op
 from litejit.tools.cli.options import custom_ops
