@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from ..jit import Array
 from ..jit.memory import Block
-from ..jit.steps import Jump, Label, Step
+from ..jit.steps import Call, Jump, Label, Step
 from ..opkit.settings import Settings
 from .arena import Request, plan
 
@@ -15,8 +15,12 @@ def _lifetimes(steps: Sequence[Step], kept: Iterable[Block], preserve: bool) -> 
     labels: dict[Label, int] = {}
     for at, step in enumerate(steps):
         for view in step.views:
-            if view.block.bytes is None:
-                lifetimes.setdefault(view.block, [at, at])[1] = at
+            if (block := view[0]) in lifetimes:
+                lifetimes[block][1] = at
+            elif block.bytes is None:
+                lifetimes[block] = [at, at]
+        if type(step) is Call:
+            continue
         if isinstance(step, Label):
             labels[step] = at
         elif isinstance(step, Jump) and step.label in labels:
@@ -53,16 +57,16 @@ class ArenaLayout:
         self.in_place: set[Block] = set()
         overwritten: set[Block] = set()
         for block, (first, last) in lifetimes.items():
-            other = _dying_input(block, lifetimes, steps)
+            other = _dying_input(block, lifetimes, steps) if block.overwrites else None
             if other and other not in overwritten:  # several outputs of one step may ask for the same input
                 overwritten.add(other)
                 index = self.request_of[block] = self.request_of[other]
-                self.requests[index] = self.requests[index]._replace(last=last)
+                self.requests[index] = Request(*self.requests[index][:2], last)
                 self.in_place.add(block)
             else:
                 self.request_of[block] = len(self.requests)
                 self.requests.append(Request(block.nbytes and block.nbytes + 2 * guard, first, last))
-        offsets, self.size = plan(self.requests)
+        offsets, self.size = plan(self.requests, in_haste=settings.sizes_are_open)
         if self.size > (limit := settings.limits.arena_bytes):
             raise RuntimeError(
                 f"the model needs an arena of {self.size} bytes, over the limit `arena_bytes` of {limit}"

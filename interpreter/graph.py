@@ -45,6 +45,7 @@ class Graph:
                 slot.spec.is_variable or slot.index in self.written or slot.index in spec.inputs
             ):
                 slot.is_constant = True
+        self.scope.has_float16 = any(tensor.type == "FLOAT16" for tensor in spec.tensors)
         self.scope.slots = slots = self.declared.copy()
         for at in spec.inputs:
             if not (slots[at].is_constant or slots[at].spec.is_variable):

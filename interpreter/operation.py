@@ -46,7 +46,7 @@ class Operation(Site):
         self.after_prepare: Callable[[], None] | None = None  # runs once, for state that needs a prepared op
         self._folded: tuple[list[Array], list[Array]] | None = None  # its constant inputs, and what came of them
         self._watched: dict[Slot, Shape] = {}  # dynamic outputs, with the shapes that were last checked
-        self._has_warned = False
+        self._has_warned = self._held = False
         try:
             self.op = self.new_op()
         except Exception as error:
@@ -80,7 +80,7 @@ class Operation(Site):
             if not (slots[at].spec.is_variable or at in pending.inputs):
                 slots[at] = slots[at].renewed(at in exposed)
         inputs, outputs = [slots[at] for at in pending.inputs if at >= 0], [slots[at] for at in pending.outputs]
-        is_constant = self._is_pure and all(slot.is_constant for slot in inputs)
+        is_constant = self.is_pure and all(slot.is_constant for slot in inputs)
         try:
             work = self._constants(pending, inputs, outputs) if is_constant else self._work(pending, inputs, outputs)
         except Exception as error:
@@ -90,7 +90,7 @@ class Operation(Site):
         return work
 
     @functools.cached_property
-    def _is_pure(self) -> bool:
+    def is_pure(self) -> bool:
         return Trait.PURE in self.traits
 
     def _work(
@@ -100,7 +100,9 @@ class Operation(Site):
         self.open_sizes = open_sizes(inputs, outputs) if settings.sizes_are_open and work and not fold else None
         if fold and work:
             work = self._fold(work, outputs)
-        settings.ledger.hold(id(self), self._own_bytes(work, inputs, outputs), settings.limits)
+        if (held := self._own_bytes(work, inputs, outputs)) or self._held:
+            settings.ledger.hold(id(self), held, settings.limits)
+            self._held = True
         return work
 
     def _constants(self, pending: Pending, inputs: list[Slot], outputs: list[Slot]) -> Sequence[Instruction]:
@@ -111,12 +113,12 @@ class Operation(Site):
             layout = "folded", self.subgraph_index, self.index, settings.reference, settings.default_delegate
             made = settings.weights.known(given, layout) if is_shared else None
             if made is None:
-                if (work := self._work(pending, inputs, outputs, True)) or not all(
-                    slot.is_constant for slot in outputs
-                ):
+                work = self._work(pending, inputs, outputs, fold=True)
+                if work or not all(slot.is_constant for slot in outputs):
                     return work
-                own = [slot.array for slot in outputs]
-                made = settings.weights.packed(given, layout, lambda: own, save=False) if is_shared else own
+                made = own = [slot.array for slot in outputs]
+                if is_shared and not any(each.dtype.hasobject for each in own):  # objects may change
+                    made = settings.weights.packed(given, layout, lambda: own, save=False)
             self._folded = given, made
         for slot, values in zip(outputs, self._folded[1]):
             slot.set_constant(values)
@@ -132,7 +134,8 @@ class Operation(Site):
         self.is_bound = False
         self.op.prepare(self.node)
         self.was_prepared = True
-        self._watch_shapes(inputs, outputs)
+        if not self.is_repeatable:
+            self._watch_shapes(inputs, outputs)
         if waiting := self.after_prepare:
             waiting()
             self.after_prepare = None
@@ -141,6 +144,12 @@ class Operation(Site):
                 self.node.run_python(self._eval)
             elif any(0 not in slot.shape and not (slot.is_placed or slot.dtype.hasobject) for slot in outputs):
                 raise ValueError("nothing writes its outputs: the op has no `eval`, and `prepare` bound no kernel")
+        if (
+            len(binder.steps) == 1
+            and self.is_repeatable
+            and not (self.spec.is_custom or isinstance(binder.steps[0], Step))
+        ):
+            return binder.steps  # the usual case
         is_in_place = not set(pending.inputs).isdisjoint(pending.outputs)
         is_described = self._is_described(binder.steps) and not (is_in_place and binder.steps)
         return binder.steps if is_described else [self._opaque(binder, inputs, outputs)]
@@ -209,4 +218,6 @@ class Operation(Site):
             blocks = {view.block for view in views if view.block.bytes is not None}
             blocks -= {value.known_block for value in (*opaque.inputs, *opaque.outputs)}
             return sum([block.nbytes for block in blocks])
-        return sum([made.nbytes for _, made in self.memos.values() if isinstance(made, np.ndarray)])
+        return (
+            sum([made.nbytes for _, made in self.memos.values() if isinstance(made, np.ndarray)]) if self.memos else 0
+        )

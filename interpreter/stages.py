@@ -8,6 +8,7 @@ from ..ir import Instruction, Outline, Region
 from ..jit import Array
 from ..opkit.errors import ValueNeeded
 from ..opkit.slot import Scope, Slot
+from .twins import Twins, kinds_of
 
 
 def comparable(array: Array) -> object:
@@ -36,7 +37,16 @@ class Order:
         self.outline, self.nodes = outline, outline.nodes
         self.writer = {at: number for number, node in enumerate(outline.nodes) for at in node.outputs}
         self.last_reader = {at: number for number, node in enumerate(outline.nodes) for at in node.inputs}
+        self.kinds = kinds_of(outline)
         self.last_reader.update(dict.fromkeys(outline.results, len(outline.nodes)))
+        self._results: dict[tuple[int, int], list[int]] = {}
+
+    def results(self, start: int, end: int) -> list[int]:
+        """What these nodes write, and later nodes or the user may read."""
+        if (start, end) not in self._results:
+            written = [at for node in self.nodes[start:end] for at in node.outputs]
+            self._results[start, end] = [at for at in written if self.last_reader.get(at, -1) >= end]
+        return self._results[start, end]
 
 
 class Preparation:
@@ -50,12 +60,20 @@ class Preparation:
         self.dynamic: list[Slot] = []
         self.guards: list[tuple[Array, object]] = []
         self._work: list[Sequence[Instruction]] = []
+        twins, read_value = Twins(slots) if start is None else None, self._read_value
         try:
-            while self.end < len(order.nodes) and not self.dynamic:
-                pending, scope.slots, scope.read_value = order.nodes[self.end], slots, self._read_value
-                self._work.append(pending.node.prepare(pending, exposed))
-                self.dynamic = [slots[at] for at in pending.outputs if slots[at].is_dynamic]
+            for pending, kind in zip(order.nodes[self.start :], order.kinds[self.start :]):
+                scope.slots, scope.read_value = slots, read_value
+                if kind is None or twins is None:
+                    self._work.append(pending.node.prepare(pending, exposed))
+                else:
+                    self._work.append(twins.prepare(pending, kind))
                 self.end += 1
+                for at in pending.outputs:
+                    if slots[at].is_dynamic:
+                        self.dynamic.append(slots[at])
+                if self.dynamic:
+                    break
         except ValueNeeded:
             pass
         finally:
@@ -75,8 +93,7 @@ class Preparation:
         return slot.array.copy()
 
     def region(self, start: int, end: int) -> Region:
-        """Of some of the nodes. Its results are what later nodes, or the user, may read."""
-        written = [at for node in self._order.nodes[start:end] for at in node.outputs]
-        results = [self._slots[at].value for at in written if self._order.last_reader.get(at, -1) >= end]
+        """Of some of the nodes."""
+        results = [self._slots[at].value for at in self._order.results(start, end)]
         work = self._work[start - self.start : end - self.start]
         return Region([instruction for each in work for instruction in each], tuple(results))

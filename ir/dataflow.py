@@ -1,10 +1,9 @@
 """Who assigns and who reads each value of a region. Instructions go by their positions."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ..jit.memory import Block
-from .regions import Instruction, Region, regions_of
+from .regions import REGIONS, Instruction, Region, regions_of
 from .values import Value
 
 
@@ -19,22 +18,27 @@ class Uses:
     def __init__(self, region: Region) -> None:
         self._end = len(region.instructions)
         self._writers: dict[Block | None, int] = {}
-        self._readers: defaultdict[Block | None, list[int]] = defaultdict(list)
-        self._read_as: defaultdict[Block | None, list[Value]] = defaultdict(list)
+        self._readers: dict[Block | None, list[int]] = {}
+        self._read_as: dict[Block | None, list[Value]] = {}
         self._rewritten: set[Block | None] = set()  # by an op that works in place
+        writers, readers, read_as = self._writers, self._readers, self._read_as
         for at, instruction in enumerate(region.instructions):
             for value in instruction.inputs:
-                self._read_as[block := value.block].append(value)
-                if self._readers[block][-1:] != [at]:
-                    self._readers[block].append(at)
-            self._rewritten.update(filter(None, _written_inside(instruction)))
+                if (block := value.block) not in readers:
+                    readers[block], read_as[block] = [at], [value]
+                    continue
+                read_as[block].append(value)
+                if readers[block][-1] != at:
+                    readers[block].append(at)
+            if type(instruction) in REGIONS:
+                self._rewritten.update(filter(None, _written_inside(instruction)))
             for value in instruction.outputs:
                 if (block := value.block) is not None:
-                    self._writers.setdefault(block, at)
-                    if block in self._readers:
+                    writers.setdefault(block, at)
+                    if block in readers:
                         self._rewritten.add(block)
         for block in {value.block for value in region.results}:
-            self._readers[block].append(self._end)
+            readers.setdefault(block, []).append(self._end)
 
     def writer(self, value: Value) -> int:
         """-1 if the value comes from outside."""
@@ -53,5 +57,7 @@ class Uses:
         block, readers = value.block, self._readers.get(value.block, [])
         if not (value.is_temporary and self.is_stable(value)) or self._end in readers[-1:]:
             return []
-        seen = self._read_as[block]
-        return readers if all(each.is_temporary and each.dtype == value.dtype for each in seen) else []
+        for each in self._read_as.get(block, ()):
+            if each is not value and not (each.is_temporary and each.dtype == value.dtype):
+                return []
+        return readers

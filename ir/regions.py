@@ -94,18 +94,20 @@ class BatchSlices(NamedTuple):
     nodes: Nodes = ()
 
 
-_REGIONS = {If: ("then", "otherwise"), While: ("test", "body"), Once: ("body",), BatchSlices: ("body",)}
+REGIONS = {If: ("then", "otherwise"), While: ("test", "body"), Once: ("body",), BatchSlices: ("body",)}
 
 
 def regions_of(instruction: Instruction) -> dict[str, Region]:
-    return {name: getattr(instruction, name) for name in _REGIONS.get(type(instruction), ())}
+    return {name: getattr(instruction, name) for name in REGIONS.get(type(instruction), ())}
 
 
 def everywhere(rewrite: Callable[[Region], Region], region: Region) -> Region:
     """Rewrite a region, after all those inside it."""
+    if REGIONS.keys().isdisjoint(map(type, region.instructions)):
+        return rewrite(region)
     instructions = [
         each._replace(**{name: everywhere(rewrite, inner) for name, inner in regions_of(each).items()})
-        if type(each) in _REGIONS
+        if type(each) in REGIONS
         else each
         for each in region.instructions
     ]

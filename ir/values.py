@@ -105,13 +105,28 @@ class Value(Typed):
     list tensor, in any shape of the right size.
     """
 
-    __slots__ = ("_view", "array", "dtype", "is_constant", "is_mutable", "name", "quantization", "shape", "type")
+    __slots__ = (
+        "_view",
+        "array",
+        "block",
+        "dtype",
+        "is_constant",
+        "is_mutable",
+        "name",
+        "nbytes",
+        "quantization",
+        "shape",
+        "size",
+        "type",
+    )
 
     name: str
     type: str
     dtype: np.dtype[Any]
     shape: Shape
+    size: int
     quantization: Quantization | None
+    block: Block | None  # where the numbers are, unless they are constant. Data flow goes by this.
 
     def __init__(
         self,
@@ -126,8 +141,14 @@ class Value(Typed):
     ) -> None:
         self.shape, self.dtype, self.name, self.type, self.quantization = shape, dtype, name, type, quantization
         self.is_constant, self.is_mutable = is_constant, is_mutable
-        self._view = memory if isinstance(memory, View) else None
-        self.array = None if isinstance(memory, View) else memory
+        self.size = size = math.prod(shape)
+        self.nbytes = size * dtype.itemsize
+        self._view: View | None
+        self.array: Array | None
+        if isinstance(memory, View):
+            self._view, self.array, self.block = memory, None, None if is_constant else memory.block
+        else:
+            self._view, self.array, self.block = None, memory, None
 
     @classmethod
     def of(cls, memory: View | Array) -> "Value":
@@ -144,11 +165,6 @@ class Value(Typed):
         return self.over(self.view.reshape(shape)) if self.array is None else self.over(self.array, shape)
 
     @property
-    def block(self) -> Block | None:
-        """Where the numbers are, unless they are constant. Data flow goes by this."""
-        return None if self.is_constant or self._view is None else self._view.block
-
-    @property
     def known_block(self) -> Block | None:
         """A constant has one too, once a kernel has been given it."""
         return None if self._view is None else self._view.block
@@ -158,10 +174,6 @@ class Value(Typed):
         """Whether it has a block of the arena to itself."""
         block = self.block
         return block is not None and block.bytes is None and self.nbytes == block.nbytes
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
 
     @property
     def data(self) -> Array:
@@ -181,7 +193,7 @@ class Value(Typed):
     @property
     def flat(self) -> View:
         """For a kernel to read."""
-        view = self.view
+        view = self._view or self.view
         return View(view.block, view.offset, (self.size,), view.dtype, False)
 
     @property

@@ -1,6 +1,6 @@
 """The steps that a plan is made of. `owner` says whose step it is, for errors and profiles."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,9 @@ from numpy.typing import DTypeLike
 
 from .arguments import PART, TupleKind, flatten
 from .compiled import Kernel
-from .memory import View
+from .memory import Block, View
+
+_new = tuple.__new__  # half the cost of a named tuple's own
 
 
 class Offer(NamedTuple):
@@ -44,6 +46,20 @@ class Call(Step):
         kinds = flatten(args, self.words, views, self.places)
         self.signature = TupleKind(None, kinds if count is None else (PART, *kinds))
         self.owner, self.views, self.offer = owner, views, None
+
+    def over(self, owner: Any, blocks: Mapping[Block, Block]) -> "Call":
+        """The same call for another owner, with some blocks in the place of others."""
+        twin = object.__new__(Call)
+        twin.kernel, twin.count, twin.cycles, twin.relatives = self.kernel, self.count, self.cycles, self.relatives
+        twin.words, twin.places, twin.signature, twin.owner, twin.offer = (
+            self.words,
+            self.places,
+            self.signature,
+            owner,
+            None,
+        )
+        twin.views = [_new(View, (blocks[view[0]], *view[1:])) if view[0] in blocks else view for view in self.views]
+        return twin
 
 
 class Host(Step):

@@ -40,6 +40,7 @@ class Site:
         self.memos: dict[Hashable, tuple[list[Array], Any]] = {}
         self.binder: Binder | None = None  # collects its steps and instructions, while it is being prepared
         self.is_bound = False
+        self.has_twins = False  # other nodes have had the same instruction, over other operands
         self.open_sizes: OpenSizes | None = None  # at its last Prepare
         self._place = f"node {index} ({printable(spec.name)})" + f" of subgraph {subgraph_index}" * bool(subgraph_index)
 

@@ -16,11 +16,12 @@ from .settings import Settings
 class Scope:
     """The slots that a graph's nodes see now. Each Prepare makes new ones, and each Python step brings its own back."""
 
-    __slots__ = ("given_strings", "read_value", "settings", "slots")
+    __slots__ = ("given_strings", "has_float16", "read_value", "settings", "slots")
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.slots: list[Slot] = []
+        self.has_float16 = True  # unless it is known that no tensor does
         self.read_value: Callable[[Slot], Array] | None = None  # set only while a Prepare runs
         # The lone strings that the user set as inputs of this graph's entry, kept where no node can change them.
         self.given_strings: dict[int, bytes] = {}
@@ -28,8 +29,8 @@ class Scope:
 
 class Slot:
     __slots__ = (
-        "_constant",
         "_scope",
+        "_value",
         "_view",
         "dtype",
         "index",
@@ -48,13 +49,18 @@ class Slot:
         self.is_exposed = is_exposed  # whoever runs the graph reads or writes it between invokes
         self.is_constant, self.is_mutable, self.is_dynamic = spec.data is not None, spec.is_variable, False
         self.memory: Array | None = None  # its array, once that has been asked for
-        self._constant: Value | None = None
+        self._value: Value | None = None
         self._view: View | None = None
 
     def renewed(self, is_exposed: bool) -> "Slot":
         """A slot for the same tensor, with the file's shape and no memory."""
         slot = Slot(self.index, self.spec, self._scope, is_exposed)
         slot.is_constant = False
+        return slot
+
+    def standing_for(self, constant: Value) -> "Slot":
+        slot = Slot(self.index, self.spec, self._scope)
+        slot.shape, slot.is_constant, slot._value = constant.shape, True, constant
         return slot
 
     def checked_shape(self, shape: Iterable[int]) -> Shape:
@@ -90,7 +96,9 @@ class Slot:
 
     def release(self, shape: Shape | None = None) -> None:
         """Drop the memory, and take any new shape."""
-        self.memory, self._view, self.shape = None, None, self.shape if shape is None else shape
+        self.memory = self._view = None
+        self._value = self._value if self.is_constant else None
+        self.shape = self.shape if shape is None else shape
 
     def reserve(self) -> None:
         """Count memory that the tensor is about to take outside any arena."""
@@ -107,39 +115,47 @@ class Slot:
             memory = padded_zeros(self.shape, self.dtype)
             if fill:
                 memory[...] = fill
-        self._view, self.memory = None, memory
+        self._view, self._value, self.memory = None, None, memory
 
     def set_constant(self, values: Array) -> None:
         if self.spec.is_variable:
             raise ValueError(f"{self.spec.name!r} is a variable, so it cannot stand for a constant")
         self.release(values.shape)
-        self.is_constant, self.is_dynamic, self._constant = True, False, self._value(values, is_constant=True)
+        self.is_constant, self.is_dynamic = True, False
+        self._value = self._described(values)
 
     def set_value(self, value: Value) -> None:
         """Become another name for a value."""
         if value.is_constant:
             return self.set_constant(value.data)
-        self.shape, self.is_mutable = value.shape, value.is_mutable
+        self.shape, self.is_mutable, self._value = value.shape, value.is_mutable, None
         self._view, self.memory = (None, value.data) if value.dtype.hasobject else (value.view, None)
 
-    def _value(self, memory: View | Array | None, is_constant: bool = False) -> Value:
+    def set_view(self, view: View) -> None:
+        """For a slot that is new."""
+        self._view = view
+
+    def _described(self, memory: View | Array | None) -> Value:
         spec = self.spec
         return Value(
-            self.shape, self.dtype, memory, spec.name, spec.type, spec.quantization, is_constant, self.is_mutable
+            self.shape, self.dtype, memory, spec.name, spec.type, spec.quantization, self.is_constant, self.is_mutable
         )
 
     @property
     def value(self) -> Value:
         """The tensor in the IR. From here on its shape is settled."""
+        if self._value is not None:
+            return self._value
         if self.is_constant:
-            if self._constant is None:
-                if self.spec.sparsity:
-                    self.reserve()
-                self._constant = self._value(self._scope.settings.weights.constant(self.spec), is_constant=True)
-            return self._constant
-        if self.is_dynamic and self.memory is None:
-            return self._value(None)
-        return self._value(self.array if self.dtype.hasobject else self.view)
+            if self.spec.sparsity:
+                self.reserve()
+            value = self._described(self._scope.settings.weights.constant(self.spec))
+        elif self.is_dynamic and self.memory is None:
+            return self._described(None)
+        else:
+            value = self._described(self.array if self.dtype.hasobject else self.view)
+        self._value = value
+        return value
 
     @property
     def view(self) -> View:

@@ -43,7 +43,7 @@ class Tensor(Typed):
     @property
     def type(self) -> str:
         """The file's name for the type. It tells "INT4" from "INT8", and "STRING" from "RESOURCE" and "VARIANT"."""
-        return self._slot.spec.type
+        return self._scope.slots[self._index].spec.type
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -56,11 +56,11 @@ class Tensor(Typed):
     @property
     def quantization(self) -> Quantization | None:
         """Its `scales` and `zero_points` hold one entry, or one for each index along its `axis`."""
-        return self._slot.spec.quantization
+        return self._scope.slots[self._index].spec.quantization
 
     @property
     def is_constant(self) -> bool:
-        return self._slot.is_constant
+        return self._scope.slots[self._index].is_constant
 
     @property
     def is_variable(self) -> bool:
@@ -185,7 +185,7 @@ def value_of(operand: Tensor | Value | View | Array) -> Value:
     """An operand or a result for an instruction. An array is a constant, and an output must have its shape."""
     if not isinstance(operand, Tensor):
         return operand if isinstance(operand, Value) else Value.of(operand)
-    slot = slot_of(operand)
+    slot = operand._scope.slots[operand._index]  # noqa: SLF001
     if slot.is_dynamic and isinstance(operand, Output):
         operand.kernel_view()  # refuses
     return slot.value

@@ -25,7 +25,7 @@ def widening(prepare: Callable[[Node], None], packs: int | None = None) -> Calla
     """
 
     def prepare_widened(node: Node) -> None:
-        if not any(each is not None and _is_half(each) for each in (*node.inputs, *node.outputs)):
+        if not site_of(node).scope.has_float16 or not any(map(_is_half, filter(None, (*node.inputs, *node.outputs)))):
             return prepare(node)
         wide = copy.copy(node)
         wide.inputs = [

@@ -1,19 +1,27 @@
 """What an instruction is lowered with."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
-from ...jit import Kernel
+from ...jit import Array, Kernel
 from ...jit.steps import Binder
 from ...opkit.open_sizes import OpenSizes
 from ...opkit.settings import Settings
+
+T = TypeVar("T")
 
 
 class Builder(Binder):
     def __init__(self, owner: Any, settings: Settings) -> None:
         super().__init__(owner, settings.threads, settings.limits.arena_bytes)
         self.open: OpenSizes | None = getattr(owner, "open_sizes", None)
-        self.reference, self.weights = settings.reference, settings.weights
+        self.reference, self._weights = settings.reference, settings.weights
+        self.packings: list[tuple[Sequence[Array], Hashable, Any]] = []
+
+    def packed(self, constants: Sequence[Array], layout: Hashable, pack: Callable[[], T]) -> T:
+        """From the weight store."""
+        self.packings.append((constants, layout, result := self._weights.packed(constants, layout, pack)))
+        return result
 
     @property
     def has_open_images(self) -> bool:

@@ -49,7 +49,7 @@ def _tiled(builder: Builder, row: Value, count: int) -> View:
     def tile() -> View:
         return View.of(np.tile(row.flat.array(), count))
 
-    return tile() if row.array is None else builder.weights.packed([row.array], ("tiled", count), tile)
+    return tile() if row.array is None else builder.packed([row.array], ("tiled", count), tile)
 
 
 def _arranged(builder: Builder, work: Elementwise) -> tuple[tuple[str, ...], list[View], Grid | int, int]:

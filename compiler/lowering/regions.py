@@ -1,9 +1,7 @@
 """Lowers a region, with its control flow as jumps."""
 
-import copy
 import functools
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +9,17 @@ import numpy as np
 from ... import ir
 from ...jit import View
 from ...jit.forking import fork_lock
+from ...jit.loader import ALWAYS_CHECKED
 from ...jit.memory import Block
 from ...jit.steps import Call, Label, Step
 from ...opkit.errors import node_error
 from ...opkit.settings import Settings
 from .builder import Builder
 from .copies import is_plain_copy, lower_plain_copy
+from .twins import Lowered, form_of, require_same
+
+_NESTING = frozenset([ir.Opaque, ir.If, ir.While, ir.Once, ir.BatchSlices])
+_TWINNED = frozenset([ir.Copy, ir.Elementwise, ir.Product, ir.Reduce, ir.RowOp])
 
 
 def lower(region: ir.Region, settings: Settings) -> list[Step]:
@@ -51,20 +54,27 @@ def _lowering_of(kind: type) -> Callable[[Builder, Any], None]:
 class _Lowering:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._held: Counter[int] = Counter()
+        self._held: dict[int, int] = {}
+        self._lowered: dict[Hashable, Lowered | None] = {}
 
     def region(self, region: ir.Region) -> list[Step]:
-        return [step for instruction in region.instructions for step in self._instruction(instruction)]
+        steps: list[Step] = []
+        for instruction in region.instructions:
+            steps += self._instruction(instruction)
+        return steps
 
-    def _instruction(self, instruction: ir.Instruction) -> list[Step]:
-        builder = Builder(instruction.nodes[0], self._settings)
+    def _instruction(self, work: ir.Instruction) -> list[Step]:
+        owner = work.nodes[0]
         try:
-            self._dispatch(builder, instruction)
+            if type(work) in _NESTING:
+                self._nested(builder := Builder(owner, self._settings), work)
+                return builder.steps
+            is_twin = getattr(owner, "has_twins", False) and type(work) in _TWINNED and self._settings.device == "cpu"
+            return self._twin(work, *found) if is_twin and (found := form_of(work)) else self._leaf(work)[0].steps
         except Exception as error:
-            raise node_error(repr(builder.owner), "prepare", error)  # noqa: B904 (it sets the cause)
-        return builder.steps
+            raise node_error(repr(owner), "prepare", error)  # noqa: B904 (it sets the cause)
 
-    def _dispatch(self, builder: Builder, work: ir.Instruction) -> None:
+    def _nested(self, builder: Builder, work: ir.Instruction) -> None:
         match work:
             case ir.Opaque():
                 for part in work.parts:
@@ -77,21 +87,39 @@ class _Lowering:
                 self._once(builder, work)
             case ir.BatchSlices():
                 self._batch_slices(builder, work)
-            case _:
-                is_plain = isinstance(work, ir.Copy) and is_plain_copy(work)
-                lowering: Callable[[Builder, Any], None] = lower_plain_copy if is_plain else _lowering_of(type(work))
-                lowering(builder, work)
-                self._hold_tables(builder, work)
 
-    def _hold_tables(self, builder: Builder, work: ir.Instruction) -> None:
-        """Its packed weights and tables never change, and they count against the model's limit as they are made."""
-        operands = {value.known_block for value in (*work.inputs, *work.outputs)}
-        blocks = {view.block for step in builder.steps for view in step.views} - operands
-        for table in [block.bytes for block in blocks if block.bytes is not None]:
+    def _twin(self, work: ir.Instruction, form: Hashable, values: list[ir.Value]) -> list[Step]:
+        first, settings = self._lowered.get(form), self._settings
+        if first and (steps := first.again(work.nodes[0], values, settings.weights)) is not None:
+            if settings.checked or ALWAYS_CHECKED:
+                require_same(steps, self._leaf(work)[0].steps)
+            else:
+                self._hold(work.nodes[0], first.held)
+            return steps
+        builder, held = self._leaf(work)
+        if form not in self._lowered:
+            self._lowered[form] = Lowered.of(builder, work, values, held)
+        return builder.steps
+
+    def _leaf(self, work: ir.Instruction) -> tuple[Builder, int]:
+        """With the bytes of its packed weights and tables. They never change, and they count as they are made."""
+        builder, is_plain = Builder(work.nodes[0], self._settings), isinstance(work, ir.Copy) and is_plain_copy(work)
+        lowering: Callable[[Builder, Any], None] = lower_plain_copy if is_plain else _lowering_of(type(work))
+        lowering(builder, work)
+        tables = {view[0]: view[0].bytes for step in builder.steps for view in step.views if view[0].bytes is not None}
+        for value in (*work.inputs, *work.outputs):
+            tables.pop(value.known_block, None)
+        held = 0
+        for table in tables.values():
             table.flags.writeable = False
-            self._held[id(builder.owner)] += table.nbytes
-        if held := self._held[id(builder.owner)]:
-            self._settings.ledger.hold((id(builder.owner), "lowered"), held, self._settings.limits)
+            held += table.nbytes
+        self._hold(builder.owner, held)
+        return builder, held
+
+    def _hold(self, owner: object, nbytes: int) -> None:
+        if nbytes:
+            self._held[id(owner)] = total = self._held.get(id(owner), 0) + nbytes
+            self._settings.ledger.hold((id(owner), "lowered"), total, self._settings.limits)
 
     def _if(self, builder: Builder, work: ir.If) -> None:
         otherwise, end = Label(builder.owner), Label(builder.owner)
@@ -156,8 +184,8 @@ def _moved(step: Step, places: dict[Block, tuple[Block, int]]) -> Step:
         return view._replace(block=block, offset=view.offset + offset)
 
     assert isinstance(step, Call)
-    again = copy.copy(step)
-    again.views, again.words, again.offer = list(map(moved, step.views)), step.words.copy(), None
+    again = step.over(step.owner, {})
+    again.views, again.words = list(map(moved, step.views)), step.words.copy()
     for place, view in zip(step.places, again.views):
         again.words[place] = view.offset
     return again

@@ -10,9 +10,12 @@ from ...opkit.settings import Settings
 
 
 def fuse_products(region: Region, _: Settings) -> Region:
-    return everywhere(
-        lambda inner: _Fusion(inner).fused() if Product in map(type, inner.instructions) else inner, region
-    )
+    return everywhere(_fused, region)
+
+
+def _fused(region: Region) -> Region:
+    kinds = set(map(type, region.instructions))
+    return _Fusion(region).fused() if Product in kinds and (Elementwise in kinds or Copy in kinds) else region
 
 
 class _Fusion:
@@ -27,7 +30,7 @@ class _Fusion:
                 continue
             self._at = at
             product = self._with_padding(product)
-            if product.output.dtype == np.float32 and product.function is None:
+            if product.output.dtype == np.float32 and product.function is None and self._readers(product.output):
                 product = self._with_activation(self._with_residual(product))
             self._instructions[self._at] = product
         kept = [each for at, each in enumerate(self._instructions) if at not in self._taken]
@@ -40,9 +43,12 @@ class _Fusion:
 
     def _readers(self, value: Value) -> list[tuple[int, Elementwise]]:
         """All that read the value, if each is a float expression that has one result for each of its elements."""
-        readers = [(at, self._instructions[at]) for at in self._uses.sole_readers(value)]
-        fit = [(at, each) for at, each in readers if isinstance(each, Elementwise) and at not in self._taken]
-        return fit if len(fit) == len(readers) and all(_maps(each, value) for _, each in fit) else []
+        readers = []
+        for at in self._uses.sole_readers(value):
+            if type(each := self._instructions[at]) is not Elementwise or at in self._taken or not _maps(each, value):
+                return []
+            readers.append((at, each))
+        return readers
 
     def _zero_padding(self, value: Value) -> tuple[int, Value, list[tuple[int, int]]] | None:
         """The copy that pads this value with zeros for its one reader, with its source and its amounts."""

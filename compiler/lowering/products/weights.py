@@ -24,4 +24,4 @@ def from_store(builder: Builder, product: Product, layout: Hashable, make: Calla
     """`make()`, shared with every product that reads the same weights in the same way."""
     sources = product.weights.array, *(product.blocks[1:] if product.blocks else ())
     reading = product.weights.shape, product.weight_axes, product.stacks is None, product.groups, product.x.dtype
-    return builder.weights.packed([array for array in sources if array is not None], (reading, layout), make)
+    return builder.packed([array for array in sources if array is not None], (reading, layout), make)
