@@ -14,7 +14,7 @@ from .program import Program
 from .workspace import Workspace
 
 _MOST_COPIED_BYTES = 1 << 26
-_BYTES_OF_AN_OBJECT = 64
+_BYTES_OF_AN_OBJECT = 64  # or a small table
 
 
 class Port(NamedTuple):

@@ -122,10 +122,10 @@ class Core:
             port = main.snapshot.ports.get(tensor)
             if port and port.offset is None and port.shape == shape:
                 return
-        graph = self.graph_with(subgraph, tensor)
-        if tensor not in graph.spec.inputs:
+        runtime = self.runtime()
+        if tensor not in (graph := runtime.graphs[subgraph]).spec.inputs:
             self.complete()
-        self.runtime().resize(graph, tensor, shape, strict)
+        runtime.resize(graph, tensor, shape, strict)
 
     def write(self, subgraph: int, tensor: int, value: Any) -> None:
         """Inside."""

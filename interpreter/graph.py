@@ -32,6 +32,9 @@ class Graph:
         self.index, self.spec, self.settings, self.scope = index, spec, settings, Scope(settings)
         self.is_entry = False  # the user runs it, and no node does
         self.is_altered = False  # a tensor that is no input has been resized
+        # An open batch says little, as every Keras model has one. Its first change does.
+        self._has_open_images = any(-1 in (spec.tensors[at].shape_signature or ())[1:] for at in spec.inputs)
+        self._is_probed = False
         self.nodes: list[Operation] = []
         self.workspace, self._kept = Workspace(), kept
         self.shelf: Shelf | None = None  # what it shares with other interpreters, if it is an entry
@@ -100,8 +103,10 @@ class Graph:
         return self._keeps_frames and all(node.is_repeatable for each in self.family() for node in each.nodes)
 
     def _key(self, slots: list[Slot]) -> tuple[Hashable, ...]:
-        given = [slots[at] for at in self.spec.inputs]
-        return id(self), *[id(slot.array) if slot.is_constant else slot.shape for slot in given]
+        key: list[Hashable] = [id(self)]
+        for at in self.spec.inputs:
+            key.append(id(slots[at].array) if slots[at].is_constant else slots[at].shape)
+        return tuple(key)
 
     def unallocate(self) -> None:
         self.frame = self.frame.unallocated()
@@ -152,24 +157,28 @@ class Graph:
         self._place_given(slots)
         shelf = self.shelf if settings.shares_plans and self.is_stateless else None
         shapes = None if self.has_file_shapes(slots) else self._key(slots)[1:]
+        is_open = shapes is not None or self._has_open_images
         if shelf and (snapshot := shelf.snapshot(shapes)):
             inputs = {at: slots[at].array for at in self.spec.inputs}
             frame = self._bare_frame(slots, *snapshot.link(inputs, self.workspace, settings.workers))
         else:
-            frame = self._prepared_frame(slots, kernels_for_other_sizes(self) if self._is_open(slots) else None)
+            frame = self._prepared_frame(slots, self._spare_kernels() if is_open else None)
             if shelf:
                 frame.can_be_bare = self.share(frame, shapes)
         if self.workspace.replacements != replacements and self.is_entry:
             self._kept.clear()
         self.frame = frame
 
-    def has_file_shapes(self, slots: list[Slot]) -> bool:
-        return all(slots[at].shape == slots[at].spec.shape for at in self.spec.inputs)
+    def _spare_kernels(self) -> Needs | None:
+        spare = None if self._is_probed else kernels_for_other_sizes(self)
+        self._is_probed = True
+        return spare
 
-    def _is_open(self, slots: list[Slot]) -> bool:
-        """An open batch says little, as every Keras model has one. Its first change does."""
-        signatures = (self.spec.tensors[at].shape_signature or () for at in self.spec.inputs)
-        return not self.has_file_shapes(slots) or any(-1 in signature[1:] for signature in signatures)
+    def has_file_shapes(self, slots: list[Slot]) -> bool:
+        for at in self.spec.inputs:
+            if slots[at].shape != slots[at].spec.shape:
+                return False
+        return True
 
     def share(self, frame: Frame, shapes: Hashable | None) -> bool:
         """Leave a frame's plan for others, if they can run it. It must not have run yet."""
@@ -198,7 +207,9 @@ class Graph:
         for at in self.written:  # the old arena goes before the new one comes
             slots[at] = self.declared[at]
         stage = self._stage(slots, None, spare)
-        self.allocated_shapes = {at: slots[at].shape for at in self.given_shapes()}
+        self.allocated_shapes = {
+            slot.index: slot.shape for slot in (*map(slots.__getitem__, self.spec.inputs), *self.variables)
+        }
         is_whole = stage.end == len(self.order.nodes)
         frame = Frame(slots, stage.compiled.program if is_whole and self.settings.time_limit is None else None, [stage])
         frame.inlined = [(each, each.frame) for each in self._callees if not each.frame.is_allocated]
@@ -247,7 +258,7 @@ class Graph:
 
     def _stage(self, slots: list[Slot], last: Stage | None, spare: Needs | None = None) -> Stage:
         settings = self.settings
-        settings.sizes_are_open = last is not None or self._is_open(slots)
+        settings.sizes_are_open = last is not None or self._has_open_images or not self.has_file_shapes(slots)
         prepared = Preparation(self.order, self.scope, slots, self.spec.outputs, last.end if last else None)
         region = self.schedule(prepared) if self.schedule else prepared.region(prepared.start, prepared.end)
         if settings.preserve:

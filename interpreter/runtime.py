@@ -75,7 +75,7 @@ class Runtime:
             settings.skipped_passes = skipped_by_user()
         self.nodes: list[Operation] = []  # all whose Init has run, in that order
         self.graphs: list[Graph] = []  # one for each subgraph, then copies for subgraphs with several callers
-        self._kept = KeptFrames(settings)
+        self._kept, self._has_allocated = KeptFrames(settings), False
         buffers = {id(each.data): each.data for graph in model.subgraphs for each in graph.tensors}
         settings.ledger.allow_for(sum(len(data) for data in buffers.values() if data is not None))
         try:
@@ -139,7 +139,7 @@ class Runtime:
         for slot in graph.variables:
             if slot.is_placed and slot not in graph.frame.restored:
                 reset_variable(slot)
-        is_pristine = graph.index == 0 and self._is_pristine()
+        is_pristine, self._has_allocated = not self._has_allocated and graph.index == 0 and self._is_pristine(), True
         without_collector(graph.allocate)
         if graph.shelf:
             if is_pristine:
@@ -152,7 +152,7 @@ class Runtime:
         if not (self.settings.shares_plans and main.has_file_shapes(main.frame.slots)) or "state" in vars(self):
             return False
         is_as_declared = all(slot.shape == slot.spec.shape for slot in main.variables) and not main.is_altered
-        return is_as_declared and all(node.is_repeatable and not node.was_prepared for node in self.nodes)
+        return is_as_declared and all(node.is_repeatable for node in self.nodes)
 
     def invoke(self, graph: Graph) -> None:
         if not graph.frame.is_allocated:

@@ -64,7 +64,7 @@ class Typed:
         return zero_point
 
     def require_dtype(self, *dtypes: DTypeLike) -> None:
-        if self.dtype not in dtypes:
+        if self.dtype.type not in dtypes and self.dtype not in dtypes:  # the first test is much quicker
             allowed = ", ".join(np.dtype(dtype).name for dtype in dtypes)
             raise ValueError(f"{self!r} is {self.type.lower()}; it must be {'one of ' * (len(dtypes) > 1)}{allowed}")
 
@@ -199,7 +199,8 @@ class Value(Typed):
     @property
     def target(self) -> View:
         """For a kernel to write."""
-        return self.view.flat
+        view = self._view or self.view
+        return View(view.block, view.offset, (self.size,), view.dtype, view.writable)
 
 
 class Blocks(NamedTuple):

@@ -33,6 +33,7 @@ class TupleKind(NamedTuple):
 # A scalar's kind is the name of its dtype.
 Kind = ArrayKind | TupleKind | str | None
 PART = "part"
+_FLOAT_BITS = struct.Struct("=I").unpack
 _SCALARS = bool, float, complex, np.generic
 
 
@@ -76,7 +77,10 @@ def flatten(arguments: Iterable[Any], words: list[int], views: list[View], place
             kinds.append(_array_kind(dtype, len(shape), writable))
         elif isinstance(argument, tuple):
             named = type(argument) if hasattr(argument, "_fields") else None
-            kinds.append(TupleKind(named, flatten(argument, words, views, places)))
+            kinds.append(tuple.__new__(TupleKind, (named, flatten(argument, words, views, places))))
+        elif type(argument) is np.float32:  # the usual parameter
+            words.append(_FLOAT_BITS(argument)[0])
+            kinds.append("float32")
         elif isinstance(argument, _SCALARS):
             scalar = np.asarray(argument)
             layout = _words_of(scalar.dtype)

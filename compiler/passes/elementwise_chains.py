@@ -101,7 +101,9 @@ def _identity(value: Value) -> object:
 def _joined(chain: Sequence[Elementwise]) -> Elementwise:
     read = [[_identity(value) for value in work.inputs] for work in chain]
     results = [_identity(work.output) for work in chain]
-    inputs = {key: value for work, keys in zip(chain, read) for key, value in zip(keys, work.inputs) if key not in results}
+    inputs = {
+        key: value for work, keys in zip(chain, read) for key, value in zip(keys, work.inputs) if key not in results
+    }
     sources, terms = {key: at for at, key in enumerate(inputs)}, list[Term]()
     for work, keys, result in zip(chain, read, results):
         own = [sources[key] for key in keys]

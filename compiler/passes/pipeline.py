@@ -48,12 +48,9 @@ def skipped_by_user() -> set[str]:
 
 
 def run_passes(unit: Unit, form: Form, settings: Settings) -> Form:
+    skipped = settings.skipped_passes or ()
     for each in PASSES:
-        if (
-            each.unit == unit
-            and each.name not in (settings.skipped_passes or ())
-            and not (settings.preserve and each.drops_tensors)
-        ):
+        if each.unit == unit and each.name not in skipped and not (settings.preserve and each.drops_tensors):
             before, form = form, each.rewrite(form, settings)
             if (settings.checked or ALWAYS_CHECKED) and isinstance(before, Region) and isinstance(form, Region):
                 from ...ir.verifier import verify

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....ir import Product
-from ....jit import Array, View, ceil_div, padded_zeros, round_up
+from ....jit import Array, Kernel, View, ceil_div, padded_zeros, round_up
 from ....jit.forking import fork_lock
 from ....kernels.products import matrix, packing, tiles
 from ....kernels.products.arithmetic import BYTES, Arithmetic
@@ -23,6 +23,7 @@ from ....kernels.products.matrix import (
     X_OFFSET,
     Rows,
     Strides,
+    Tile,
 )
 from ....kernels.products.packing import constant
 from ....kernels.products.tiles import Panels, Slab
@@ -91,6 +92,11 @@ def _panel_table(bases: Bases, start: int, stop: int, width: int, panel_size: in
     return View.of(panels.ravel())
 
 
+@functools.lru_cache(1024)
+def _kernels(arithmetic: Arithmetic, epilogue: Epilogue, tile: Tile, relatives: tuple[Tile, ...]) -> list[Kernel]:
+    return [matrix.product(arithmetic, each, epilogue) for each in (tile, *relatives)]
+
+
 def _run(
     builder: Builder, numerics: Numerics, slab: Slab, x: View, weights: View, out: View, walk: Walk, bases: Bases
 ) -> None:
@@ -111,7 +117,7 @@ def _run(
     blocks = min(row_tiles, round_up(blocks, builder.threads)) if blocks > 1 else 1
     per_block = ceil_div(row_tiles, blocks) * tile.rows
     count = ceil_div(rows.total, per_block) * len(bases) * across
-    kernels = [matrix.product(numerics.arithmetic, each, numerics.epilogue) for each in (tile, *slab.relatives)]
+    kernels = _kernels(numerics.arithmetic, numerics.epilogue, tile, slab.relatives)
     arguments = x, weights, out, Rows(rows.total, per_block, *rows[2:]), walk.taps, walk.run, numerics.terms, panels
     builder.run_any(kernels, count, *arguments, cycles=slab.cycles * len(bases))
 
@@ -152,7 +158,11 @@ def _slabs(
     builder: Builder, product: Product, numerics: Numerics, sweeps: Sequence[Sweep], walk: Walk
 ) -> list[tuple[Panels, Slab]]:
     arithmetic, shape = numerics.arithmetic, (walk.tap_count, walk.run)
-    is_edge = not product.transposed and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, product.axes))
+    is_edge = (
+        bool(sweeps)
+        and not product.transposed
+        and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, product.axes))
+    )
     in_order = is_edge and arithmetic.group == 1  # so that floats round as they do in one pass
     parts = tiles.layout(arithmetic, product.columns // product.groups, *shape, may_fold=not in_order)
     return [(panels, _slab(builder, arithmetic, panels, walk, in_order)) for panels in parts]
@@ -191,7 +201,7 @@ def _has_open_matrices(builder: Builder, product: Product) -> bool:
 def _bind_pass(
     builder: Builder, product: Product, numerics: Numerics, x: View, sweeps: Sequence[Sweep], walk: Walk
 ) -> None:
-    taps, width = tuple(sweep.taps for sweep in sweeps), product.columns // product.groups
+    taps, width = tuple([sweep.taps for sweep in sweeps]), product.columns // product.groups
     is_empty = not (walk.run and walk.tap_count)
     is_fed = not (product.axes or product.weights.is_constant or is_empty)
     if is_fed and (product.weights.size >= _LEAST_FED_MATRIX or _has_open_matrices(builder, product)):

@@ -1,12 +1,13 @@
 """The types and scales of a product decide its arithmetic."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....ir import Product
 from ....ir.values import nonzero_scale, scale_or_zero
-from ....jit import Array, cpu, integer_simd
+from ....jit import Array, View, cpu, integer_simd
 from ....kernels.maths.multipliers import fixed_point_multipliers
 from ....kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
 from ....kernels.products.epilogue import Epilogue, Terms
@@ -31,8 +32,15 @@ class Numerics(NamedTuple):
     quantizes: bool = False
 
 
-def _bias(product: Product, dtype: Any) -> Any:
-    return constant(np.zeros(product.columns, dtype)) if product.bias is None else product.bias.flat
+@functools.lru_cache(16)
+def _zeros(size: int, dtype: Any) -> View:
+    return View.of(constant(np.zeros(size, dtype)))
+
+
+def _bias(product: Product, dtype: Any) -> View:
+    if product.bias is not None:
+        return product.bias.flat
+    return (_zeros if product.columns <= _UNCACHED_WEIGHTS else _zeros.__wrapped__)(product.columns, dtype)
 
 
 def weight_scales(product: Product) -> Array:
@@ -52,10 +60,8 @@ def weight_scales(product: Product) -> Array:
 
 
 def _float_epilogue(product: Product, rescale: str, bias: Any) -> tuple[Epilogue, Terms]:
-    terms = Terms(bias)
-    if product.clamp is not None:
-        low, high = map(product.output.dtype.type, product.clamp)
-        terms = terms._replace(low=low, high=high)
+    low, high = map(product.output.dtype.type, product.clamp) if product.clamp else (None, None)
+    terms = Terms(bias, low=low, high=high)
     if product.residual is not None:
         stride = 0 if product.residual_repeats else product.residual.size // product.rows
         terms = terms._replace(
