@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .opkit import state_array as state_array
     from .opkit.c_ops.op import load_op as load_op
     from .tools.benchmarking import bench as bench
+    from .tools.caching import cache as cache
     from .tools.comparing.compare import compare as compare
     from .tools.compiling import compile as compile
     from .tools.inspecting import inspect as inspect
@@ -52,6 +53,7 @@ _HOMES = {
     "State": "litejit.interpreter.state.snapshot",
     "Tensor": "litejit.opkit",
     "bench": "litejit.tools.benchmarking",
+    "cache": "litejit.tools.caching",
     "compare": "litejit.tools.comparing.compare",
     "compile": "litejit.tools.compiling",
     "custom_op": "litejit.opkit",

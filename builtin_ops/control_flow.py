@@ -26,7 +26,7 @@ def _check_results(node: Node, callee: Subgraph) -> None:
 
 
 def _check_condition(condition: ir.Value | Tensor | Array) -> None:
-    if condition.dtype != np.bool_ or condition.size != 1:
+    if condition.dtype.kind != "b" or condition.size != 1:
         raise ValueError(f"the condition must be one bool, not {condition.dtype} {list(condition.shape)}")
 
 

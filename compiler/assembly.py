@@ -6,18 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..jit import Array, View, native_loop
-from ..jit.arguments import PART, ArrayKind, TupleKind
+from ..jit.arguments import ArrayKind, TupleKind
 from ..jit.memory import Block, address_of
-from ..jit.step_table import CALL, JUMP, JUMP_UNLESS, RETURN, SPLIT_CALL, STEP_WORDS
+from ..jit.step_table import CALL, JUMP, JUMP_UNLESS, RETURN, SPLIT_CALL, STEP_WORDS, UNLIMITED
 from ..jit.steps import Call, Host, Jump, Label, Step
 from ..opkit.settings import Settings
 from .kernels import Kind, Needs, load_kernels
-from .plan import ARENA, FIRST_KERNEL, ITSELF, MOST_WEIGHT, OUTCOME, TABLE, THREADS, Plan, PlannedStep
+from .plan import ARENA, CONTROL, FIRST_KERNEL, ITSELF, MOST_WEIGHT, TABLE, THREADS, Plan, PlannedStep
 
 _CYCLES_WORTH_SHARING = 12_000  # handing work to a spinning thread and hearing back costs about a tenth of this
 _CYCLES_PER_CHUNK = 40_000
 _MOST_CHUNKS = 8  # for each thread
-_LOOP = native_loop.run_steps, TupleKind(None, (PART, *[ArrayKind("int64", 1, True)] * 3))
+_LOOP = native_loop.run_steps, TupleKind(None, (ArrayKind("int64", 1, True),) * 3)
 _RETURN = RETURN, 0, 0, 0, 0, 1
 _SMALL_TABLE = 256
 _new = tuple.__new__  # half the cost of a named tuple's own
@@ -50,7 +50,7 @@ def assemble(
     targets = _targets(steps)
     steps = [step for step in steps if type(step) is not Label] if targets else steps
     table_words, threads = STEP_WORDS * (len(steps) + 1), settings.threads
-    table = [8 * TABLE, table_words, 0, settings.workers.shared.size, 8 * OUTCOME, 2, 0, 0]
+    table = [8 * TABLE, table_words, 0, settings.workers.shared.size, 8 * CONTROL, TABLE - CONTROL, 0, UNLIMITED, 0, 0]
     words: list[int] = []
     positions, bases = [0, 2, 4], [ITSELF, THREADS, ITSELF]
     memory = _Memory(starts)

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 MOST_WEIGHT = 1 << 22
 
-# A plan's words begin with the native loop's arguments and its outcome. The table of steps follows, then their own.
-OUTCOME, TABLE = 6, 8
+# A plan's words begin with the native loop's arguments and its control words. The table of steps follows, then their own.
+CONTROL, TABLE = 6, 10
 # The first bases. Those of the kernels follow, then those of the weights. Bases from -1 down are buffers.
 ARENA, ITSELF, THREADS, FIRST_KERNEL = range(4)
 

@@ -10,13 +10,11 @@ import numpy as np
 from ..jit import Array, loader, padded_copy, padded_zeros
 from ..jit.forking import fork_lock
 from ..jit.memory import BYTE, address_of
-from ..jit.step_table import STEP_WORDS
+from ..jit.step_table import BUDGET, NEXT, RAISED, START, STEP_WORDS, UNLIMITED
 from ..jit.workers import Workers
-from .plan import FIRST_KERNEL, MOST_WEIGHT, OUTCOME, TABLE, Plan, PlannedStep
+from .plan import CONTROL, FIRST_KERNEL, MOST_WEIGHT, TABLE, Plan, PlannedStep
 
 _SECONDS_BETWEEN_RETURNS = 0.02  # Python handles Ctrl-C only when the native loop returns
-_word = ctypes.c_void_p.from_param  # arguments that are already C values halve the cost of a call
-_UNLIMITED, _ZERO = _word(1 << 62), _word(0)
 
 
 class StepError(Exception):
@@ -36,8 +34,8 @@ class StepError(Exception):
 
 
 @functools.cache
-def _entry(address: int) -> Callable[..., None]:
-    enter = ctypes.CFUNCTYPE(None)(address)
+def _entry(address: int) -> Callable[..., int]:
+    enter = ctypes.CFUNCTYPE(ctypes.c_int64)(address)
     enter.argtypes = None  # type: ignore[assignment]
     return enter
 
@@ -51,7 +49,8 @@ class Program:
         self.is_native = bool(plan.places) and not plan.hosts
         self.own_addresses = list(map(address_of, buffers))
         self._budget = 1  # the weight of the steps between returns, where a loop or a deadline calls for them
-        self._run_whole: Callable[[], None] | None = None  # if one call with no preparation is all of a run
+        # Where one native call is all of a run. If it returns anything but 0, raise `failure()`.
+        self.run_whole: Callable[[], int] | None = None
         if plan.kernels:
             self._link()
 
@@ -66,11 +65,11 @@ class Program:
         memory = list(map(address_of, (self.arena, words, self._workers.shared)))
         self._bases = np.array([*memory, *kernels, *map(address_of, plan.weights), *self.own_addresses[::-1]], np.int64)
         self._relocate()
-        self._outcome = words.data[OUTCOME:TABLE]
-        self._enter = functools.partial(_entry(kernels[0]), _word(memory[1]))
-        self._start = functools.partial(self._enter, _ZERO, _UNLIMITED, _ZERO)
+        self._control = words.data[CONTROL:TABLE]
+        # An argument that is already a C value halves the cost of a call.
+        self._enter = functools.partial(_entry(kernels[0]), ctypes.c_void_p.from_param(memory[1]))
         if self.is_native and not (plan.loops or plan.shares_work):
-            self._run_whole = self._start
+            self.run_whole = self._enter
 
     def _relocate(self) -> None:
         positions, bases = self.plan.relocations.astype(np.intp)
@@ -84,66 +83,72 @@ class Program:
         self._bases[len(self._bases) - len(addresses) :] = addresses[::-1]
         self._relocate()
 
-    def _failure(self, at: int) -> StepError:
+    def _error(self, at: int, cause: BaseException) -> StepError:
         positions, bases = self.plan.relocations
         called = bases[positions == TABLE + STEP_WORDS * at + 1].tolist()
-        return StepError(self.plan.places[at], self.plan.kernels[called[0] - FIRST_KERNEL][1] if called else None)
+        error = StepError(self.plan.places[at], self.plan.kernels[called[0] - FIRST_KERNEL][1] if called else None)
+        error.__cause__ = cause
+        return error
+
+    def failure(self) -> StepError:
+        """Of the kernel that has just failed."""
+        return self._error(self._control[NEXT], loader.raised_at(self._control[RAISED]))
+
+    def _run_native(self, at: int, budget: int) -> int:
+        """Return the next step."""
+        control = self._control
+        try:
+            control[START], control[BUDGET] = at, budget
+            if self._enter():
+                raise self.failure()
+        except BaseException:  # such as an interrupt before the call
+            control[START], control[BUDGET] = 0, UNLIMITED
+            raise
+        return control[NEXT]
+
+    def _run_host(self, at: int) -> int:
+        try:
+            self.plan.hosts[at]()
+        except Exception as error:
+            raise self._error(at, error)  # noqa: B904 (it sets the cause)
+        return at + 1
 
     def run(self, deadline: float | None = None) -> None:
         """Run to the end. Past `deadline` on the monotonic clock, it stops between steps with a TimeoutError."""
-        if deadline is None and self._run_whole:
-            self._run_whole()
-            if self._outcome[1]:
-                raise self._failure(self._outcome[0]) from loader.raised_at(self._outcome[1])
+        if deadline is None and self.run_whole:
+            if self.run_whole():
+                raise self.failure()
             return
         plan = self.plan
         if plan.shares_work and not self._workers.running:
             self._workers.start()
-        at, end, hosts = 0, len(plan.places), plan.hosts
+        at, end = 0, len(plan.places)
         while at < end:
             if deadline is not None and time.monotonic() > deadline:
-                raise self._failure(at) from TimeoutError("the invoke ran past its time limit")
-            if at in hosts:
-                try:
-                    hosts[at]()
-                except Exception as error:
-                    raise self._failure(at) from error
-                at += 1
-                continue
-            if plan.loops or deadline is not None:
-                self._run_for_a_while(at)
-            elif at:
-                self._enter(_word(at), _UNLIMITED, _ZERO)
+                raise self._error(at, TimeoutError("the invoke ran past its time limit"))
+            if at in plan.hosts:
+                at = self._run_host(at)
             else:
-                self._start()
-            at = self._outcome[0]
-            if self._outcome[1]:
-                raise self._failure(at) from loader.raised_at(self._outcome[1])
+                at = (
+                    self._run_for_a_while(at) if plan.loops or deadline is not None else self._run_native(at, UNLIMITED)
+                )
 
-    def _run_for_a_while(self, at: int) -> None:
+    def _run_for_a_while(self, at: int) -> int:
         start = time.monotonic()
-        self._enter(_word(at), _word(self._budget), _ZERO)
+        at = self._run_native(at, self._budget)
         if time.monotonic() - start > _SECONDS_BETWEEN_RETURNS:
             self._budget = max(1, self._budget // 2)
-        elif self._outcome[0] < len(self.plan.places) and self._outcome[0] not in self.plan.hosts:
+        elif at < len(self.plan.places) and at not in self.plan.hosts:
             # Without a limit, light steps would earn a budget that a loop of heavy ones takes hours to spend.
             self._budget = min(2 * self._budget, MOST_WEIGHT)
+        return at
 
     def run_timed(self) -> Iterator[tuple[PlannedStep, int, int]]:
         """Run one step at a time, and yield each with its start and end in nanoseconds."""
         if self.plan.shares_work and not self._workers.running:
             self._workers.start()
-        at, one = 0, _word(1)
+        at = 0
         while at < len(self.steps):
-            step, position, start = self.steps[at], _word(at), time.perf_counter_ns()
-            if step.function:
-                try:
-                    step.function()
-                except Exception as error:
-                    raise self._failure(at) from error
-            else:
-                self._enter(position, one, _ZERO)
+            step, start = self.steps[at], time.perf_counter_ns()
+            at = self._run_host(at) if step.function else self._run_native(at, 1)
             yield step, start, time.perf_counter_ns()
-            if not step.function and self._outcome[1]:
-                raise self._failure(at) from loader.raised_at(self._outcome[1])
-            at = at + 1 if step.function else self._outcome[0]

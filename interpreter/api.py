@@ -194,11 +194,13 @@ class Interpreter(CoreOwner):
                     del gate.idle; holds = True  # noqa: E702  # fmt: skip
                 except AttributeError:
                     raise gate.unavailable() from None
-                if program := self._core.main.frame.whole:
-                    program.run()
-                else:
+                if (program := self._core.main.frame.whole) is None:
                     gate.require_open()
                     self._core.invoke(0)
+                elif (run := program.run_whole) is None:
+                    program.run()
+                elif run():
+                    raise program.failure()
             finally:
                 if holds:
                     gate.idle, holds = True, False
@@ -237,10 +239,10 @@ class Interpreter(CoreOwner):
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value into a tensor. It must have the tensor's type and shape."""
         port = self._core.main.frame.ports.get(index(tensor_index))
-        is_like = type(value) is type(port) is ndarray and value.shape == port.shape and value.dtype is port.dtype
-        if is_like and hasattr(self._gate, "idle"):
-            port[...] = value
-            return
+        if port is not None and type(value) is ndarray and value.shape == port.shape and hasattr(self._gate, "idle"):  # noqa: SIM102
+            if value.dtype is port.dtype or value.dtype == port.dtype:  # an array that was unpickled has its own
+                port[...] = value
+                return
         self._gate.exclusively(self._core.write, 0, index(tensor_index), value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:

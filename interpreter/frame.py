@@ -4,7 +4,7 @@ A stage is a run of nodes whose shapes are all known at once. Most graphs are on
 shape depends on data; it is prepared during the invoke, and kept until that data or an earlier shape changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..compiler.program import Program
@@ -27,7 +27,7 @@ class Frame:
     inlined: "Sequence[tuple[Any, Frame]]" = ()  # its callees, with the shapes that it gave them
     restored: "frozenset[Slot]" = frozenset()  # variables that the next allocation must not zero
     # For a node that calls it from Python: what the arguments must be like, where they go, and any fixed results.
-    called_as: object = None
+    called_as: Hashable = None
     arguments: Sequence[tuple[int, Array]] = ()
     results: list[Array] | None = None
 

@@ -118,7 +118,7 @@ class Graph:
             if frame.can_be_bare and frame.whole:
                 self._kept.keep_bare(self._key(frame.slots), self._bare_frame(frame.slots, frame.whole, frame.ports))
             else:
-                self._kept.keep(self._key(frame.slots), frame)
+                self._kept.keep(frame.called_as or self._key(frame.slots), frame)
         return frame.unallocated()
 
     def resize(self, index: int, shape: Shape) -> None:
@@ -327,45 +327,45 @@ class Graph:
             return None
         return prepared.region(0, prepared.end)._replace(results=tuple([slot.value for slot in self.outputs]))
 
+    @functools.cached_property
+    def _used_inputs(self) -> list[int]:
+        """Their positions. A loop's test often ignores the tensor that grows, and then one plan serves it."""
+        used = self.order.last_reader
+        return [at for at, tensor in enumerate(self.spec.inputs) if tensor in used or self.settings.preserve]
+
     def call(self, inputs: Sequence[Tensor | Array]) -> list[Array]:
         arrays: list[Array] = []
         key: list[Hashable] = [id(self)]
-        for argument in inputs:
-            if isinstance(argument, Tensor):
+        for at in self._used_inputs:
+            if isinstance(argument := inputs[at], Tensor):
                 arrays.append(array := argument.data)
                 key.append(id(array) if argument.is_constant else array.shape)
             else:
                 arrays.append(argument)
                 key.append(argument.shape)
         if (frame := self.frame).called_as != (called_as := tuple(key)):
-            frame = self._switch(called_as, arrays)
+            if frame.key is None:
+                self.frame = self._leave_frame()
+            self.frame = frame = self._kept.whole.get(called_as) or self._frame_for(inputs, called_as, arrays)
         for at, target in frame.arguments:
             target[...] = arrays[at]
         self.invoke()
-        slots = frame.slots
-        return frame.results or [slots[at].array for at in self.spec.outputs]
+        return frame.results or [frame.slots[at].array for at in self.spec.outputs]
 
-    def _switch(self, key: tuple[Hashable, ...], arrays: Sequence[Array]) -> Frame:
-        if self.frame.key is None:
-            self.frame = self._leave_frame()
-        if kept := self._kept.whole.get(key):
-            self.frame = kept
-            return kept
-        self._check_arguments(arrays)
-        slots = self.frame.slots.copy()
-        for at, array, part in zip(self.spec.inputs, arrays, key[1:]):
+    def _frame_for(self, inputs: Sequence[Tensor | Array], key: tuple[Hashable, ...], arrays: list[Array]) -> Frame:
+        self._check_arguments(inputs)
+        slots, used = self.frame.slots.copy(), [self.spec.inputs[at] for at in self._used_inputs]
+        for at, array, part in zip(used, arrays, key[1:]):
             slots[at] = slot = self.declared[at].renewed(is_exposed=False)
             slot.shape = array.shape
             if isinstance(part, int):
                 slot.set_constant(array)
         self._place_given(slots)
         frame = self._prepared_frame(slots)
-        frame.arguments = [
-            (at, slots[each].array) for at, each in enumerate(self.spec.inputs) if not slots[each].is_constant
-        ]
+        frame.arguments = [(at, slots[each].array) for at, each in enumerate(used) if not slots[each].is_constant]
         if all(at in frame.ports for at in self.spec.outputs):
             frame.results = [frame.ports[at] for at in self.spec.outputs]
-        frame.called_as, self.frame = key, frame
+        frame.called_as = key
         return frame
 
 

@@ -1,13 +1,13 @@
 """The machine code that runs a plan's steps and shares their work among threads."""
 
 from . import atomics, simd
-from .arguments import Part
 from .compiled import kernel
 from .memory import Array
 from .step_table import (
     ACQUIRE,
     ASLEEP,
     BLOCK,
+    BUDGET,
     CALL,
     CHUNKS,
     COUNT,
@@ -17,14 +17,18 @@ from .step_table import (
     JUMP,
     LINE,
     LOCK,
+    NEXT,
     PENDING,
     QUIT,
+    RAISED,
     RELEASE,
     RETURN,
     SPLIT_CALL,
+    START,
     STEP_WORDS,
     THREADS,
     UNCLAIMED,
+    UNLIMITED,
 )
 
 SPINS_BEFORE_SLEEP = 30_000  # about half a millisecond: longer than the gap between two steps or two invokes
@@ -77,9 +81,13 @@ def _split(shared: Array, step: Array) -> int:
 
 
 @kernel
-def run_steps(span: Part, steps: Array, shared: Array, outcome: Array) -> None:
-    """Run from `span.start` until the steps weigh `span.stop`; leave the next step and any failure in `outcome`."""
-    at, budget, failure = span.start, span.stop, 0
+def run_steps(steps: Array, shared: Array, control: Array) -> None:
+    """Run from step `control[START]` until the steps weigh `control[BUDGET]`, and leave those two for a whole run.
+
+    It also leaves the next step, and any failure. Each argument of a call from Python would cost as much as a step.
+    """
+    at, budget, failure = control[START], control[BUDGET], 0
+    control[START], control[BUDGET] = 0, UNLIMITED
     while budget > 0:
         step = simd.window(steps, at * STEP_WORDS, STEP_WORDS)
         kind = step[0]
@@ -96,7 +104,9 @@ def run_steps(span: Part, steps: Array, shared: Array, outcome: Array) -> None:
         if failure:
             break
         at += 1
-    outcome[0], outcome[1] = at, failure
+    control[NEXT], control[RAISED] = at, failure
+    if failure:
+        raise RuntimeError
 
 
 @kernel

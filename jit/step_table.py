@@ -5,6 +5,10 @@
 CALL, SPLIT_CALL, JUMP, JUMP_UNLESS, RETURN = range(5)
 STEP_WORDS = 6
 
+# What Python and the loop tell each other.
+START, BUDGET, NEXT, RAISED = range(4)
+UNLIMITED = 1 << 62
+
 # What threads share. The job has the first cache line, each counter its own, and then each thread one.
 LINE = 16  # words; two cache lines, since the CPU fetches them in pairs
 FUNCTION, BLOCK, COUNT, CHUNKS, THREADS, ACQUIRE, RELEASE = range(7)

@@ -1,13 +1,16 @@
-"""Fills the code cache ahead of time."""
+"""Fills the cache ahead of time."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..interpreter.core import runtime_of
+from ..compiler.kernels import load_kernels
+from ..interpreter import Interpreter
+from ..interpreter.core import core_of, runtime_of
+from ..interpreter.probing import kernels_for_other_sizes
 from ..jit import cache, cpu
-from ..jit.loader import ALWAYS_CHECKED
 from .engine import Engine
 from .inputs.fitting import Reading, Values
 from .inputs.source import GivenInputs, Inputs
@@ -37,7 +40,7 @@ def compile(
     values: Values | None = None,
     columns: str | Sequence[str] | None = None,
 ) -> Compilation:
-    """Compile a model's kernels into the code cache, for every signature unless one is named.
+    """Put a model's kernels, plans and packed weights into the cache, for every signature unless one is named.
 
     It invokes each once, since nodes whose shapes depend on data are compiled only then.
     """
@@ -49,10 +52,22 @@ def compile(
     for key in others:
         other = ModelFile(model, key)
         notes += _run_once(other, Inputs(other, None, None), Engine(custom_ops, num_threads), keys)
+    _store_plans(model, custom_ops, num_threads)
     # An interpreter shrugs at a cache that it cannot write, but here the cache is the whole point.
     if not all(map(cache.load, keys)):
         raise OSError(f"the kernels were not stored in {cache.directory()}; set LITEJIT_CACHE_DIR to a writable folder")
     return Compilation(first.name, len(keys), time.perf_counter() - start, cache.directory(), cpu.NAME, notes)
+
+
+def _store_plans(model: ModelSource, custom_ops: Any, threads: int) -> None:
+    """For the model just as a program will open it, with the kernels of every size that it leaves open."""
+    given: dict[str, Any] = {"model_content" if isinstance(model, bytes) else "model_path": model}
+    with Interpreter(**given, num_threads=threads, custom_ops=custom_ops) as interpreter:
+        runtime = core_of(interpreter).completed()
+        for graph in [each for each in runtime.graphs if each.is_entry]:
+            with contextlib.suppress(RuntimeError):  # it takes other shapes than the file's, as it did above
+                load_kernels(kernels_for_other_sizes(graph) or {}, checked=False)
+                runtime.allocate(graph)
 
 
 def _run_once(model_file: ModelFile, source: Inputs, engine: Engine, keys: set[str]) -> list[str]:
@@ -63,6 +78,5 @@ def _run_once(model_file: ModelFile, source: Inputs, engine: Engine, keys: set[s
         else:
             invoke(interpreter, source.draw())
         stages = [stage for graph in runtime_of(interpreter).graphs for stage in graph.frame.stages]
-        steps = [step for stage in stages for step in stage.compiled.program.steps]
-        keys.update(step.kernel.key(step.signature, ALWAYS_CHECKED) for step in steps if step.kernel and step.signature)
+        keys.update(key for stage in stages for key, _ in stage.compiled.program.plan.kernels)
     return [] if source.missing_paths else source.notes

@@ -51,15 +51,26 @@ def _planned(
 
 
 def move(
-    builder: Builder, source: View, taken: Layout, target: View, placed: Layout, shift: Shift | None = None
+    builder: Builder,
+    source: View,
+    taken: Layout,
+    target: View,
+    placed: Layout,
+    shift: Shift | None = None,
+    any_size: bool = False,
 ) -> None:
-    """Copy the elements `taken` to the places `placed`, which has the same shape."""
+    """Copy the elements `taken` to the places `placed`, which has the same shape.
+
+    With `any_size`, the sizes are not the tensors' own, so where those are open, none of these is taken for fixed.
+    """
     if not taken.size:
         return
     for layouts in [shift.applied(taken, placed, offset) for offset in shift.extremes] if shift else [(taken, placed)]:
         for layout, memory in zip(layouts, (source, target)):
             layout.require_inside(memory.size)
-    unit, fixed = source.dtype.itemsize, builder.open.fixed if builder.open and builder.open.inner else None
+    unit, fixed = source.dtype.itemsize, None
+    if builder.open and builder.open.inner:
+        fixed = frozenset[int]() if any_size else builder.open.fixed
     width, plan, starts = _planned(taken, placed, unit, fixed, shift is not None)
     source, target = source.retyped(BYTE).readonly, target.retyped(BYTE)
     if plan is None:

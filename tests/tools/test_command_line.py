@@ -11,6 +11,7 @@ import pytest
 from commands import HOSTILE, chain, counting_loop, error_of, litejit
 
 import litejit as api
+from litejit.compiler.plan import PlannedStep
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.tools.demo import MODEL
 from litejit.tools.profiling.measure import _Timer
@@ -173,15 +174,17 @@ def test_profile_counts_every_pass_of_a_loop():
     assert (tanh.subgraph, tanh.index) == (2, 0)
     assert tanh.seconds == pytest.approx(sum(event["dur"] for event in events if event["name"] == "TANH") / 1e6)
     assert sum(op.seconds for op in report.ops) == pytest.approx(sum(node.seconds for node in report.nodes))
+    assert sum(node.seconds for node in report.nodes) == pytest.approx(report.invoke_seconds)
 
 
 def test_profile_takes_the_cost_of_stopping_out_of_each_step():
     timer = _Timer(None)
-    timer._invokes, timer._steps = [Counter(loop=8100, product=5800)], [Counter(loop=10, product=1)]
-    timer.spans = [("loop", 0, 810), ("product", 900, 6700)]
+    timer._invokes, timer._steps = [{"loop": 8100, "product": 5800}], [Counter(loop=10, product=1)]
+    loop, product = PlannedStep("loop"), PlannedStep("product")
+    timer.spans = [(loop, 0, 810), (product, 900, 6700)]
     timer.discount_stops(5100)
-    assert timer._invokes == [Counter(loop=100, product=5000)]
-    assert timer.spans == [("loop", 0, 10), ("product", 900, 5900)]
+    assert timer._invokes == [{"loop": 100, "product": 5000}]
+    assert timer.spans == [(loop, 0, 10), (product, 10, 5010)]
 
 
 def test_profile_counts_a_product_and_maps_the_arena():

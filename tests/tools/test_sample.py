@@ -131,7 +131,7 @@ def test_an_op_that_writes_to_its_input_starts_afresh():
 
 def test_many_samples_take_one_call_into_native_code(monkeypatch):
     entries = []
-    monkeypatch.setattr(Program, "_run_for_a_while", lambda *a, f=Program._run_for_a_while: (entries.append(1), f(*a)))
+    monkeypatch.setattr(Program, "_run_for_a_while", lambda *a, f=Program._run_for_a_while: entries.append(1) or f(*a))
     litejit.sample(dropout(), [X], count=10_000)
     assert 0 < len(entries) < 500
 

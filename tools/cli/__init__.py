@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..units import printable
-from . import bench, compare, compile, demo, inspect, profile, run, sample, validate
+from . import bench, cache, compare, compile, demo, inspect, profile, run, sample, validate
 
 _FAILED = 2  # 1 and 3 are verdicts of `validate`
 
@@ -25,6 +25,7 @@ for _command in (
     profile.profile,
     bench.bench,
     compile.compile,
+    cache.cache,
 ):
     app.command()(_command)
 

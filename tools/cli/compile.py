@@ -17,7 +17,7 @@ def compile(
     ops: options.Ops = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fill the code cache, so that the first real run starts at once.
+    """Fill the cache, so that the first real run starts at once.
 
     Use the CPU type and the thread count that the model will run with.
 

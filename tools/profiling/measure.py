@@ -50,12 +50,13 @@ def profile(
     arrays = source.draw()
     start = time.perf_counter()
     with engine.open(model_file.content) as cold, source.blamed():
+        runtime_of(cold)  # so that no stored plan hides the work
         load_seconds = time.perf_counter() - start
         cold_seconds = sum(_start_up(cold, arrays))
     # The second interpreter finds its kernels in memory, so what it saves is the time to get them.
     with engine.open(model_file.content) as interpreter:
-        prepare_seconds, first_seconds = _start_up(interpreter, arrays)
         runtime = runtime_of(interpreter)
+        prepare_seconds, first_seconds = _start_up(interpreter, arrays)
         timer = _Timer(runtime.graphs[0])
         whole: list[int] = []
         finish = time.perf_counter() + seconds
@@ -64,7 +65,6 @@ def profile(
             timer.invoke()
         timer.discount_stops(statistics.median(whole))
         nodes = {node: timer.summary(node) for node in runtime.nodes if timer.is_listed(node)}
-        origin = timer.spans[0][1] if timer.spans else 0
         return Profile(
             model=model_file.name,
             threads=num_threads,
@@ -78,7 +78,7 @@ def profile(
             ops=_by_op(nodes.values()),
             arenas=[_arena_map(stage.compiled.layout, runtime) for stage in runtime.graphs[0].frame.stages],
             notes=source.notes,
-            _spans=[Span(nodes[s.owner], _kernel(s), begin - origin, end - origin) for s, begin, end in timer.spans],
+            _spans=[Span(nodes[s.owner], _kernel(s), begin, end) for s, begin, end in timer.spans],
         )
 
 
@@ -94,15 +94,15 @@ def _start_up(interpreter: Interpreter, arrays: list[Array]) -> tuple[float, flo
 class _Timer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._invokes: list[Counter[Operation]] = []
+        self._invokes: list[defaultdict[Operation, float]] = []
         self._steps: list[Counter[Operation]] = []
         self._kernels: defaultdict[Operation, dict[str, None]] = defaultdict(dict)
         self._fastest = math.inf
-        self.spans: list[tuple[PlannedStep, int, int]] = []  # of the fastest invoke
+        self.spans: list[tuple[PlannedStep, float, float]] = []  # of the fastest invoke
 
     def invoke(self) -> None:
-        spans: list[tuple[PlannedStep, int, int]] = []
-        totals: Counter[Operation] = Counter()
+        spans: list[tuple[PlannedStep, float, float]] = []
+        totals: defaultdict[Operation, float] = defaultdict(float)
         steps: Counter[Operation] = Counter()
 
         def run(program: Program, deadline: float | None) -> None:
@@ -117,18 +117,27 @@ class _Timer:
         self._graph.invoke(run)
         self._invokes.append(totals)
         self._steps.append(steps)
-        if totals.total() < self._fastest:
-            self._fastest, self.spans = totals.total(), spans
+        if (total := sum(totals.values())) < self._fastest:
+            self._fastest, self.spans = total, spans
 
     def discount_stops(self, whole: float) -> None:
-        """Take out what stopping adds to each step, which swamps small ones. `whole` is an invoke without stops."""
-        extra = [(each.total() - whole) / (steps.total() or 1) for each, steps in zip(self._invokes, self._steps)]
-        shortest = min((end - start for _, start, end in self.spans), default=1)
-        stop = max(0, min(int(statistics.median(extra)), shortest - 1))
+        """Take out what stopping adds to each step, which swamps small ones, so that the nodes add up to `whole`."""
+        traced = min(self._invokes, key=lambda totals: sum(totals.values()))
+        before = traced.copy()
+        extra = [(sum(each.values()) - whole) / (steps.total() or 1) for each, steps in zip(self._invokes, self._steps)]
+        stop = max(0, statistics.median(extra))
         for totals, steps in zip(self._invokes, self._steps):
             for node, count in steps.items():
                 totals[node] = max(totals[node] - count * stop, count)
-        self.spans = [(step, start, end - stop) for step, start, end in self.spans]
+        nodes = {node for totals in self._invokes for node in totals}
+        scale = whole / (sum(statistics.median(totals[node] for totals in self._invokes) for node in nodes) or 1)
+        for totals in self._invokes:
+            for node in totals:
+                totals[node] *= scale
+        spans, now = self.spans, 0.0
+        self.spans = []
+        for step, start, end in spans:
+            self.spans.append((step, now, now := now + (end - start) * traced[step.owner] / (before[step.owner] or 1)))
 
     def is_listed(self, node: Operation) -> bool:
         return node.subgraph_index == 0 or node in self._kernels

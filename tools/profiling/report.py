@@ -55,8 +55,8 @@ class Span(NamedTuple):
 
     node: NodeTime
     kernel: str
-    start: int
-    end: int
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)

@@ -96,5 +96,5 @@ def packed(builder: Builder, product: Product, source: View, panels: Panels, gro
     whole = Layout(target.shape, strides, panels.start * by_column)
     for (panel, across, wide), (step, steps, deep) in itertools.product(_groups(columns, width), _groups(run, depth)):
         part = range(count), range(panel, panel + across), range(step, step + steps), range(wide), range(deep)
-        move(builder, source, whole.sliced(part), out, target.sliced(part))
+        move(builder, source, whole.sliced(part), out, target.sliced(part), any_size=True)
     return out.readonly
