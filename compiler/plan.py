@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 MOST_WEIGHT = 1 << 22
 
-# A plan's words begin with the native loop's arguments and its control words. The table of steps follows, then their own.
+# A plan's words begin with the native loop's arguments and its control words. Then come the steps, and their words.
 CONTROL, TABLE = 6, 10
 # The first bases. Those of the kernels follow, then those of the weights. Bases from -1 down are buffers.
 ARENA, ITSELF, THREADS, FIRST_KERNEL = range(4)

@@ -50,7 +50,7 @@ class Core:
         if quick and quick.frame.whole:
             runtime.settings.workers = quick.workers
             whole, ports = quick.frame.whole, quick.frame.ports
-            without_collector(lambda: runtime.graphs[0].take_over(whole, ports, quick.workspace))
+            without_collector(lambda: runtime.entries[0].take_over(whole, ports, quick.workspace))
         self._runtime, self.main = runtime, runtime.graphs[0]
 
     def _new_runtime(self) -> "Runtime":
@@ -66,9 +66,8 @@ class Core:
         own = {**options, "shared": dict(options["shared"]), "skipped_passes": None if self._skips_passes else ()}
         settings = Settings(**own, limits=limits, weights=weights, shares_plans=self.shares_plans)
         runtime = Runtime(model, self._resolver or Resolver(), settings, shared.source.content, self._name, self.gate)
-        for graph in runtime.graphs:
-            if graph.is_entry and not self._skips_passes:
-                graph.shelf = self._shelf._replace(subgraph=graph.index)
+        for entry in () if self._skips_passes else runtime.entries.values():
+            entry.shelf = self._shelf._replace(subgraph=entry.index)
         return runtime
 
     def runtime(self) -> "Runtime":
@@ -80,15 +79,19 @@ class Core:
     def complete(self) -> "Runtime":
         """Inside. Every tensor and op is as Prepare left it."""
         runtime = self.runtime()
-        for graph in runtime.graphs:
-            if graph.frame.is_bare:
-                without_collector(graph.fill_in)
+        for entry in runtime.entries.values():
+            if entry.frame.is_bare:
+                without_collector(entry.fill_in)
         return runtime
 
     def completed(self) -> "Runtime":
         """It takes the gate only if there is something to do, so that one may look at a model while it runs."""
         runtime = self._runtime
-        if runtime is None or isinstance(self.main, QuickStart) or any(each.frame.is_bare for each in runtime.graphs):
+        if (
+            runtime is None
+            or isinstance(self.main, QuickStart)
+            or any(each.frame.is_bare for each in runtime.entries.values())
+        ):
             return self.gate.exclusively(self.complete)
         return runtime
 
@@ -102,7 +105,8 @@ class Core:
         return graph
 
     def require_subgraph(self, index: int) -> None:
-        if not 0 <= index < (count := self.subgraphs()):
+        count = self.subgraphs()
+        if not 0 <= index < count:
             raise ValueError(
                 f"Invalid subgraph index {index}: subgraph_index is out of range, as the model has {count}"
             )

@@ -23,7 +23,7 @@ class Frame:
     """
 
     can_be_bare = False
-    key: object = None  # under which it is kept, once it is
+    is_kept = False
     inlined: "Sequence[tuple[Any, Frame]]" = ()  # its callees, with the shapes that it gave them
     restored: "frozenset[Slot]" = frozenset()  # variables that the next allocation must not zero
     # For a node that calls it from Python: what the arguments must be like, where they go, and any fixed results.

@@ -4,11 +4,11 @@ import pickle
 
 from .. import schema
 from .details import tensor_details
-from .graph import Graph
+from .entry import Entry
 from .quick_start import Description, signatures_of
 
 
-def offer_quick_start(graph: Graph, model: schema.Model) -> None:
+def offer_quick_start(graph: Entry, model: schema.Model) -> None:
     shelf, frame = graph.shelf, graph.frame
     # A tensor whose type had to be corrected earns every interpreter a warning.
     if not shelf or model.subgraphs != shelf.model.parsed()[0].subgraphs:

@@ -27,7 +27,7 @@ class KeptFrames:
 
     def keep_bare(self, key: Hashable, frame: Frame) -> None:
         assert frame.whole
-        plan, frame.key = frame.whole.plan, key
+        plan, frame.is_kept = frame.whole.plan, True
         own = sum([each.nbytes for each in frame.whole.buffers]) - sum([each.nbytes for each in frame.ports.values()])
         tables = 2 * plan.words.nbytes + plan.table_bytes + max(own, 0)
         self.bare.put(key, frame, tables + 8 * len(frame.slots) + 4 * _BYTES_OF_AN_OBJECT)
@@ -38,7 +38,7 @@ class KeptFrames:
             if len(self._left) >= _MOST_SHAPES:
                 self._left.clear()
             return self._left.add(key)
-        plans, frame.key = [stage.compiled.program.plan for stage in frame.stages], key
+        plans, frame.is_kept = [stage.compiled.program.plan for stage in frame.stages], True
         size = sum(plan.arena_bytes + plan.table_bytes + _BYTES_OF_AN_OBJECT * len(plan.places) for plan in plans)
         for slot in frame.slots:
             size += _BYTES_OF_AN_OBJECT

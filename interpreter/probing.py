@@ -5,32 +5,17 @@ of broadcasts, copies and fusions, so a few trial sizes meet them all.
 """
 
 import contextlib
-from typing import Protocol
 
 from .. import schema
 from ..compiler.kernels import Needs, needs_of
 from ..compiler.lowering.regions import lower
 from ..compiler.passes.pipeline import run_passes
 from ..jit import Shape, loader
-from ..opkit.settings import Settings
-from ..opkit.slot import Scope, Slot
+from .graph import Graph
 from .shared_model import Shelf
-from .stages import Order, Preparation
+from .stages import Preparation
 
 _TRIALS = (1, 1), (1, 2), (1, 64), (2, 1), (2, 2), (2, 64), (64, 1)  # sizes for an open batch, and for other open axes
-
-
-class Probed(Protocol):
-    spec: schema.Subgraph
-    settings: Settings
-    scope: Scope
-    declared: list[Slot]
-    shelf: Shelf | None
-
-    @property
-    def order(self) -> Order: ...
-    @property
-    def is_stateless(self) -> bool: ...
 
 
 def _trial_shapes(inputs: list[schema.Tensor]) -> list[tuple[Shape, ...]]:
@@ -44,7 +29,7 @@ def _trial_shapes(inputs: list[schema.Tensor]) -> list[tuple[Shape, ...]]:
     return list(dict.fromkeys(trials)) if has_batch or has_others else []
 
 
-def _needs_at(graph: Probed, shapes: tuple[Shape, ...]) -> Needs:
+def _needs_at(graph: Graph, shapes: tuple[Shape, ...]) -> Needs:
     slots = graph.declared.copy()
     for at, shape in zip(graph.spec.inputs, shapes):
         if not slots[at].is_constant:
@@ -56,11 +41,9 @@ def _needs_at(graph: Probed, shapes: tuple[Shape, ...]) -> Needs:
     return needs_of(lower(run_passes("stage", prepared.region(0, prepared.end), graph.settings), graph.settings))
 
 
-def kernels_for_other_sizes(graph: Probed) -> Needs | None:
-    """None if they are known to be there, or if a Prepare that leads to nothing could be noticed."""
-    shelf, settings = graph.shelf, graph.settings
-    if not (shelf and graph.is_stateless) or settings.plan_only:
-        return None
+def kernels_for_other_sizes(graph: Graph, shelf: Shelf) -> Needs | None:
+    """None if an earlier run has left them all in the cache."""
+    settings = graph.settings
     if (known := shelf.record("kernels")) is not None and all(map(loader.find, known)):
         return None
     needs: Needs = {}

@@ -19,8 +19,10 @@ from ..opkit.errors import node_error
 from ..opkit.settings import Settings
 from ..opkit.weight_store import WeightStore
 from . import access
+from .callee import Callee
 from .collector import without_collector
 from .details import Details, op_details, tensor_details
+from .entry import Entry
 from .frame import Frame
 from .gate import Gate
 from .graph import Graph, reset_variable
@@ -78,9 +80,11 @@ class Runtime:
         self._kept, self._has_allocated = KeptFrames(settings), False
         buffers = {id(each.data): each.data for graph in model.subgraphs for each in graph.tensors}
         settings.ledger.allow_for(sum(len(data) for data in buffers.values() if data is not None))
+        self.entries: dict[int, Entry] = {}
+        entries = {0, *(signature.subgraph for signature in model.signatures)}
         try:
             for index in range(len(model.subgraphs)):
-                self._add_graph(index)
+                self._add_graph(index, is_entry=index in entries)
             self._link_calls()
         except BaseException:
             with contextlib.suppress(OpError):
@@ -98,8 +102,10 @@ class Runtime:
     def exclusively(self, function: Callable[..., T], *args: Any) -> T:
         return self.gate.exclusively(function, *args)
 
-    def _add_graph(self, index: int) -> Graph:
-        graph = Graph(index, self.model.subgraphs[index], self.settings, self._kept)
+    def _add_graph(self, index: int, is_entry: bool = False) -> Graph:
+        graph = (Entry if is_entry else Callee)(index, self.model.subgraphs[index], self.settings, self._kept)
+        if isinstance(graph, Entry):
+            self.entries[index] = graph
         self.graphs.append(graph)
         for number, operator in enumerate(map(self.resolver.as_served, graph.spec.operators)):
             definition = self.resolver.find(operator)
@@ -110,14 +116,12 @@ class Runtime:
 
     def _link_calls(self) -> None:
         """Give each call a graph of its own, as its shapes and memory belong to that call."""
-        taken = {0, *(signature.subgraph for signature in self.model.signatures)}
-        for index in taken:
-            self.graphs[index].is_entry = True
+        taken = set(self.entries)
         for node in self.nodes:  # it grows as copies are made
             for option, index in node.spec.callees.items():
-                node.callees[option] = self._add_graph(index) if index in taken else self.graphs[index]
+                node.callees[option] = cast(Callee, self._add_graph(index) if index in taken else self.graphs[index])
                 taken.add(index)
-        for entry in (graph for graph in self.graphs if graph.is_entry and len(self.graphs) > 1):
+        for entry in self.entries.values():
             for graph in entry.family():
                 graph.scope.given_strings = entry.scope.given_strings
         for node in self.nodes:
@@ -132,6 +136,7 @@ class Runtime:
         return StateManager(self.graphs, self.content, self.name)
 
     def allocate(self, graph: Graph) -> None:
+        assert isinstance(graph, Entry)
         if graph.frame.is_allocated or graph.allocate_from_kept():
             return
         if graph.unresolved:
@@ -148,11 +153,10 @@ class Runtime:
 
     def _is_pristine(self) -> bool:
         """Whether the main graph is about to become what any new interpreter's would."""
-        main = self.graphs[0]
+        main = self.entries[0]
         if not (self.settings.shares_plans and main.has_file_shapes(main.frame.slots)) or "state" in vars(self):
             return False
-        is_as_declared = all(slot.shape == slot.spec.shape for slot in main.variables) and not main.is_altered
-        return is_as_declared and all(node.is_repeatable for node in self.nodes)
+        return not main.is_altered and all(node.is_repeatable for node in self.nodes)
 
     def invoke(self, graph: Graph) -> None:
         if not graph.frame.is_allocated:
@@ -201,7 +205,8 @@ class Runtime:
 
     def free(self) -> None:
         """Free every op, even if one fails, and drop the memory."""
-        nodes, self.nodes, failures = self.nodes, [], []
+        nodes, graphs, failures = self.nodes, self.graphs, []
+        self.nodes, self.graphs, self.entries = [], [], {}
         for node in nodes:
             try:
                 node.op.free()
@@ -209,7 +214,7 @@ class Runtime:
                 failures.append(node_error(repr(node), "free", error) if isinstance(error, Exception) else error)
         self.settings.workers.close()
         # Tensors, nodes and steps refer to one another, and their memory should not wait for the cycle collector.
-        for graph in self.graphs:
+        for graph in graphs:
             graph.scope.slots, graph.scope.read_value = [], None
             vars(graph).clear()
             graph.frame = Frame([])

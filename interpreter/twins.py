@@ -31,7 +31,7 @@ class _Sealed(Value):
     def _refuse(self) -> NoReturn:
         raise _Unsealed
 
-    array = _view = property(_refuse, lambda *_: None)  # type: ignore[assignment]
+    array = _view = property(_refuse, lambda *_: None)
 
 
 class _Template(NamedTuple):

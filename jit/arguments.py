@@ -79,7 +79,7 @@ def flatten(arguments: Iterable[Any], words: list[int], views: list[View], place
             named = type(argument) if hasattr(argument, "_fields") else None
             kinds.append(tuple.__new__(TupleKind, (named, flatten(argument, words, views, places))))
         elif type(argument) is np.float32:  # the usual parameter
-            words.append(_FLOAT_BITS(argument)[0])
+            words.append(_FLOAT_BITS(argument)[0])  # type: ignore[arg-type]
             kinds.append("float32")
         elif isinstance(argument, _SCALARS):
             scalar = np.asarray(argument)

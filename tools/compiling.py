@@ -9,7 +9,6 @@ from typing import Any
 from ..compiler.kernels import load_kernels
 from ..interpreter import Interpreter
 from ..interpreter.core import core_of, runtime_of
-from ..interpreter.probing import kernels_for_other_sizes
 from ..jit import cache, cpu
 from .engine import Engine
 from .inputs.fitting import Reading, Values
@@ -64,9 +63,9 @@ def _store_plans(model: ModelSource, custom_ops: Any, threads: int) -> None:
     given: dict[str, Any] = {"model_content" if isinstance(model, bytes) else "model_path": model}
     with Interpreter(**given, num_threads=threads, custom_ops=custom_ops) as interpreter:
         runtime = core_of(interpreter).completed()
-        for graph in [each for each in runtime.graphs if each.is_entry]:
+        for graph in runtime.entries.values():
             with contextlib.suppress(RuntimeError):  # it takes other shapes than the file's, as it did above
-                load_kernels(kernels_for_other_sizes(graph) or {}, checked=False)
+                load_kernels(graph.spare_kernels() or {}, checked=False)
                 runtime.allocate(graph)
 
 

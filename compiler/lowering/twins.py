@@ -20,7 +20,7 @@ _BY_VALUE = frozenset([int, float, bool, str, type(None)])
 def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
     """What twins have in common, and the values in which they differ. Twins' Prepare gives them the same objects."""
     values = [*work.inputs, work.output]
-    form: list[Hashable] = [type(work), work.nodes[0].open_sizes]
+    form: list[Any] = [type(work), work.nodes[0].open_sizes]
     blocks = [value.block for value in values]
     for value, block in zip(values, blocks):
         if value.quantization or value.dtype.hasobject or (block is None and value.array is None):
@@ -63,7 +63,9 @@ class Lowered(NamedTuple):
             return None
         used = {view.block: None for step in builder.steps for view in step.views}
         operands = [(at, block) for at, value in enumerate(values) if (block := value.known_block) and block in used]
-        packed = [([arrays.index(id(each)) for each in given], *rest) for given, *rest in builder.packings]
+        packed = [
+            ([arrays.index(id(each)) for each in given], layout, made) for given, layout, made in builder.packings
+        ]
         own = {block for _, block in operands}
         return cls(work, builder.steps, operands, packed, [b for b in used if b.bytes is None and b not in own], held)
 

@@ -9,6 +9,7 @@ from ...builtin_ops.lookup.tables import Find, Hashtable, Size
 from ...builtin_ops.resources import AssignVariable, ReadVariable, VarHandle
 from ...opkit.op import SharingOp
 from ...opkit.slot import Slot
+from ..entry import Entry
 from ..graph import Graph
 from ..operation import Operation
 
@@ -61,7 +62,7 @@ class Dataflow:
         self.graphs: list[Graph] = []
         self.sources: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         self.targets: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
-        self.entries = [graph for graph in graphs if graph.is_entry]
+        self.entries = [graph for graph in graphs if isinstance(graph, Entry)]
         for graph in self.entries:
             self._add(graph, str(graph.index))
         self.handles = {name: node for node in self.nodes if (name := resource_name(node))}

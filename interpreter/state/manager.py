@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ...jit import Array
 from ...opkit.errors import node_error
+from ..entry import Entry as EntryGraph
 from ..graph import Graph
 from ..operation import Operation
 from .dataflow import Dataflow, with_inner_nodes
@@ -54,7 +55,7 @@ class StateManager:
     def _entries(self) -> dict[str, Entry]:
         return {name: holder.get() for name, holder in self.holders.named.items()}
 
-    def _apply(self, entries: Mapping[str, Entry], allocated: list[Graph]) -> None:
+    def _apply(self, entries: Mapping[str, Entry], allocated: list[EntryGraph]) -> None:
         """`allocated` has the graphs that must be ready to invoke afterwards."""
         others = []
         for name, entry in entries.items():
@@ -71,7 +72,7 @@ class StateManager:
         for name in others:
             self.holders.named[name].set(entries[name])
 
-    def _put_back(self, entries: Mapping[str, Entry], allocated: list[Graph]) -> None:
+    def _put_back(self, entries: Mapping[str, Entry], allocated: list[EntryGraph]) -> None:
         """The op that refused a state may refuse this one too, and that must not keep the others from theirs."""
         for name, entry in entries.items():
             with contextlib.suppress(Exception):

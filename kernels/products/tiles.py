@@ -114,7 +114,7 @@ def open_slab(arithmetic: Arithmetic, panels: Panels, rows: int, taps: int, run:
 
 
 def open_columns(arithmetic: Arithmetic, columns: int, rows: int, run: int) -> list[tuple[Panels, Slab]]:
-    """For weights whose sizes will change too: panels of two vectors and perhaps a last of one, so four tiles in all."""
+    """For weights whose sizes will change too: panels of two vectors, and perhaps a last of one. Four tiles in all."""
     heights = [next(_tiles(arithmetic, vectors, 1, _LONG_RUN, 1)).rows for vectors in (2, 1)]
     family = (Tile(heights[0], 2), Tile(heights[1], 1), Tile(1, 2), Tile(1, 1))
     split = columns if columns % (2 * LANES) > LANES else columns - columns % (2 * LANES)

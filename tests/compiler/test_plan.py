@@ -36,7 +36,7 @@ def two_layers():
 
 def test_a_plan_is_the_same_wherever_its_memory_lies():
     first, second = (stage_for(Interpreter(model_content=two_layers())).program.plan for _ in range(2))
-    for field in ("table", "words", "relocations"):
+    for field in ("words", "relocations"):
         np.testing.assert_array_equal(getattr(first, field), getattr(second, field))
         assert not getattr(first, field).flags.writeable
 

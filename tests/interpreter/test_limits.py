@@ -146,8 +146,9 @@ def test_a_budget_earned_on_light_steps_is_not_spent_on_as_many_heavy_ones(monke
 
     def counted(self, at):
         passes[0] = 0
-        run_for_a_while(self, at)
+        at = run_for_a_while(self, at)
         counts.append(passes[0])
+        return at
 
     # These steps only claim to be heavy, so the budget grows as far as it can.
     monkeypatch.setattr(program.Program, "_run_for_a_while", counted)

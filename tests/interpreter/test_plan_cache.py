@@ -64,7 +64,8 @@ def programs_used(interpreter, lengths):
     programs = []
     for length in lengths:
         call(interpreter, np.ones((length, 8), np.float32))
-        programs.append(interpreter._graph.frame.stages[0].compiled.program)
+        frame = interpreter._core.main.frame
+        programs.append(frame.whole or frame.stages[0].compiled.program)
     return len(set(programs))
 
 
@@ -114,7 +115,7 @@ def test_a_random_stream_runs_on():
 
 
 def test_plans_are_not_kept_beyond_a_share_of_the_limit():
-    interpreter = Interpreter(model_content=model_of(dense), limits=Limits(arena_bytes=1 << 20))
+    interpreter = Interpreter(model_content=model_of(dense), limits=Limits(arena_bytes=1 << 20), time_limit=60)
     assert programs_used(interpreter, [4000, 5000] * 4) == 8
 
 
