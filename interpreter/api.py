@@ -295,7 +295,7 @@ class Interpreter(CoreOwner):
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         self._core.require_subgraph(subgraph_index)
-        count = len(self._core.completed().graphs[subgraph_index].declared)
+        count = len(self._core.described().graphs[subgraph_index].declared)
         return [self._get_tensor_details(at, subgraph_index) for at in range(count)]
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
@@ -318,12 +318,10 @@ class Interpreter(CoreOwner):
         return self._core.details(int(subgraph_index), int(tensor_index))
 
     def _get_op_details(self, op_index: int) -> Details:
-        self._gate.require_open()
-        return self._core.completed().op_details(op_index)
+        return self._core.described().op_details(op_index)
 
     def _get_ops_details(self) -> list[Details]:
-        self._gate.require_open()
-        return [self._get_op_details(node.index) for node in self._core.completed().graphs[0].nodes]
+        return [self._get_op_details(node.index) for node in self._core.described().graphs[0].nodes]
 
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
         signatures = self._core.signatures()

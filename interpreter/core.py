@@ -32,6 +32,7 @@ class Core:
         """`options` are those of `Settings` that a user chooses."""
         self.gate, self.loans, self.options = Gate(), dict[int, Loan](), options
         self._runtime: Runtime | None = None
+        self._copy: tuple[dict[int, Frame], Runtime] | None = None
         self._name, self._resolver = name, resolver
         users = [(op.name, op.versions) for op in resolver.users] if resolver else []
         self._shelf: Shelf | None = Shelf(model, repr((options, users, loader.ALWAYS_CHECKED)), 0)
@@ -46,14 +47,14 @@ class Core:
             self._start_runtime(None)
 
     def _start_runtime(self, quick: QuickStart | None) -> None:
-        runtime = without_collector(self._new_runtime)
+        runtime = without_collector(lambda: self._new_runtime(self.gate))
         if quick and quick.frame.whole:
             runtime.settings.workers = quick.workers
             whole, ports = quick.frame.whole, quick.frame.ports
             without_collector(lambda: runtime.entries[0].take_over(whole, ports, quick.workspace))
         self._runtime, self.main = runtime, runtime.graphs[0]
 
-    def _new_runtime(self) -> "Runtime":
+    def _new_runtime(self, gate: Gate) -> "Runtime":
         with fork_lock:
             from ..opkit.settings import Settings
             from ..schema import Limits
@@ -64,8 +65,10 @@ class Core:
         shared, options = self._shelf.model, self.options
         (model, weights), limits = shared.parsed(), shared.limits or Limits()
         own = {**options, "shared": dict(options["shared"]), "skipped_passes": None if self._skips_passes else ()}
-        settings = Settings(**own, limits=limits, weights=weights, shares_plans=self.shares_plans)
-        runtime = Runtime(model, self._resolver or Resolver(), settings, shared.source.content, self._name, self.gate)
+        settings = Settings(**own, limits=limits, weights=weights)
+        runtime = Runtime(model, self._resolver or Resolver(), settings, shared.source.content, self._name, gate)
+        self.shares_plans = self.shares_plans and all(node.is_ours for node in runtime.nodes)
+        settings.shares_plans = self.shares_plans
         for entry in () if self._skips_passes else runtime.entries.values():
             entry.shelf = self._shelf._replace(subgraph=entry.index)
         return runtime
@@ -82,17 +85,6 @@ class Core:
         for entry in runtime.entries.values():
             if entry.frame.is_bare:
                 without_collector(entry.fill_in)
-        return runtime
-
-    def completed(self) -> "Runtime":
-        """It takes the gate only if there is something to do, so that one may look at a model while it runs."""
-        runtime = self._runtime
-        if (
-            runtime is None
-            or isinstance(self.main, QuickStart)
-            or any(each.frame.is_bare for each in runtime.entries.values())
-        ):
-            return self.gate.exclusively(self.complete)
         return runtime
 
     def graph_with(self, subgraph: int, tensor: int) -> "Graph":
@@ -169,7 +161,7 @@ class Core:
             self.gate.exclusively(self._close)
 
     def _close(self) -> None:
-        main, self._shelf = self.main, None
+        main, self._shelf, self._copy = self.main, None, None
         self.gate.closed, main.frame = True, Frame([])
         self.loans.clear()
         if isinstance(main, QuickStart):
@@ -204,11 +196,26 @@ class Core:
         if isinstance(main := self.main, QuickStart):
             if not subgraph and tensor in main.snapshot.ports:
                 return main.details(tensor)
-            self.gate.exclusively(self.runtime)
-        graph = self.runtime().graphs[subgraph]
-        if not (graph.is_entry and (tensor in graph.spec.inputs or tensor in graph.spec.outputs)):
-            self.completed()
-        return self.runtime().details(graph, tensor)
+        elif (entry := self.runtime().entries.get(subgraph)) and (
+            not entry.frame.is_bare or tensor in entry.frame.ports
+        ):
+            return self.runtime().details(entry, tensor)
+        runtime = self.described()
+        return runtime.details(runtime.graphs[subgraph], tensor)
+
+    def described(self) -> "Runtime":
+        """One with no bare frame. If need be it is a copy, since another thread may be running this one."""
+        self.gate.require_open()
+        if isinstance(main := self.main, QuickStart):
+            frames = {0: main.frame}
+        else:
+            frames = {index: entry.frame for index, entry in self.runtime().entries.items()}
+            if not any(frame.is_bare for frame in frames.values()):
+                return self.runtime()
+        if (known := self._copy) is None or known[0] != frames:
+            (copy := self._new_runtime(Gate())).follow(frames)
+            self._copy = known = frames, copy
+        return known[1]
 
 
 class CoreOwner:
@@ -229,6 +236,8 @@ def core_of(interpreter: CoreOwner) -> Core:
 
 def runtime_of(interpreter: CoreOwner) -> "Runtime":
     """For a tool that looks into the graphs or takes them over. From here on they prepare every plan themselves."""
-    runtime = core_of(interpreter).completed()
+    core = core_of(interpreter)
+    is_complete = not (isinstance(core.main, QuickStart) or core.runtime().settings.shares_plans)
+    runtime = core.runtime() if is_complete else core.gate.exclusively(core.complete)
     runtime.settings.shares_plans = False
     return runtime

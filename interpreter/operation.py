@@ -39,6 +39,7 @@ class Operation(Site):
         if spec.is_custom and not is_ours:  # other interpreters share the model
             spec = dataclasses.replace(spec, options=schema.unparsed(spec.options))
         super().__init__(index, subgraph_index, spec, scope)
+        self.is_ours = is_ours
         # Whether another interpreter's Prepare, with the same model and options, would do exactly the same.
         self.is_repeatable = bool(is_ours and definition and Trait.RANDOM not in definition.traits)
         self.definition, self.node = definition, Node(self)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -150,6 +150,16 @@ class Runtime:
             if is_pristine:
                 offer_quick_start(graph, self.model)
             graph.shelf.model.save()
+
+    def follow(self, frames: Mapping[int, Frame]) -> None:
+        """Take the shapes that another runtime's entries have."""
+        self.settings.shares_plans = False
+        for index, frame in frames.items():
+            entry = self.entries[index]
+            for at in entry.spec.inputs if frame.slots else ():
+                entry.resize(at, frame.slots[at].shape)
+            if frame.is_allocated:
+                self.allocate(entry)
 
     def _is_pristine(self) -> bool:
         """Whether the main graph is about to become what any new interpreter's would."""

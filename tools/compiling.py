@@ -62,7 +62,7 @@ def _store_plans(model: ModelSource, custom_ops: Any, threads: int) -> None:
     """For the model just as a program will open it, with the kernels of every size that it leaves open."""
     given: dict[str, Any] = {"model_content" if isinstance(model, bytes) else "model_path": model}
     with Interpreter(**given, num_threads=threads, custom_ops=custom_ops) as interpreter:
-        runtime = core_of(interpreter).completed()
+        runtime = core_of(interpreter).complete()
         for graph in runtime.entries.values():
             with contextlib.suppress(RuntimeError):  # it takes other shapes than the file's, as it did above
                 load_kernels(graph.spare_kernels() or {}, checked=False)

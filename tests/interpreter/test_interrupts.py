@@ -17,7 +17,8 @@ from litejit.models import ModelBuilder, Spec
 SOURCE = os.path.dirname(litejit.__file__)
 SKIPPED = tuple(os.path.join(SOURCE, path) for path in ("tests", ".venv"))
 STATEFUL = tuple(
-    os.path.join(SOURCE, "interpreter", name) for name in ("api", "frame", "graph", "plan_cache", "runtime")
+    os.path.join(SOURCE, "interpreter", name)
+    for name in ("api", "callee", "core", "entry", "frame", "graph", "plan_cache", "quick_start", "runtime")
 )
 ROWS, COUNT, FLAG = Spec([2, 8]), Spec([], np.int32), Spec([], np.bool_)
 WEIGHTS = np.random.default_rng(0).standard_normal((8, 8), np.float32) / 3
@@ -68,9 +69,17 @@ class Serving:
     def open(self):
         self.interpreter = Interpreter(model_content=self.model, custom_ops=[halve])
 
-    def leave_for_a_new_shape(self):
+    def open_a_stored_plan(self):
+        self.open()
+        self.interpreter.allocate_tensors()
+
+    def leave_for_a_shared_plan(self):
         self.request(5)
-        vars(self.interpreter._graph).pop("_cache", None)
+        self.interpreter._core.runtime()._kept.clear()
+
+    def leave_for_a_new_shape(self):
+        self.leave_for_a_shared_plan()
+        self.interpreter._core._shelf.model.snapshots.clear()
 
     def leave_for_a_kept_plan(self):
         self.request(5)
@@ -82,7 +91,7 @@ class Serving:
 
     def answer(self):
         """The signs depend on the number of rows alone, so that the lines that run do too."""
-        rows = self.interpreter._graph.inputs[0].shape[0]
+        rows = self.interpreter.get_input_details()[0]["shape"][0]
         x = self.rng.random((rows, 8), np.float32) + 0.1
         x[:, rows:] *= -1
         self.interpreter.set_tensor(0, x)
@@ -129,7 +138,8 @@ def test_an_interrupt_at_every_line():
     tried = set()
     for name in GRAPHS:
         serving = Serving(name)
-        for begin in (serving.open, serving.leave_for_a_new_shape, serving.leave_for_a_kept_plan):
+        leaving = serving.leave_for_a_new_shape, serving.leave_for_a_shared_plan, serving.leave_for_a_kept_plan
+        for begin in (serving.open, serving.open_a_stored_plan, *leaving):
             for _ in range(3):  # compiles, imports and fills the caches
                 begin()
                 serving.request()
