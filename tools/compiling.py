@@ -70,12 +70,12 @@ def _store_plans(model: ModelSource, custom_ops: Any, threads: int) -> None:
 
 
 def _run_once(model_file: ModelFile, source: Inputs, engine: Engine, keys: set[str]) -> list[str]:
-    """Adds the cache keys of the kernels that it ran."""
+    """Adds the cache keys of the kernels that it ran, apart from the native loop."""
     with engine.open(model_file.content) as interpreter, source.blamed():
         if source.missing_paths:  # it cannot run without a checkpoint
             interpreter.allocate_tensors()
         else:
             invoke(interpreter, source.draw())
         stages = [stage for graph in runtime_of(interpreter).graphs for stage in graph.frame.stages]
-        keys.update(key for stage in stages for key, _ in stage.compiled.program.plan.kernels)
+        keys.update(key for stage in stages for key, _ in stage.compiled.program.plan.kernels[1:])
     return [] if source.missing_paths else source.notes

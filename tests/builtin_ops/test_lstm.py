@@ -1,6 +1,7 @@
 """LSTM in all its forms, against LiteRT."""
 
 import dataclasses
+import os
 
 import numpy as np
 import pytest
@@ -103,6 +104,7 @@ def test_an_intermediate_with_the_scale_0_saturates_as_a_tiny_one_does(at):
 @pytest.mark.parametrize("kind", ["hybrid", "integer"])
 def test_the_integer_product_of_other_cpus(kind, monkeypatch):
     monkeypatch.setattr(integer_simd, "HAS_BYTE_DOT", not integer_simd.HAS_BYTE_DOT)
+    monkeypatch.setattr("litejit.interpreter.shared_model.STAMP", os.urandom(8).hex())  # as another CPU has
     rng = np.random.default_rng(11)
     for _ in range(4):
         case = draw(rng, SEQUENCE, kind, full=True)

@@ -3,14 +3,17 @@
 import numpy as np
 import pytest
 
+from litejit.compiler.plan import TABLE
 from litejit.interpreter import Interpreter
 from litejit.jit import loader
+from litejit.jit.step_table import STEP_WORDS
 from litejit.models import Spec, one_op
 from oracle import random_array, run
 
 
 def run_backwards(program, deadline):
-    for _, kernel, words, count, *_ in program._loop_arrays[0][:-1].tolist():
+    table = program._words[TABLE:][: STEP_WORDS * len(program.steps)].reshape(-1, STEP_WORDS)
+    for _, kernel, words, count, *_ in table.tolist():
         for item in reversed(range(max(count, 1))):
             loader.Entry(kernel)(words, item, item + 1, 0)
 

@@ -11,14 +11,17 @@ import os, re
 import numpy as np
 from litejit.interpreter import Interpreter
 del os.environ["NUMBA_CPU_NAME"], os.environ["NUMBA_CPU_FEATURES"]  # we have read them; Numba itself stays on the host
-from litejit.jit import Kernel, compiler
+from litejit.compiler import assembly
+from litejit.jit import compiler
 from litejit.models import Spec, one_op
 
-def show(self, signature, checked=False):
-    print(self.name, *set(re.findall(r"^\\s+(\\w+)\\s+v\\d+\\.", compiler.assembly(self.function, signature), re.M)))
-    return 1
+def show(needs, checked):
+    for kernel, signature in needs:
+        text = "" if kernel.name == "run_steps" else compiler.assembly(kernel.function, signature)
+        print(kernel.name, *set(re.findall(r"^\\s+(\\w+)\\s+v\\d+\\.", text, re.M)))
+    return dict.fromkeys(needs, "unloaded")
 
-Kernel.cached_address = Kernel.address = show
+assembly.load_kernels = show
 for dtype, levels in ((np.float32, {}), (np.int8, {"scale": 0.1})):
     x = Spec((1, 16, 16, 32), dtype, **levels)
     for name, shape in (("CONV_2D", (32, 3, 3, 32)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 32))):
