@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ..jit import Array, View, native_loop
-from ..jit.arguments import ArrayKind, TupleKind
+from ..jit import Array, View
 from ..jit.memory import Block, address_of
+from ..jit.native_loop import LOOP, THREAD_KERNELS
 from ..jit.step_table import CALL, JUMP, JUMP_UNLESS, RETURN, SPLIT_CALL, STEP_WORDS, UNLIMITED
 from ..jit.steps import Call, Host, Jump, Label, Step
 from ..opkit.settings import Settings
@@ -17,7 +17,6 @@ from .plan import ARENA, CONTROL, FIRST_KERNEL, ITSELF, MOST_WEIGHT, TABLE, THRE
 _CYCLES_WORTH_SHARING = 12_000  # handing work to a spinning thread and hearing back costs about a tenth of this
 _CYCLES_PER_CHUNK = 40_000
 _MOST_CHUNKS = 8  # for each thread
-_LOOP = native_loop.run_steps, TupleKind(None, (ArrayKind("int64", 1, True),) * 3)
 _RETURN = RETURN, 0, 0, 0, 0, 1
 _SMALL_TABLE = 256
 _new = tuple.__new__  # half the cost of a named tuple's own
@@ -54,8 +53,8 @@ def assemble(
     words: list[int] = []
     positions, bases = [0, 2, 4], [ITSELF, THREADS, ITSELF]
     memory = _Memory(starts)
-    needs: Needs = {_LOOP: None}
-    numbers: dict[Kind, int] = {_LOOP: 0}
+    needs: Needs = {LOOP: None}
+    numbers: dict[Kind, int] = {LOOP: 0}
     seen: dict[int, tuple[int, int, int]] = {}  # by the words, which twins share: the kernel's base, chunks and weight
     planned, hosts = list[PlannedStep](), dict[int, Callable[[], object]]()
     loops = shares_work = False
@@ -86,6 +85,8 @@ def assemble(
             table += _RETURN
             hosts[len(planned)] = step.function
             planned.append(PlannedStep(step.owner, function=step.function))
+    for kind in THREAD_KERNELS if shares_work else ():
+        needs[kind], numbers[kind] = None, len(numbers)
     words = [*table, *_RETURN, *words]
     bases += memory.resolve(words, FIRST_KERNEL + len(numbers))
     if len(hosts) == len(steps):  # nothing is native, not even the loop

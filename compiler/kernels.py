@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from ..jit import Kernel, KernelTypeError, loader
-from ..jit.arguments import TupleKind
-from ..jit.compiled import load_compiler
+from ..jit.arguments import TupleKind, describe
 from ..jit.forking import fork_lock
 from ..jit.steps import Call, Step
 from .program import StepError
@@ -39,13 +38,14 @@ def load_kernels(needs: Needs, checked: bool) -> dict[Kind, str]:
         from ..jit.parallel import in_parallel
 
         missing = list({key: kind for kind, key in keys.items() if not loader.find(key)}.items())
+        # Those with many arguments take longest, and should not be left for last.
+        missing.sort(key=lambda each: -len(describe(each[1][1])))
         with _progress(len(missing)) as advance:
 
             def deliver(number: int, code: bytes) -> None:
                 loader.add(missing[number][0], code)
                 advance()
 
-            load_compiler()
             in_parallel([functools.partial(compile_one, kind) for _, kind in missing], deliver)
     return keys
 

@@ -65,6 +65,7 @@ class Program:
         memory = list(map(address_of, (self.arena, words, self._workers.shared)))
         self._bases = np.array([*memory, *kernels, *map(address_of, plan.weights), *self.own_addresses[::-1]], np.int64)
         self._relocate()
+        self._thread_kernels = kernels[-3:]
         self._control = words.data[CONTROL:TABLE]
         # An argument that is already a C value halves the cost of a call.
         self._enter = functools.partial(_entry(kernels[0]), ctypes.c_void_p.from_param(memory[1]))
@@ -121,7 +122,7 @@ class Program:
             return
         plan = self.plan
         if plan.shares_work and not self._workers.running:
-            self._workers.start()
+            self._workers.start(*self._thread_kernels)
         at, end = 0, len(plan.places)
         while at < end:
             if deadline is not None and time.monotonic() > deadline:
@@ -146,7 +147,7 @@ class Program:
     def run_timed(self) -> Iterator[tuple[PlannedStep, int, int]]:
         """Run one step at a time, and yield each with its start and end in nanoseconds."""
         if self.plan.shares_work and not self._workers.running:
-            self._workers.start()
+            self._workers.start(*self._thread_kernels)
         at = 0
         while at < len(self.steps):
             step, start = self.steps[at], time.perf_counter_ns()

@@ -11,16 +11,19 @@ _ROOT = os.path.dirname(os.path.dirname(__file__))
 _PACKAGES = ("builtin_ops", "compiler", "custom_ops", "interpreter", "ir", "jit", "kernels", "opkit", "schema")
 
 
-def _sources(folder: str) -> list[tuple[str, int, int]]:
-    """Sizes and times, as Python checks its bytecode. Reading every file would take ten times as long."""
-    found = []
-    for entry in os.scandir(folder):
-        if entry.name.endswith(".py"):
-            status = entry.stat()
-            found.append((entry.name, status.st_size, status.st_mtime_ns))
-        elif entry.name != "__pycache__" and entry.is_dir():
-            found += _sources(entry.path)
-    return sorted(found)
+def _sources(folder: str) -> int:
+    """A sum over its files' sizes and times, by which Python checks bytecode too. Reading them would be too slow."""
+    descriptor, total = os.open(folder, os.O_RDONLY), 0
+    try:
+        for entry in os.scandir(descriptor):  # so the system looks up no whole path for each
+            if entry.name.endswith(".py"):
+                status = entry.stat()
+                total += hash((status.st_size, status.st_mtime_ns))
+            elif entry.name != "__pycache__" and entry.is_dir():
+                total += _sources(f"{folder}/{entry.name}")
+    finally:
+        os.close(descriptor)
+    return total
 
 
 # It is taken as the code is imported, since the files may be replaced while a process runs.

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..compiler.program import StepError
 from ..jit import Shape, loader
+from ..jit.collector import without_collector
 from ..jit.forking import fork_lock
 from ..jit.workers import Workers
-from .collector import without_collector
 from .frame import Frame
 from .gate import Gate
 from .loans import Loan

@@ -14,13 +14,13 @@ from .. import schema
 from ..builtin_ops.output_types import with_output_types
 from ..compiler.passes.pipeline import skipped_by_user
 from ..jit import Array
+from ..jit.collector import without_collector
 from ..opkit import OpError
 from ..opkit.errors import node_error
 from ..opkit.settings import Settings
 from ..opkit.weight_store import WeightStore
 from . import access
 from .callee import Callee
-from .collector import without_collector
 from .details import Details, op_details, tensor_details
 from .entry import Entry
 from .frame import Frame

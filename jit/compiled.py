@@ -9,6 +9,7 @@ import numpy as np
 
 from . import cache, executable, interrupts, loader
 from .arguments import TupleKind, describe, flatten
+from .collector import without_collector
 from .fingerprint import Fingerprint, toolchain
 from .forking import fork_lock
 from .loader import ALWAYS_CHECKED
@@ -48,7 +49,10 @@ class Kernel:
 
     def compile(self, signature: TupleKind, checked: bool) -> bytes:
         """Its object code. The caller holds the fork lock."""
-        compiler = load_compiler()
+        executable.require()
+        with interrupts.deferred():
+            # Importing Numba takes half a second, so only a miss pays for it.
+            compiler = without_collector(lambda: importlib.import_module("litejit.jit.compiler"))
         with interrupts.deferred(unless_repeated=True), interrupts.garbage_collected():
             code: bytes = compiler.compile_kernel(self.function, signature, checked, self.rewrite)
         return code
@@ -82,13 +86,6 @@ class Kernel:
         for argument, copy in zip(args, padded):
             if copy is not argument and argument.flags.writeable:
                 argument[...] = copy
-
-
-def load_compiler() -> Any:
-    """Importing Numba takes half a second, so only a miss pays for it."""
-    executable.require()
-    with interrupts.deferred(), interrupts.garbage_collected():
-        return importlib.import_module("litejit.jit.compiler")
 
 
 def _padded(argument: Any) -> Any:

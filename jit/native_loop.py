@@ -1,10 +1,12 @@
 """The machine code that runs a plan's steps and shares their work among threads."""
 
 from . import atomics, simd
+from .arguments import PART, ArrayKind, Part, TupleKind
 from .compiled import kernel
 from .memory import Array
 from .step_table import (
     ACQUIRE,
+    ARGUMENTS,
     ASLEEP,
     BLOCK,
     BUDGET,
@@ -23,6 +25,7 @@ from .step_table import (
     RAISED,
     RELEASE,
     RETURN,
+    SHARE_JOB,
     SPLIT_CALL,
     START,
     STEP_WORDS,
@@ -63,11 +66,12 @@ def _wake(shared: Array) -> None:
             atomics.call(shared[RELEASE], shared[at + LOCK])
 
 
-def _split(shared: Array, step: Array) -> int:
-    shared[FUNCTION], shared[BLOCK], shared[COUNT], shared[CHUNKS] = step[1], step[2], step[3], step[4]
-    shared[PENDING], shared[FAILURE] = step[4] * shared[THREADS], 0
+@kernel
+def share_job(shared: Array) -> None:
+    """Run the job that `run_steps` has set up. It stands apart so that a plan for one thread never compiles it."""
+    shared[PENDING], shared[FAILURE] = shared[CHUNKS] * shared[THREADS], 0
     for worker in range(shared[THREADS]):
-        atomics.publish(shared, FIRST_THREAD + worker * LINE + UNCLAIMED, step[4])
+        atomics.publish(shared, FIRST_THREAD + worker * LINE + UNCLAIMED, shared[CHUNKS])
     _wake(shared)
     _help(shared, 0)
     spins = 0
@@ -76,8 +80,6 @@ def _split(shared: Array, step: Array) -> int:
         spins += 1
         if spins > SPINS_BEFORE_YIELD:  # the worker may be waiting for this core
             atomics.yield_core()
-    failure: int = shared[FAILURE]
-    return failure
 
 
 @kernel
@@ -95,7 +97,9 @@ def run_steps(steps: Array, shared: Array, control: Array) -> None:
         if kind == CALL:
             failure = atomics.call(step[1], step[2], 0, step[3], 0)
         elif kind == SPLIT_CALL:
-            failure = _split(shared, step)
+            shared[FUNCTION], shared[BLOCK], shared[COUNT], shared[CHUNKS] = step[1], step[2], step[3], step[4]
+            atomics.call(shared[SHARE_JOB], shared[ARGUMENTS])
+            failure = shared[FAILURE]
         elif kind == RETURN:
             break
         elif kind == JUMP or atomics.byte_at(step[2]) == 0:
@@ -110,8 +114,9 @@ def run_steps(steps: Array, shared: Array, control: Array) -> None:
 
 
 @kernel
-def serve(shared: Array, worker: int) -> None:
+def serve(part: Part, shared: Array) -> None:
     """A worker's life. One that sleeps through a job costs nothing, since the others take its chunks."""
+    worker = part.worker
     at = FIRST_THREAD + worker * LINE
     spins = 0
     while not atomics.load(shared, QUIT):
@@ -134,3 +139,13 @@ def serve(shared: Array, worker: int) -> None:
 def dismiss(shared: Array) -> None:
     atomics.add(shared, QUIT, 1)
     _wake(shared)
+
+
+_WORDS = ArrayKind("int64", 1, True)
+# With their signatures. A native plan's kernels begin with the first, and one that shares work ends with the others.
+LOOP = run_steps, TupleKind(None, (_WORDS,) * 3)
+THREAD_KERNELS = (
+    (share_job, TupleKind(None, (_WORDS,))),
+    (serve, TupleKind(None, (PART, _WORDS))),
+    (dismiss, TupleKind(None, (_WORDS,))),
+)

@@ -147,6 +147,8 @@ def _typeof_inline(inlined: Inline, _: Any) -> Any:
         results: dict[tuple[Any, ...], Any] = {}
 
         def result_type(kinds: tuple[Any, ...]) -> Any:
+            if function.__annotations__.get("return", Any) is None:  # tracing it twice would take a tenth of a compile
+                return types.none
             if kinds not in results:
                 results[kinds] = _result_type(function, kinds)
             return results[kinds]

@@ -11,18 +11,19 @@ import os
 import select
 import signal
 import sys
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NoReturn
 
 from . import interrupts
 
-_KERNELS_A_PROCESS = 2  # with fewer, the pages that a fork copies cost more than it saves
+_FEWEST_JOBS = 4  # with fewer, the pages that a fork copies cost more than it saves
 _MOST_PROCESSES = 16
-_MOST_JOBS = 256  # their numbers are bytes in a pipe
+_MOST_JOBS = 256  # at a time, as their numbers are bytes in a pipe
 _SLOT_BYTES, _LENGTH_BYTES = 1 << 20, 4
-_LEAST_PATIENCE = 10  # seconds. A fork of a program with threads may inherit a lock that nobody will release.
+_PATIENCE = 60  # seconds with no result. A fork of a program with threads may inherit a lock that nobody will release.
+# Numba imports these if it can, which doubles its own import. No kernel that needs them compiles in a helper.
+_UNNEEDED = "cffi", "scipy", "scipy.linalg", "yaml"
 
 
 def _cores() -> int:
@@ -30,15 +31,13 @@ def _cores() -> int:
 
 
 def in_parallel(jobs: Sequence[Callable[[], bytes]], deliver: Callable[[int, bytes], None]) -> None:
-    """Call `deliver(number, result)` for each job. The caller holds the fork lock, with the compiler loaded."""
+    """Call `deliver(number, result)` for each job. The caller holds the fork lock."""
     left = set(range(len(jobs)))
-    for first in range(0, len(jobs), _MOST_JOBS):
-        some = jobs[first : first + _MOST_JOBS]
-        if (helpers := min(_cores(), len(some) // _KERNELS_A_PROCESS, _MOST_PROCESSES) - 1) > 0:
-            with contextlib.closing(_shared_out(some, helpers)) as results:  # type: ignore[type-var]
-                for number, result in results:
-                    deliver(first + number, result)
-                    left.remove(first + number)
+    for first in range(0, len(jobs) - _FEWEST_JOBS + 1, _MOST_JOBS):
+        with contextlib.closing(_shared_out(jobs[first : first + _MOST_JOBS])) as results:
+            for number, result in results:
+                deliver(first + number, result)
+                left.remove(first + number)
     for number in sorted(left):
         deliver(number, jobs[number]())
 
@@ -48,56 +47,57 @@ def _taken(queue: int) -> Iterator[int]:
         yield number[0]
 
 
-def _shared_out(jobs: Sequence[Callable[[], bytes]], helpers: int) -> Iterator[tuple[int, bytes]]:
+def _shared_out(jobs: Sequence[Callable[[], bytes]]) -> Generator[tuple[int, bytes], None, None]:
+    takes_part = "numba" in sys.modules  # otherwise it is spared that import, and its memory
+    if not (helpers := min(_cores(), len(jobs) // 2, _MOST_PROCESSES) - takes_part):
+        return
     with contextlib.ExitStack() as stack:
         try:
             with interrupts.deferred():
                 slots = stack.enter_context(mmap.mmap(-1, len(jobs) * _SLOT_BYTES))
-                queue, ended = _start(jobs, helpers, slots, stack)
+                queue, finished = _start(jobs, helpers, slots, stack)
         except OSError:  # no more processes, files or memory
             return
-        start = time.monotonic()
-        for number in _taken(queue):
+        for number in _taken(queue) if takes_part else ():
             yield number, jobs[number]()
         waiting = select.poll()
-        waiting.register(ended)
-        waiting.poll(1000 * max(_LEAST_PATIENCE, time.monotonic() - start))
-        for number in range(len(jobs)):
-            body = number * _SLOT_BYTES + _LENGTH_BYTES
-            if length := int.from_bytes(slots[body - _LENGTH_BYTES : body]):
-                yield number, slots[body : body + length]
+        waiting.register(finished)
+        while waiting.poll(1000 * _PATIENCE) and (done := os.read(finished, 1)):
+            body = done[0] * _SLOT_BYTES + _LENGTH_BYTES
+            yield done[0], slots[body : body + int.from_bytes(slots[body - _LENGTH_BYTES : body])]
 
 
 def _start(
     jobs: Sequence[Callable[[], bytes]], helpers: int, slots: mmap.mmap, stack: contextlib.ExitStack
 ) -> tuple[int, int]:
-    """Return a pipe with the jobs' numbers, and one that closes when every helper has ended."""
+    """Return a pipe with the numbers of the jobs to do, and one with those that helpers have finished."""
     queue, filling = os.pipe()
     stack.callback(os.close, queue)
     with open(filling, "wb") as file:
         file.write(bytes(range(len(jobs))))
-    ended, alive = os.pipe()
-    stack.callback(os.close, ended)
-    with open(alive, "wb"), warnings.catch_warnings():
+    finished, reporting = os.pipe()
+    stack.callback(os.close, finished)
+    with open(reporting, "wb"), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
         for _ in range(helpers):
             if not (helper := os.fork()):
-                _help(jobs, queue, slots)
+                _help(jobs, queue, reporting, slots)
             stack.callback(_end, helper)
-    return queue, ended
+    return queue, finished
 
 
-def _help(jobs: Sequence[Callable[[], bytes]], queue: int, slots: mmap.mmap) -> NoReturn:
+def _help(jobs: Sequence[Callable[[], bytes]], queue: int, reporting: int, slots: mmap.mmap) -> NoReturn:
     try:
         # The user's objects must not be finalized here, nor their signals be reported, nor their output be repeated.
         gc.freeze()
         signal.set_wakeup_fd(-1)
         sys.stdout = sys.stderr = None
+        sys.modules.update(dict.fromkeys(set(_UNNEEDED) - sys.modules.keys()))  # type: ignore[arg-type]
         for number in _taken(queue):
             result, body = jobs[number](), number * _SLOT_BYTES + _LENGTH_BYTES
             if len(result) <= _SLOT_BYTES - _LENGTH_BYTES:
-                slots[body : body + len(result)] = result
-                slots[body - _LENGTH_BYTES : body] = len(result).to_bytes(_LENGTH_BYTES)
+                slots[body - _LENGTH_BYTES : body + len(result)] = len(result).to_bytes(_LENGTH_BYTES) + result
+                os.write(reporting, bytes([number]))
     finally:
         os._exit(0)
 

@@ -11,7 +11,7 @@ UNLIMITED = 1 << 62
 
 # What threads share. The job has the first cache line, each counter its own, and then each thread one.
 LINE = 16  # words; two cache lines, since the CPU fetches them in pairs
-FUNCTION, BLOCK, COUNT, CHUNKS, THREADS, ACQUIRE, RELEASE = range(7)
+FUNCTION, BLOCK, COUNT, CHUNKS, THREADS, ACQUIRE, RELEASE, SHARE_JOB, ARGUMENTS = range(9)
 PENDING, FAILURE = LINE, LINE + 1
 QUIT = 2 * LINE
 FIRST_THREAD = 3 * LINE

@@ -2,6 +2,7 @@
 
 import _thread
 import ctypes
+import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .forking import fork_lock
-from .memory import padded_zeros
-from .step_table import ACQUIRE, FIRST_THREAD, LINE, LOCK, RELEASE, THREADS
+from .loader import Entry
+from .memory import address_of, padded_zeros
+from .step_table import ACQUIRE, ARGUMENTS, FIRST_THREAD, LINE, LOCK, RELEASE, SHARE_JOB, THREADS
 
 if TYPE_CHECKING:
     import threading
@@ -41,10 +43,13 @@ class Workers:
         self._stop: weakref.finalize[..., Workers] | None = None
         _all.add(self)
 
-    def start(self) -> None:
-        """After a failure it goes on where it stopped. A thread that never starts leaves its work to the others."""
+    def start(self, share_job: int, serve: int, dismiss: int) -> None:
+        """It takes the addresses of those kernels.
+
+        After a failure it goes on where it stopped. A thread that never starts leaves its work to the others.
+        """
         if self._unstarted is None:
-            self._unstarted = self._create_threads()
+            self._unstarted = self._create_threads(share_job, serve, dismiss)
         while self._unstarted:
             try:
                 self._unstarted.pop().start()
@@ -52,16 +57,18 @@ class Workers:
                 self._unstarted.clear()
         self.running = True
 
-    def _create_threads(self) -> "list[threading.Thread]":
-        with fork_lock:  # a start on one thread needs neither
-            import threading
+    def _create_threads(self, share_job: int, serve: int, dismiss: int) -> "list[threading.Thread]":
+        with fork_lock:
+            import threading  # a start on one thread needs none of it
 
-            from . import native_loop
+        def call(kernel: int, worker: int, _keep_alive: object = self.shared) -> None:
+            Entry(kernel)(address_of(arguments), 0, 0, worker)
 
         self.close()
         shared = self.shared
         shared[:] = 0
-        shared[THREADS] = self.count
+        arguments = np.array([address_of(shared), shared.size], np.int64)
+        shared[THREADS], shared[SHARE_JOB], shared[ARGUMENTS] = self.count, share_job, address_of(arguments)
         shared[ACQUIRE] = _address(_acquire_lock)
         shared[RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
         locks = [_allocate_lock() for _ in range(1, self.count)]
@@ -69,11 +76,8 @@ class Workers:
         for worker, lock in enumerate(locks, 1):
             _acquire_lock(lock, 1)
             shared[FIRST_THREAD + worker * LINE + LOCK] = lock
-            threads.append(
-                threading.Thread(target=native_loop.serve.bound(shared, worker), name="litejit", daemon=True)
-            )
-        # The finalizer may run inside a garbage collection or at exit, where it must not compile.
-        self._stop = weakref.finalize(self, _stop, native_loop.dismiss.bound(shared), threads, locks)
+            threads.append(threading.Thread(target=call, args=(serve, worker), name="litejit", daemon=True))
+        self._stop = weakref.finalize(self, _stop, functools.partial(call, dismiss, 0), threads, locks)
         return threads.copy()
 
     def close(self) -> None:

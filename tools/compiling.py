@@ -70,12 +70,14 @@ def _store_plans(model: ModelSource, custom_ops: Any, threads: int) -> None:
 
 
 def _run_once(model_file: ModelFile, source: Inputs, engine: Engine, keys: set[str]) -> list[str]:
-    """Adds the cache keys of the kernels that it ran, apart from the native loop."""
+    """Adds the cache keys of the kernels that it ran."""
     with engine.open(model_file.content) as interpreter, source.blamed():
         if source.missing_paths:  # it cannot run without a checkpoint
             interpreter.allocate_tensors()
         else:
             invoke(interpreter, source.draw())
         stages = [stage for graph in runtime_of(interpreter).graphs for stage in graph.frame.stages]
-        keys.update(key for stage in stages for key, _ in stage.compiled.program.plan.kernels[1:])
+        plans = [stage.compiled.program.plan for stage in stages]
+        names = {step.kernel.name for plan in plans for step in plan.steps if step.kernel}
+        keys.update(key for plan in plans for key, name in plan.kernels if name in names)
     return [] if source.missing_paths else source.notes

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import numba  # noqa: F401 (with it loaded, this process takes jobs too)
 import pytest
 
 from litejit.jit import parallel
@@ -45,7 +46,7 @@ def test_helpers_do_some_of_the_work_and_are_gone_afterwards():
     ids=["raises", "is killed", "hangs"],
 )
 def test_what_a_helper_drops_is_done_again(fault, monkeypatch):
-    monkeypatch.setattr(parallel, "_LEAST_PATIENCE", 0.05)
+    monkeypatch.setattr(parallel, "_PATIENCE", 0.05)
     assert processes_used(fault) == {os.getpid()}
 
 
