@@ -41,6 +41,11 @@ class Snapshot(NamedTuple):
         """It loads the kernels, which the cache may have lost."""
         return all(loader.find(key) for key, _ in self.plan.kernels)
 
+    def new_inputs(self, workspace: Workspace) -> dict[int, Array]:
+        return {
+            at: workspace.input(at, shape, dtype) for at, (shape, dtype, offset) in self.ports.items() if offset is None
+        }
+
     def link(
         self, inputs: Mapping[int, Array], workspace: Workspace, workers: Workers
     ) -> tuple[Program, dict[int, Array]]:

@@ -9,29 +9,30 @@ from ..jit import Array, Shape, padded_zeros
 from ..jit.memory import BYTE
 
 _ARENA = -1
-_MOST_IDLE_BYTES = 1 << 26
+_LITTLE_BYTES, _MOST_IDLE_BYTES = 1 << 18, 1 << 26
 
 
 class Workspace:
     def __init__(self) -> None:
         self._memory: dict[int, Array] = {}
-        self.replacements = 0  # programs from before one hold on to the old memory
+        self.replacements = 0  # of memory that is worth freeing, which programs from before hold on to
 
     def _take(self, name: int, nbytes: int) -> Array:
         memory = self._memory.get(name)
         if memory is None or not nbytes <= memory.size <= 4 * nbytes + _MOST_IDLE_BYTES:
             # Pages that nothing touches cost nothing, and sizes that have grown once tend to grow again.
             size = nbytes if memory is None else nbytes + min(nbytes, _MOST_IDLE_BYTES)
+            self.replacements += memory is not None and memory.size > _LITTLE_BYTES
             self._memory[name] = memory = padded_zeros(size, BYTE)
-            self.replacements += 1
         return memory
 
     def arena(self, nbytes: int) -> Array:
         """It may be longer, and it holds what the last plan left."""
         return self._take(_ARENA, nbytes)
 
-    def keep_arena(self, arena: Array) -> None:
-        self._memory[_ARENA] = arena
+    def keep_arena(self, arena: Array | None) -> None:
+        """The next plan gets this one, or with None a new one."""
+        self._memory[_ARENA] = np.empty(0, BYTE) if arena is None else arena
 
     def input(self, index: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
         """Zeros, over the memory that this input had last."""

@@ -177,10 +177,15 @@ class Interpreter(CoreOwner):
         """Give a tensor a new shape; then allocate again. `strict` allows only the sizes that the file leaves open."""
         if self._loans:
             self._require_no_views()
-        sizes = np.array(tensor_size, np.int32)
-        if sizes.ndim != 1:
-            raise ValueError(f"a shape must be a list of sizes, not an array of rank {sizes.ndim}")
-        self._gate.exclusively(self._core.resize, 0, index(input_index), tuple(sizes.tolist()), strict)
+        try:
+            shape = tuple(map(index, tensor_size.tolist() if type(tensor_size) is ndarray else tensor_size))
+            if shape and max(shape) >> 31:
+                raise TypeError
+        except TypeError:  # LiteRT takes whatever NumPy can convert to int32
+            if (sizes := np.array(tensor_size, np.int32)).ndim != 1:
+                raise ValueError(f"a shape must be a list of sizes, not an array of rank {sizes.ndim}") from None
+            shape = tuple(sizes.tolist())
+        self._gate.exclusively(self._core.resize, 0, index(input_index), shape, strict)
 
     def invoke(self) -> None:
         """Run the model. Other Python threads run meanwhile."""
@@ -234,22 +239,28 @@ class Interpreter(CoreOwner):
         """The nodes that draw random numbers, what decides those, and whether each is seeded."""
         return self._gate.exclusively(lambda: self._core.complete().state.seeds.describe())
 
-    # Data. Inputs and outputs that have their memory take a short cut.
+    # Data. Inputs and outputs that have their memory take a short cut, unless the gate has no `idle`.
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         """Copy a value into a tensor. It must have the tensor's type and shape."""
-        port = self._core.main.frame.ports.get(index(tensor_index))
-        if port is not None and type(value) is ndarray and value.shape == port.shape and hasattr(self._gate, "idle"):  # noqa: SIM102
-            if value.dtype is port.dtype or value.dtype == port.dtype:  # an array that was unpickled has its own
-                port[...] = value
-                return
+        try:
+            port = self._core.main.frame.ports[index(tensor_index)]
+            if type(value) is ndarray and value.shape == port.shape and self._gate.idle:  # noqa: SIM102
+                if value.dtype is port.dtype or value.dtype == port.dtype:  # an array that was unpickled has its own
+                    port[...] = value
+                    return
+        except (KeyError, AttributeError):
+            pass
         self._gate.exclusively(self._core.write, 0, index(tensor_index), value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's value; a NumPy scalar for rank 0."""
-        port = self._core.main.frame.ports.get(index(tensor_index))
-        if port is not None and port.ndim and not subgraph_index and hasattr(self._gate, "idle"):
-            return port.copy()
+        try:
+            port = self._core.main.frame.ports[index(tensor_index)]
+            if port.ndim and not subgraph_index and self._gate.idle:
+                return port.copy()
+        except (KeyError, AttributeError):
+            pass
         return self._gate.exclusively(self._core.read, subgraph_index, index(tensor_index))
 
     def tensor(self, tensor_index: int) -> Callable[[], Any]:

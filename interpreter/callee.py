@@ -40,7 +40,7 @@ class Callee(Graph):
 
     def call(self, inputs: Sequence[Tensor | Array]) -> list[Array]:
         arrays: list[Array] = []
-        key: list[Hashable] = [id(self)]
+        key: list[Hashable] = [self]
         for at in self._used_inputs:
             if isinstance(argument := inputs[at], Tensor):
                 arrays.append(array := argument.data)
@@ -55,7 +55,12 @@ class Callee(Graph):
             self.frame = frame
         for at, target in frame.arguments:
             target[...] = arrays[at]
-        self.invoke()
+        if frame.whole and (run := frame.whole.run_whole) and self.settings.deadline is None:
+            if run():
+                error = frame.whole.failure().for_user("invoke")
+                raise error from error.__cause__
+        else:
+            self.invoke()
         return frame.results or [frame.slots[at].array for at in self.spec.outputs]
 
     def _frame_for(self, inputs: Sequence[Tensor | Array], key: tuple[Hashable, ...], arrays: list[Array]) -> Frame:

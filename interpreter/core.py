@@ -22,6 +22,7 @@ from .shared_model import SharedModel, Shelf
 
 if TYPE_CHECKING:
     from ..jit import Array
+    from .entry import Entry
     from .graph import Graph
     from .resolver import Resolver
     from .runtime import Runtime
@@ -39,7 +40,7 @@ class Core:
         self._skips_passes = bool(os.environ.get("LITEJIT_SKIP_PASSES"))
         is_unusual = self._skips_passes or options["preserve"] or options["time_limit"] or options["device"] != "cpu"
         self.shares_plans = not is_unusual
-        self.main: QuickStart | Graph
+        self.main: QuickStart | Entry
         description = self.shares_plans and self._shelf.record("description")
         if description and (snapshot := self._shelf.snapshot(None)):
             self.main = QuickStart(description, snapshot, Workers(options["threads"]))
@@ -52,7 +53,7 @@ class Core:
             runtime.settings.workers = quick.workers
             whole, ports = quick.frame.whole, quick.frame.ports
             without_collector(lambda: runtime.entries[0].take_over(whole, ports, quick.workspace))
-        self._runtime, self.main = runtime, runtime.graphs[0]
+        self._runtime, self.main = runtime, runtime.entries[0]
 
     def _new_runtime(self, gate: Gate) -> "Runtime":
         with fork_lock:
@@ -103,21 +104,26 @@ class Core:
                 f"Invalid subgraph index {index}: subgraph_index is out of range, as the model has {count}"
             )
 
-    def allocate(self, subgraph: int = 0) -> Frame:
+    def allocate(self, subgraph: int = 0) -> None:
         """Inside."""
-        if isinstance(main := self.main, QuickStart) and not subgraph:
-            main.allocate()
-            return main.frame
+        main = self.main
+        if isinstance(main, QuickStart):
+            if not subgraph:
+                return main.allocate()
+        elif not subgraph and (main.frame.is_allocated or main.allocate_from_kept()):
+            return
         runtime = self.runtime()
-        runtime.allocate(graph := runtime.graphs[subgraph])
-        return graph.frame
+        runtime.allocate(runtime.graphs[subgraph])
 
     def resize(self, subgraph: int, tensor: int, shape: Shape, strict: bool) -> None:
         """Inside."""
-        if isinstance(main := self.main, QuickStart) and not (subgraph or strict):
-            port = main.snapshot.ports.get(tensor)
-            if port and port.offset is None and port.shape == shape:
-                return
+        main = self.main
+        if not (subgraph or strict):
+            if isinstance(main, QuickStart):
+                if (port := main.snapshot.ports.get(tensor)) and port.offset is None and port.shape == shape:
+                    return
+            elif tensor in main.frame.ports and tensor in main.spec.inputs:
+                return main.resize(tensor, shape)
         runtime = self.runtime()
         if tensor not in (graph := runtime.graphs[subgraph]).spec.inputs:
             self.complete()

@@ -1,5 +1,5 @@
 """A subgraph that the user runs. An allocation takes the first plan that it finds: one that this interpreter has kept,
-one that another interpreter or process has shared, or else a new one.
+one that another interpreter or process has shared, one for a slightly larger batch, or else a new one.
 """
 
 import functools
@@ -9,11 +9,13 @@ import numpy as np
 
 from ..compiler.kernels import Needs
 from ..compiler.program import Program
-from ..compiler.snapshot import snapshot_of
+from ..compiler.snapshot import Snapshot, snapshot_of
 from ..compiler.workspace import Workspace
+from ..ir import Region
 from ..jit import Array
 from ..jit.memory import address_of
 from ..opkit.slot import Slot
+from .borrowing import Lenders
 from .frame import Frame
 from .graph import Graph
 from .operation import Operation
@@ -44,13 +46,15 @@ class Entry(Graph):
         """None if its frames are not kept."""
         if self.is_altered or self.schedule or not self._keeps_frames:
             return None
-        return id(self), *[slots[at].shape for at in self.spec.inputs]
+        inputs = self.spec.inputs
+        return (self, slots[inputs[0]].shape) if len(inputs) == 1 else (self, *[slots[at].shape for at in inputs])
 
     def _leave_frame(self, resized: int) -> None:
         frame = self.frame
         if frame.is_allocated and not frame.is_kept and (key := self._key(frame.slots)):
             if frame.can_be_bare and frame.whole:
-                self._kept.keep_bare(key, self._bare_frame(frame.slots, frame.whole, frame.ports))
+                bare = frame if frame.is_bare else self._bare_frame(frame.slots, frame.whole, frame.ports)
+                self._kept.keep_bare(key, bare)
             else:
                 self._kept.keep(key, frame)
         if resized not in self.spec.inputs:
@@ -63,11 +67,11 @@ class Entry(Graph):
         if not (frame := (self.settings.shares_plans and self._kept.bare.get(key)) or self._kept.whole.get(key)):
             return False
         for at in self.spec.inputs:
-            if (new := frame.slots[at]) is not (old := slots[at]) and not new.is_constant:
-                if old.has_memory:
-                    new.array[...] = old.array
+            if (new := frame.slots[at]) is not (old := slots[at]) and new.memory is not None:
+                if old.memory is None:
+                    new.memory.fill(b"" if new.dtype.hasobject else 0)
                 else:
-                    new.array.fill(b"" if new.dtype.hasobject else 0)
+                    new.memory[...] = old.memory
         for callee, inlined in frame.inlined:
             callee.frame = inlined
         self.frame = frame
@@ -77,18 +81,42 @@ class Entry(Graph):
         if self.frame.is_allocated:
             return
         slots, replacements, settings = self.frame.slots, self.workspace.replacements, self.settings
+        given = [slots[at] for at in self.spec.inputs]
+        is_new = not any([slot.has_memory for slot in given])  # noqa: C419
         self._place_given(slots)
         shelf = self.shelf if settings.shares_plans and self.is_stateless else None
-        shapes = None if self.has_file_shapes(slots) else tuple([slots[at].shape for at in self.spec.inputs])
+        shapes = None if self.has_file_shapes(slots) else tuple([slot.shape for slot in given])
         if shelf and (snapshot := shelf.snapshot(shapes)):
-            inputs = {at: slots[at].array for at in self.spec.inputs}
+            inputs = {slot.index: slot.array for slot in given}
             frame = self._bare_frame(slots, *snapshot.link(inputs, self.workspace, settings.workers))
+        elif (
+            shelf
+            and is_new
+            and shapes
+            and (larger := self._lenders.shapes_for(shapes))
+            and (snapshot := shelf.snapshot(larger))
+        ):
+            frame = self._borrowed_frame(snapshot, shapes[0][0])
         else:
             frame = self._prepared_frame(slots, self.spare_kernels() if shapes or self._has_open_images else None)
             frame.can_be_bare = bool(shelf) and self.share(frame, shapes)
         if self.workspace.replacements != replacements:
             self._kept.clear()
         self.frame = frame
+
+    @functools.cached_property
+    def _lenders(self) -> Lenders:
+        return Lenders(self)
+
+    def _observe(self, slots: list[Slot], region: Region) -> None:
+        if self.settings.shares_plans and self._lenders.are_possible and self.is_stateless:
+            self._lenders.observe(self, slots, region)
+
+    def _borrowed_frame(self, snapshot: Snapshot, rows: int) -> Frame:
+        program, ports = snapshot.link(snapshot.new_inputs(self.workspace), self.workspace, self.settings.workers)
+        frame = self._bare_frame(self.declared, program, {at: array[:rows] for at, array in ports.items()})
+        frame.is_borrowed = True
+        return frame
 
     def spare_kernels(self) -> Needs | None:
         """Those that other sizes need, unless they are known to be there or a trial Prepare could be noticed."""
@@ -123,18 +151,22 @@ class Entry(Graph):
             self.fill_in()
 
     def fill_in(self) -> None:
-        """Prepare a bare frame's nodes after all, over the same memory."""
+        """Prepare a bare frame's nodes after all. Unless its plan is borrowed, they get the same memory."""
         old = self.frame
         if not (old.is_bare and old.whole):
             return
         slots = old.slots.copy()
         self._place_given(slots)
-        self.workspace.keep_arena(old.whole.arena)
+        self.workspace.keep_arena(None if old.is_borrowed else old.whole.arena)
         new = self._prepared_frame(slots)
-        if not new.whole or _memory_of(new) != _memory_of(old):
+        if old.is_borrowed:
+            for at, array in old.ports.items():
+                new.ports[at][...] = array
+        elif new.whole and _memory_of(new) == _memory_of(old):
+            for source, target in zip(old.whole.buffers, new.whole.buffers):
+                target[...] = source.reshape(-1).view(np.uint8)
+        else:
             raise RuntimeError("the stored plan is not the one that this model gets now; run `litejit cache --clear`")
-        for source, target in zip(old.whole.buffers, new.whole.buffers):
-            target[...] = source.reshape(-1).view(np.uint8)
         new.can_be_bare = self.is_stateless
         self.frame = new
 

@@ -23,6 +23,7 @@ class Frame:
     """
 
     can_be_bare = False
+    is_borrowed = False  # its plan is for a larger batch
     is_kept = False
     inlined: "Sequence[tuple[Any, Frame]]" = ()  # its callees, with the shapes that it gave them
     restored: "frozenset[Slot]" = frozenset()  # variables that the next allocation must not zero
@@ -44,6 +45,6 @@ class Frame:
 
     def unallocated(self) -> "Frame":
         frame = Frame(self.slots.copy())
-        if not self.is_allocated:
+        if self.restored and not self.is_allocated:
             frame.restored = self.restored
         return frame

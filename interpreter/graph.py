@@ -106,6 +106,9 @@ class Graph:
     def _leave_frame(self, resized: int) -> None:
         """A tensor is about to change its shape."""
 
+    def _observe(self, slots: list[Slot], region: Region) -> None:
+        """The first stage has been prepared."""
+
     def has_file_shapes(self, slots: list[Slot]) -> bool:
         return all(slots[at].shape == slots[at].spec.shape for at in self.spec.inputs)
 
@@ -149,6 +152,8 @@ class Graph:
         settings.sizes_are_open = last is not None or self._has_open_images or not self.has_file_shapes(slots)
         prepared = Preparation(self.order, self.scope, slots, self.spec.outputs, last.end if last else None)
         region = self.schedule(prepared) if self.schedule else prepared.region(prepared.start, prepared.end)
+        if last is None:
+            self._observe(slots, region)
         if settings.preserve:
             nodes = self.order.nodes[prepared.start : prepared.end]
             known = [slots[at] for each in nodes for at in each.outputs]

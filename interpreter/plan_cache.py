@@ -12,7 +12,7 @@ _BYTES_OF_AN_OBJECT = 1024  # roughly, for each tensor and step
 
 
 class KeptFrames:
-    """For all the graphs of an interpreter. A key begins with its graph's id."""
+    """For all the graphs of an interpreter. A key begins with its graph."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

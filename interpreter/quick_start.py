@@ -42,13 +42,7 @@ class QuickStart:
 
     def allocate(self) -> None:
         if not self.frame.is_allocated:
-            ports = self.snapshot.ports
-            inputs = {
-                at: self.workspace.input(at, shape, dtype)
-                for at, (shape, dtype, offset) in ports.items()
-                if offset is None
-            }
-            program, arrays = self.snapshot.link(inputs, self.workspace, self.workers)
+            program, arrays = self.snapshot.link(self.snapshot.new_inputs(self.workspace), self.workspace, self.workers)
             frame = Frame([], program)
             frame.ports = arrays
             self.frame = frame

@@ -1,7 +1,8 @@
 """A mapping of bounded size."""
 
+import itertools
 from collections.abc import Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -11,23 +12,25 @@ class Recent(Generic[T]):
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes, self._total = most_bytes, 0
-        self._entries: dict[Hashable, tuple[T, int]] = {}  # in the order of their last use
+        self._entries: dict[Hashable, list[Any]] = {}  # the time of its last use, its size and the value
+        self._clock = itertools.count()
 
     def get(self, key: Hashable) -> T | None:
-        if (entry := self._entries.pop(key, None)) is None:
+        if (entry := self._entries.get(key)) is None:
             return None
-        self._entries[key] = entry
-        return entry[0]
+        entry[0] = next(self._clock)
+        value: T = entry[2]
+        return value
 
     def put(self, key: Hashable, value: T, nbytes: int) -> None:
         if nbytes > self._most_bytes // 2:
             return
         self._total += nbytes
-        self._entries[key] = value, nbytes
+        self._entries[key] = [next(self._clock), nbytes, value]
         if self._total > self._most_bytes:
-            entries = self._entries.copy()
-            total = sum(size for _, size in entries.values())
-            for oldest, (_, size) in entries.items():
+            entries = sorted(self._entries.copy().items(), key=lambda item: item[1][0])
+            total = sum(size for _, (_, size, _) in entries)
+            for oldest, (_, size, _) in entries:
                 if total <= self._most_bytes * 7 // 8:  # so that the next count is some way off
                     break
                 self._entries.pop(oldest, None)

@@ -88,8 +88,10 @@ class Twins:
                 if (block := value.block) is not None:
                     key += value.shape, value.is_mutable, block.bytes is None, block.nbytes == value.nbytes
                     runs = True
+                elif value.nbytes > _SMALL_BYTES:
+                    key.append(value.shape)
                 else:
-                    key += value.shape, value.nbytes > _SMALL_BYTES or value.data.tobytes()
+                    key += value.shape, value.array.tobytes()  # type: ignore[union-attr]
         if runs and (template := self._templates.get(known := tuple(key), _NEW)) is _NEW:
             template = self._templates[known] = self._template(pending, values)
         if not runs or template is None:
@@ -108,7 +110,7 @@ class Twins:
             source = values[position].view
             output.set_view(View(source.block, source.offset + offset, template.shape, output.dtype, writable))
             return ()
-        values.append(output.value)
+        values.append(output.new_value())
         fields = [*template.instruction[:-1], (node,)]
         for field, held in template.fields:
             fields[field] = values[held] if isinstance(held, int) else tuple([values[each] for each in held])

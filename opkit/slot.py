@@ -10,7 +10,10 @@ import numpy as np
 from .. import schema
 from ..ir import Value
 from ..jit import Array, Shape, View, padded_zeros
+from ..jit.memory import Block
 from .settings import Settings
+
+_new = tuple.__new__
 
 
 class Scope:
@@ -54,8 +57,17 @@ class Slot:
 
     def renewed(self, is_exposed: bool) -> "Slot":
         """A slot for the same tensor, with the file's shape and no memory."""
-        slot = Slot(self.index, self.spec, self._scope, is_exposed)
-        slot.is_constant = False
+        slot, spec = object.__new__(Slot), self.spec  # every new shape makes one for each tensor
+        slot.index, slot.spec, slot._scope, slot.dtype, slot.shape = (
+            self.index,
+            spec,
+            self._scope,
+            self.dtype,
+            spec.shape,
+        )
+        slot.is_exposed, slot.is_mutable = is_exposed, spec.is_variable
+        slot.is_constant = slot.is_dynamic = False
+        slot.memory = slot._value = slot._view = None
         return slot
 
     def standing_for(self, constant: Value) -> "Slot":
@@ -134,6 +146,13 @@ class Slot:
     def set_view(self, view: View) -> None:
         """For a slot that is new."""
         self._view = view
+
+    def new_value(self) -> Value:
+        """What `value` gives for a slot of numbers that is new, in half the time."""
+        spec, shape, dtype = self.spec, self.shape, self.dtype
+        self._view = view = _new(View, (Block(math.prod(shape) * dtype.itemsize), 0, shape, dtype, True))
+        self._value = value = Value(shape, dtype, view, spec.name, spec.type, spec.quantization)
+        return value
 
     def _described(self, memory: View | Array | None) -> Value:
         spec = self.spec

@@ -29,7 +29,8 @@ def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
         if block is None:
             form.append(values.index(value))
         else:
-            form += blocks.index(block), value.view[1], value.view[4], block.nbytes, block.bytes is None
+            view = value.view
+            form += blocks.index(block), view[1], view[4], block.nbytes, block.bytes is None
     if type(work) is ir.Elementwise:
         form += [(term.formula, term.sources, id(term.parameters)) for term in work.terms]
         form += work.cost, work.lanes

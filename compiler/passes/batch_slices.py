@@ -21,7 +21,7 @@ def slice_batches(region: Region, settings: Settings) -> Region:
 
 
 def _sliced(threads: int, region: Region) -> Region:
-    if not any(isinstance(each, Product) and each.axes and each.batch > 1 for each in region.instructions):
+    if not [each for each in region.instructions if type(each) is Product and each.axes and each.batch > 1]:
         return region
     uses, instructions, end = Uses(region), list[Instruction](), 0
     for batch, members in itertools.groupby(region.instructions, _batch_of):

@@ -113,3 +113,37 @@ def test_nodes_that_read_their_large_constants_are_no_twins():
     builder.output(x)
     x = RNG.random(40, np.float32) / 2
     np.testing.assert_allclose(run(builder.build(), x)[0], run_peer(builder.build(), x)[0], rtol=1e-4, atol=1e-5)
+
+
+def batched(name):
+    builder, rows = ModelBuilder(), spec(-1, 32)
+    x = builder.op("FULLY_CONNECTED", [builder.input(rows), weights(32, 32), weights(32)], rows)
+    size = builder.op("SHAPE", [x], Spec([2], np.int32))
+    if name == "rows apart":
+        x = builder.op("RESHAPE", [builder.op("SOFTMAX", [x], rows, {"beta": 1}), size], rows)
+    elif name == "mean of the batch":
+        x = builder.op("SUB", [x, builder.op("MEAN", [x, np.int32([0])], Spec([1, 32]), {"keep_dims": True})], rows)
+    elif name == "times the batch's size":
+        count = builder.op("GATHER", [size, np.int32([0])], Spec([1], np.int32))
+        x = builder.op("MUL", [x, builder.op("CAST", [count], Spec([1]))], rows)
+    else:
+        x = builder.op("REVERSE_V2", [x, np.int32([0])], rows)
+    builder.output(builder.op("ADD", [x, weights(32)], rows))
+    return builder.build()
+
+
+@pytest.mark.parametrize("name", ["rows apart", "mean of the batch", "times the batch's size", "reversed"])
+def test_a_batch_borrows_a_larger_plan_only_if_its_rows_are_apart(name):
+    model, borrowed = batched(name), []
+    interpreter = Interpreter(model_content=model)
+    for rows in (64, 32, 60, 29, 28, 57, 60, 64, 31):
+        x = random_array(RNG, (rows, 32), np.float32)
+        result = answer(interpreter, x)
+        np.testing.assert_allclose(result, run_peer(model, x)[0], atol=1e-3)
+        np.testing.assert_array_equal(result, run(model, x, time_limit=600)[0])
+        borrowed += [rows] * interpreter._core.main.frame.is_borrowed
+    assert borrowed == ([60, 29, 57, 60, 31] if name == "rows apart" else [])
+    interpreter.get_state()  # which prepares the nodes after all
+    for _ in range(2):
+        np.testing.assert_array_equal(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), result)
+        interpreter.invoke()
