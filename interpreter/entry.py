@@ -100,6 +100,9 @@ class Entry(Graph):
         else:
             frame = self._prepared_frame(slots, self.spare_kernels() if shapes or self._has_open_images else None)
             frame.can_be_bare = bool(shelf) and self.share(frame, shapes)
+            if shapes and frame.can_be_bare and frame.whole:  # the collector would else visit all that Prepare made
+                frame = self._bare_frame(slots, frame.whole, frame.ports)
+                self.scope.slots = frame.slots
         if self.workspace.replacements != replacements:
             self._kept.clear()
         self.frame = frame

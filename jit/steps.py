@@ -58,7 +58,7 @@ class Call(Step):
             owner,
             None,
         )
-        twin.views = [_new(View, (blocks[view[0]], *view[1:])) if view[0] in blocks else view for view in self.views]
+        twin.views = [_new(View, (blocks[view[0]],) + view[1:]) if view[0] in blocks else view for view in self.views]
         return twin
 
 

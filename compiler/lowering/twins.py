@@ -4,7 +4,9 @@ That holds because lowering reads the numbers of a constant with no quantization
 Checked mode lowers every instruction after all, and compares.
 """
 
-from collections.abc import Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ... import ir
@@ -14,30 +16,39 @@ from ...jit.steps import Call, Step
 from ...opkit.weight_store import WeightStore
 from .builder import Builder
 
-_BY_VALUE = frozenset([int, float, bool, str, type(None)])
+_OPERANDS = "x", "source", "weights", "bias", "residual", "filler", "output", "nodes"
+
+
+@functools.cache
+def _fields_of(kind: Any) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    """Getters of the fields that hold operands, and of all the others."""
+    held = [at for at, name in enumerate(kind._fields) if name in _OPERANDS]
+    return itemgetter(*held[:-1]), itemgetter(*sorted({*range(len(kind._fields))}.difference(held)))
 
 
 def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
     """What twins have in common, and the values in which they differ. Twins' Prepare gives them the same objects."""
-    values = [*work.inputs, work.output]
-    form: list[Any] = [type(work), work.nodes[0].open_sizes]
+    values, kind = [*work.inputs, work.output], type(work)
+    form: list[Any] = [kind, work.nodes[0].open_sizes]
     blocks = [value.block for value in values]
-    for value, block in zip(values, blocks):
-        if value.quantization or value.dtype.hasobject or (block is None and value.array is None):
+    for value in values:
+        if value.quantization or value.dtype.hasobject:
             return None
-        form += value.shape, value.dtype
-        if block is None:
-            form.append(values.index(value))
+        if (block := value.block) is not None:
+            form += value.view[1:], value.shape, blocks.index(block), block.nbytes, block.bytes is None
+        elif value.array is None:
+            return None
         else:
-            view = value.view
-            form += blocks.index(block), view[1], view[4], block.nbytes, block.bytes is None
-    if type(work) is ir.Elementwise:
-        form += [(term.formula, term.sources, id(term.parameters)) for term in work.terms]
+            form += value.shape, value.dtype, values.index(value)
+    if kind is ir.Elementwise:
+        for formula, sources, parameters in work.terms:
+            form += formula, sources, id(parameters)
         form += work.cost, work.lanes
-    elif type(work) is ir.Product and work.slopes:
+    elif kind is ir.Product and work.slopes:
         return None
     else:
-        form += [each if type(each) in _BY_VALUE else type(each) is ir.Value or (id(each),) for each in work[:-1]]
+        operands, others = _fields_of(kind)
+        form += *map(bool, operands(work)), *map(id, others(work))
     return tuple(form), values
 
 
@@ -72,7 +83,7 @@ class Lowered(NamedTuple):
 
     def again(self, owner: Any, values: list[ir.Value], weights: WeightStore) -> list[Step] | None:
         """None if a twin's weights are not packed yet, or are of another kind."""
-        blocks = {block: values[at].view.block for at, block in self.operands}
+        blocks = {block: values[at].block or values[at].view.block for at, block in self.operands}
         for positions, layout, first in self.packed:
             made = weights.known([values[at].array for at in positions], layout)  # type: ignore[misc]
             if type(first) is View and type(made) is View and made[1:] == first[1:]:
