@@ -1,14 +1,16 @@
 """Private: what Prepare describes, passes rewrite and lowering reads."""
 
+from .attention import Attention, Strided
 from .elementwise import Elementwise, Term
 from .movement import Copy, Corner, Join, Layout, ReplaceRow, Shift, Split
 from .outline import Effects, Outline, Pending, Role
 from .product import Axis, Product
-from .reductions import Pool, Reduce, RowOp
+from .reductions import Norm, Pool, Reduce, RowOp
 from .regions import BatchSlices, If, Instruction, Once, Opaque, Region, While
 from .values import Blocks, Value
 
 __all__ = [
+    "Attention",
     "Axis",
     "BatchSlices",
     "Blocks",
@@ -20,6 +22,7 @@ __all__ = [
     "Instruction",
     "Join",
     "Layout",
+    "Norm",
     "Once",
     "Opaque",
     "Outline",
@@ -33,6 +36,7 @@ __all__ = [
     "RowOp",
     "Shift",
     "Split",
+    "Strided",
     "Term",
     "Value",
     "While",

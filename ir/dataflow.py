@@ -44,6 +44,10 @@ class Uses:
         """-1 if the value comes from outside."""
         return self._writers.get(value.block, -1)
 
+    def readers(self, value: Value) -> list[int]:
+        """Of any part of its block. A result has one past the last instruction among them."""
+        return self._readers.get(value.block, [])
+
     def last_reader(self, value: Value) -> int:
         """One past the last instruction for a result, and -1 if nothing reads it."""
         return self._readers.get(value.block, [-1])[-1]

@@ -10,6 +10,10 @@ from .values import Nodes, Value
 # The operators that passes know.
 ADD, MULTIPLY, CLAMP, LEAKY_RELU = formulas.add, formulas.multiply, simd.clamp, formulas.leaky_relu
 SIGMOID, TANH, SWISH, HARD_SWISH = formulas.sigmoid, formulas.tanh, formulas.swish, formulas.hard_swish
+GELU, APPROXIMATE_GELU, SOFT_CAP, SELECT = formulas.gelu, formulas.approximate_gelu, formulas.soft_cap, formulas.select
+SUBTRACT, DIVIDE, NEGATE, MAXIMUM = formulas.subtract, formulas.divide, formulas.negate, formulas.maximum
+SQUARE, SQUARED_DIFFERENCE, POWER = formulas.square, formulas.squared_difference, formulas.power
+SQRT, RECIPROCAL_SQRT = simd.sqrt, formulas.reciprocal_sqrt
 
 
 class Term(NamedTuple):

@@ -54,6 +54,31 @@ class Layout(NamedTuple):
     def along(self, axis: int, kept: range) -> "Layout":
         return self.sliced([kept if at == axis else range(size) for at, size in enumerate(self.shape)])
 
+    def through(self, other: "Layout", whole_axes: int = 0) -> "Layout | None":
+        """The same elements in the source of a dense copy of `other`, if strides can reach them there.
+
+        An axis may become several, unless it is one of the last `whole_axes`.
+        """
+        runs: list[list[int]] = []  # of `other`, innermost first: the size, the stride, and the last index that is used
+        for size, stride in zip(other.shape[::-1], other.strides[::-1]):
+            if runs and stride == runs[-1][0] * runs[-1][1]:
+                runs[-1][0] *= size
+            elif size > 1:
+                runs.append([size, stride, 0])
+        rest, start = self.start, other.start
+        for run in runs:
+            rest, run[2] = divmod(rest, run[0])
+            start += run[2] * run[1]
+        axes: list[tuple[int, int]] = []
+        for back, (size, step) in enumerate(zip(self.shape[::-1], self.strides[::-1])):
+            parts = [(size, step)] if size == 1 or not step else _through_runs(size, step, runs)
+            if not parts or (len(parts) > 1 and back < whole_axes):
+                return None
+            axes += parts
+        if rest or any(last >= size for size, _, last in runs):
+            return None
+        return Layout(tuple([size for size, _ in axes[::-1]]), tuple([stride for _, stride in axes[::-1]]), start)
+
     def of(self, array: Array) -> Array:
         """A NumPy view of these elements of a C-ordered array."""
         if not self.size:
@@ -67,6 +92,25 @@ class Layout(NamedTuple):
         lowest, highest = (self.start + sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
         if lowest < 0 or highest >= size:
             raise ValueError(f"it reaches elements {lowest} to {highest} of a tensor that has {size}")
+
+
+def _through_runs(size: int, step: int, runs: list[list[int]]) -> list[tuple[int, int]]:
+    """The sizes and strides that one axis becomes, innermost first, or none. It adds its reach to the runs."""
+    parts = []
+    for run in runs if step > 0 else ():
+        length, stride, _ = run
+        if step % length == 0:
+            step //= length
+            continue
+        taken = size if (size - 1) * step < length else length // step
+        if taken < size and (length % step or size % taken):
+            break
+        parts.append((taken, step * stride))
+        run[2] += (taken - 1) * step
+        if taken == size:
+            return parts
+        size, step = size // taken, 1
+    return []
 
 
 class Corner(NamedTuple):

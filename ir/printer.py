@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..jit.steps import Call, Host, Step
+from .attention import Attention
 from .elementwise import Elementwise
 from .movement import Copy, Join, Layout, Split
 from .outline import Outline
 from .product import Product
-from .reductions import Pool, Reduce, RowOp
+from .reductions import Norm, Pool, Reduce, RowOp
 from .regions import BatchSlices, If, Instruction, Once, Opaque, Region, While, regions_of
 from .values import Value
 
@@ -96,6 +97,14 @@ class _Printer:
                 return f"pool {work.fold}({self.operand(work.x)}) window={_sizes(axis.window for axis in work.axes)}"
             case RowOp():
                 return f"rows {work.transform.__name__}({self.operand(work.x)})"
+            case Norm():
+                text = f"{'layer' if work.centres else 'rms'}_norm {self.operands(work.inputs)}"
+                return f"{text} epsilon={_parameter(work.epsilon)}" + f" gain={_parameter(work.gain)}" * (
+                    work.gain != 1
+                )
+            case Attention():
+                text = f"attention {self.operands(work.inputs)} scale={_parameter(work.scale)}"
+                return text + f" cap={_parameter(work.cap)}" * (work.cap is not None)
             case Copy():
                 text = f"copy {self.operand(work.source)}"
                 text += f" {_layout(work.taken)}" * (work.taken.size != work.source.size or not work.taken.is_dense)

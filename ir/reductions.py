@@ -60,9 +60,41 @@ class RowOp(NamedTuple):
     nodes: Nodes = ()
 
     @property
+    def is_float_softmax(self) -> bool:
+        """Its parameters then have a `beta`."""
+        return self.transform.__name__ == "softmax" and self.x.dtype == self.output.dtype == np.float32
+
+    @property
     def inputs(self) -> tuple[Value, ...]:
         return (self.x,)
 
     @property
     def outputs(self) -> tuple[Value, ...]:
         return (self.output,)
+
+
+class Norm(NamedTuple):
+    """Divides each row by the root of its mean square plus `epsilon`, after taking its mean away if it `centres`.
+
+    `plain` is that times `gain`, and `output` is `plain * scales + offsets`. Converters fold the last step into the
+    products that follow, but not into a residual, so both may be needed.
+    """
+
+    x: Value
+    length: int  # of a row
+    centres: bool
+    epsilon: float
+    gain: float
+    scales: Value | None
+    offsets: Value | None
+    output: Value
+    plain: Value | None = None
+    nodes: Nodes = ()
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return tuple(filter(None, (self.x, self.scales, self.offsets)))
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return (self.output, self.plain) if self.plain else (self.output,)

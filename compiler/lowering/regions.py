@@ -19,7 +19,7 @@ from .copies import is_plain_copy, lower_plain_copy
 from .twins import Lowered, form_of, require_same
 
 _NESTING = frozenset([ir.Opaque, ir.If, ir.While, ir.Once, ir.BatchSlices])
-_TWINNED = frozenset([ir.Copy, ir.Elementwise, ir.Product, ir.Reduce, ir.RowOp])
+_TWINNED = frozenset([ir.Attention, ir.Copy, ir.Elementwise, ir.Norm, ir.Product, ir.Reduce, ir.RowOp])
 
 
 def lower(region: ir.Region, settings: Settings) -> list[Step]:
@@ -42,6 +42,14 @@ def _lowering_of(kind: type) -> Callable[[Builder, Any], None]:
             from .reductions import lower_reduction
 
             return lower_reduction
+        if kind is ir.Norm:
+            from .norms import lower_norm
+
+            return lower_norm
+        if kind is ir.Attention:
+            from .attention import lower_attention
+
+            return lower_attention
         if kind in (ir.Join, ir.Split):
             from .joining import lower_columns
 

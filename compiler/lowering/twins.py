@@ -28,7 +28,8 @@ def _fields_of(kind: Any) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
 
 def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
     """What twins have in common, and the values in which they differ. Twins' Prepare gives them the same objects."""
-    values, kind = [*work.inputs, work.output], type(work)
+    values = [*work.inputs, *work.outputs]
+    kind: Any = type(work)
     form: list[Any] = [kind, work.nodes[0].open_sizes]
     blocks = [value.block for value in values]
     for value in values:
@@ -44,6 +45,10 @@ def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
         for formula, sources, parameters in work.terms:
             form += formula, sources, id(parameters)
         form += work.cost, work.lanes
+    elif kind is ir.Attention:
+        form += [each.layout if type(each) is ir.Strided else each for each in work[:-1]]
+    elif kind is ir.Norm:
+        form += [type(each) is ir.Value or each for each in work[:-1]]
     elif kind is ir.Product and work.slopes:
         return None
     else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...ir import Axis, Copy, Elementwise, Instruction, Layout, Product, Region, Value
 from ...ir.dataflow import Uses
-from ...ir.elementwise import ADD, CLAMP, HARD_SWISH, LEAKY_RELU, MULTIPLY, SIGMOID, SWISH, TANH
+from ...ir.elementwise import ADD, APPROXIMATE_GELU, CLAMP, GELU, HARD_SWISH, LEAKY_RELU, MULTIPLY, SIGMOID, SWISH, TANH
 from ...ir.regions import everywhere
 from ...opkit.settings import Settings
 
@@ -124,7 +124,7 @@ class _Fusion:
             changes = {"function": SWISH}
         elif formulas == [[CLAMP]] and product.clamp is None:
             changes = {"clamp": last.terms[0].parameters}
-        elif formulas in ([[SIGMOID]], [[TANH]], [[HARD_SWISH]]):
+        elif formulas in ([[SIGMOID]], [[TANH]], [[HARD_SWISH]], [[GELU]], [[APPROXIMATE_GELU]]):
             changes = {"function": last.terms[0].formula}
         elif formulas == [[LEAKY_RELU]] and len(last.inputs) == 2:
             slopes = last.inputs[1]

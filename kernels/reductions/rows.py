@@ -54,7 +54,7 @@ def add(left: Vector, right: Vector) -> Vector:
     return left + right
 
 
-def _transposed(vectors: list[Vector]) -> list[Vector]:
+def transposed(vectors: list[Vector]) -> list[Vector]:
     """Up to `LANES` vectors as a square, whose blocks swap across the diagonal at each size in turn."""
     vectors = [vectors[at % len(vectors)] for at in range(LANES)]
     for side in (1 << bit for bit in reversed(range(LANES.bit_length() - 1))):
@@ -97,7 +97,7 @@ class Columns(NamedTuple):
             return
         starts = _row_starts(self.first, self.height, length)
         for at in range(0, length, LANES):
-            for start, vector in zip(starts, _transposed(terms[at : at + LANES])):
+            for start, vector in zip(starts, transposed(terms[at : at + LANES])):
                 simd.store_first(target, start + at, vector, length - at)
 
 
@@ -184,7 +184,7 @@ def open_block(source: Any, layout: Layout, index: Vector, columns: int, lanes: 
         return Rows(first, height, layout.length, source, first * layout.length, layout.length, lanes)
     if columns > _FEW_COLUMNS:
         starts = _row_starts(first, height, columns)
-        squares = [_transposed([simd.load(source, start + at) for start in starts]) for at in range(0, columns, LANES)]
+        squares = [transposed([simd.load(source, start + at) for start in starts]) for at in range(0, columns, LANES)]
         return Columns(first, height, [column for square in squares for column in square][:columns])
     values = simd.load(source, first * columns, columns * LANES)
     return Columns(first, height, [values[at::columns] for at in range(columns)])

@@ -52,12 +52,16 @@ def _stored(values: Vector, dtype: np.dtype[Any], how: Scaling) -> Vector:
     return simd.round_to_int32(steps).astype(dtype)
 
 
-def _weight(values: Vector, peak: Vector, how: Scaling) -> Vector:
-    """`exp((values - peak) * beta)`. It is cheaper than the general `exp`, as it lets denormal weights be 0."""
-    octaves = simd.clamp((_real(values) - peak) * (how.beta * np.float32(1 / math.log(2))), -127.0, 128.0)
+def power_of_two(octaves: Vector) -> Vector:
+    """From -127, which gives 0, to 128. It is cheaper than the general `exp`, as it has no denormal results."""
     shifted = octaves + _ROUNDER
     power = polynomial(octaves - (shifted - _ROUNDER), _POWER_OF_TWO[::-1])
     return (shifted.view(np.int32) << 23).view(np.float32) * power
+
+
+def _weight(values: Vector, peak: Vector, how: Scaling) -> Vector:
+    """`exp((values - peak) * beta)`."""
+    return power_of_two(simd.clamp((_real(values) - peak) * (how.beta * np.float32(1 / math.log(2))), -127.0, 128.0))
 
 
 def _real_peaks(block: Block) -> Vector:

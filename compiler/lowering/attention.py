@@ -1,0 +1,66 @@
+"""Lowers attention. Tables say where each row and each head starts, so one kernel serves every layout."""
+
+import functools
+import math
+
+import numpy as np
+
+from ...ir import Attention, Layout, Strided
+from ...jit import LANES, Array, View, ceil_div
+from ...kernels.attention import few_rows, many_rows
+from ...kernels.attention.operands import Job, Mask, Matrices, Rows, find_spans
+from .builder import Builder
+
+
+def _starts(layout: Layout, inner_axes: int) -> Array:
+    starts = np.array([layout.start], np.int64)
+    for size, stride in zip(layout.shape[:-inner_axes], layout.strides):
+        if size > 1:
+            starts = np.add.outer(starts, np.arange(size) * stride).ravel()
+    return starts
+
+
+@functools.lru_cache(16)  # a network's layers share their tables
+def _row_table(layout: Layout, unit: int = 1) -> View:
+    return View.of(_starts(layout, 1) // unit).readonly
+
+
+@functools.lru_cache(16)
+def _head_tables(key: Layout, value: Layout) -> tuple[View, View]:
+    """Neighbouring heads with the same keys and values become one, with all their queries."""
+    keys, values = _starts(key, 2), _starts(value, 2)
+    changes = np.flatnonzero((keys[1:] != keys[:-1]) | (values[1:] != values[:-1])) + 1
+    group = math.gcd(keys.size, *changes.tolist())
+    return View.of(keys[::group].copy()).readonly, View.of(values[::group].copy()).readonly
+
+
+def _matrices(operand: Strided, starts: View) -> Matrices:
+    shape, strides, _ = operand.layout
+    return Matrices(operand.value.flat, starts, strides[-2], strides[-1], shape[-1])
+
+
+def _mask(builder: Builder, mask: Strided, slots: int) -> Mask:
+    rows = mask.value.size // slots
+    spans = builder.scratch(3 * rows, np.int64)
+    builder.run_parallel(find_spans, rows, mask.value.flat, slots, spans, cycles=mask.value.size / LANES)
+    return Mask(mask.value.flat, _row_table(mask.layout, slots), spans.readonly)
+
+
+def lower_attention(builder: Builder, work: Attention) -> None:
+    key, value = map(_matrices, (work.key, work.value), _head_tables(work.key.layout, work.value.layout))
+    query = Rows(work.query.value.flat, _row_table(work.query.layout))
+    output = Rows(work.output.value.target, _row_table(work.output.layout))
+    heads, slots = key.starts.size, work.key.layout.shape[-2]
+    rows, mask = query.starts.size // heads, work.mask and _mask(builder, work.mask, slots)
+    cap = None if work.cap is None else np.float32(work.cap)
+    job = Job(query, key, value, output, mask, rows, slots, np.float32(work.scale), cap)
+    if rows > 2 * few_rows.MOST_ROWS:
+        height, kernel = many_rows.HEIGHT, many_rows.attend_many
+        size = many_rows.scratch_size(key.columns, value.columns)
+    else:
+        height = few_rows.MOST_ROWS if builder.open else ceil_div(rows, ceil_div(rows, few_rows.MOST_ROWS))
+        kernel = few_rows.attend_few(height, key.column_stride == 1, value.column_stride == 1)
+        size = 2 * height * few_rows.line_size(slots, key.columns, value.columns)
+    units = heads * ceil_div(rows, height)
+    cycles = units * height * slots * (key.columns + value.columns + 16) / (2 * LANES)
+    builder.run_parallel(kernel, units, job, builder.scratch((builder.threads, size), np.float32), cycles=cycles)

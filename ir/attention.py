@@ -1,0 +1,36 @@
+"""Scaled dot-product attention as one instruction."""
+
+from typing import NamedTuple
+
+from .movement import Layout
+from .values import Nodes, Value
+
+
+class Strided(NamedTuple):
+    value: Value
+    layout: Layout
+
+
+class Attention(NamedTuple):
+    """`softmax(scale * query @ key.T + mask) @ value` in float32. With a `cap`, the scores are `cap * tanh` of those.
+
+    Keys and values are [*heads, slots, columns], with a stride of 1 along one of the last two. The others are
+    [*rows, columns], with that stride along the last, and each head takes an equal run of their rows.
+    """
+
+    query: Strided
+    key: Strided
+    value: Strided
+    mask: Strided | None  # its value is whole rows, of a number for each slot
+    output: Strided
+    scale: float
+    cap: float | None
+    nodes: Nodes = ()
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return tuple([each.value for each in (self.query, self.key, self.value, self.mask) if each])
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return (self.output.value,)
