@@ -32,6 +32,7 @@ def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
     kind: Any = type(work)
     form: list[Any] = [kind, work.nodes[0].open_sizes]
     blocks = [value.block for value in values]
+    arrays = [id(value.array) for value in values]  # converters give equal constants one buffer
     for value in values:
         if value.quantization or value.dtype.hasobject:
             return None
@@ -40,7 +41,7 @@ def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
         elif value.array is None:
             return None
         else:
-            form += value.shape, value.dtype, values.index(value)
+            form += value.shape, value.dtype, values.index(value), arrays.index(id(value.array))
     if kind is ir.Elementwise:
         for formula, sources, parameters in work.terms:
             form += formula, sources, id(parameters)

@@ -1,11 +1,12 @@
 """Once a model with open sizes is allocated, no resize compiles a kernel or packs a weight."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from litejit import Interpreter
+from litejit import Interpreter, schema
 from litejit.compiler import kernels
 from litejit.compiler.lowering import regions
 from litejit.interpreter.operation import Operation
@@ -147,3 +148,20 @@ def test_a_batch_borrows_a_larger_plan_only_if_its_rows_are_apart(name):
     for _ in range(2):
         np.testing.assert_array_equal(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), result)
         interpreter.invoke()
+
+
+def test_constants_that_share_a_buffer_in_one_twin_stay_apart_in_the_next():
+    builder, rows = ModelBuilder(), Spec([50, 20], signature=[-1, 20])
+    x, constants = builder.input(rows), [builder.tensor(weights(20)) for _ in range(6)]
+    for scale, shift in zip(constants[::2], constants[1::2]):
+        x = builder.op("ADD", [builder.op("MUL", [x, scale], rows), shift], rows)
+        x = builder.op("SOFTMAX", [x], rows, {"beta": 1.0})
+    builder.output(x)
+    (graph,) = schema.read(builder.build()).subgraphs
+    tensors = list(graph.tensors)
+    tensors[constants[3]] = replace(tensors[constants[3]], data=tensors[constants[2]].data)
+    model = schema.write(schema.Model((replace(graph, tensors=tuple(tensors)),)))
+    interpreter = Interpreter(model_content=model)
+    for count in (40, 30):  # the second plan finds every constant packed
+        x = random_array(RNG, (count, 20), np.float32)
+        np.testing.assert_allclose(answer(interpreter, x), run_peer(model, x)[0], atol=1e-6)
