@@ -13,9 +13,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import NoReturn
 
 from . import interrupts
+from .rounding import ceil_div
 
 _FEWEST_JOBS = 4  # with fewer, the pages that a fork copies cost more than it saves
 _MOST_PROCESSES = 16
@@ -24,10 +27,18 @@ _SLOT_BYTES, _LENGTH_BYTES = 1 << 20, 4
 _PATIENCE = 60  # seconds with no result. A fork of a program with threads may inherit a lock that nobody will release.
 # Numba imports these if it can, which doubles its own import. No kernel that needs them compiles in a helper.
 _UNNEEDED = "cffi", "scipy", "scipy.linalg", "yaml"
+_CGROUP, _QUOTA_FILES = "/sys/fs/cgroup", (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A container sees all its host's cores, and a helper for each could take more memory than it has."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            quota, period = (int(word) for name in names for word in Path(_CGROUP, name).read_text().split())
+            if quota > 0:
+                return min(cores, ceil_div(quota, period))
+    return cores
 
 
 def in_parallel(jobs: Sequence[Callable[[], bytes]], deliver: Callable[[int, bytes], None]) -> None:
@@ -77,7 +88,11 @@ def _start(
         file.write(bytes(range(len(jobs))))
     finished, reporting = os.pipe()
     stack.callback(os.close, finished)
-    with open(reporting, "wb"), warnings.catch_warnings():
+    # No object of the program may be finalized in a helper: a file would be flushed twice, or a connection be ended.
+    # A fork drops the dictionaries of other threads' locals, and a collection may be due before the helper can stop it.
+    dictionaries = list(filter(dict.__instancecheck__, chain.from_iterable(map(gc.get_objects, range(3)))))
+    stack.callback(dictionaries.clear)
+    with open(reporting, "wb"), warnings.catch_warnings(), _no_collections():
         warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
         for _ in range(helpers):
             if not (helper := os.fork()):
@@ -86,12 +101,25 @@ def _start(
     return queue, finished
 
 
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Unlike `gc.disable`, no hook of a fork undoes it."""
+    threshold = gc.get_threshold()[0]
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(threshold)
+
+
 def _help(jobs: Sequence[Callable[[], bytes]], queue: int, reporting: int, slots: mmap.mmap) -> NoReturn:
     try:
-        # The user's objects must not be finalized here, nor their signals be reported, nor their output be repeated.
         gc.freeze()
-        signal.set_wakeup_fd(-1)
-        sys.stdout = sys.stderr = None
+        # The program's signal handlers must not run here, nor its output be repeated.
+        signal.pthread_sigmask(
+            signal.SIG_BLOCK, [at for at in signal.valid_signals() if callable(signal.getsignal(at))]
+        )
+        _streams, sys.stdout, sys.stderr = (sys.stdout, sys.stderr), None, None
         sys.modules.update(dict.fromkeys(set(_UNNEEDED) - sys.modules.keys()))  # type: ignore[arg-type]
         for number in _taken(queue):
             result, body = jobs[number](), number * _SLOT_BYTES + _LENGTH_BYTES
