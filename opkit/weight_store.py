@@ -58,8 +58,11 @@ class WeightStore:
         if (entry := self._packed.get(key)) is None:
             if all(map(self.lasts, constants)) and " at 0x" not in (text := repr(layout)):
                 name = cache.key_for(f"{[self._names[id(array)][0] for array in constants]} {text}")
-                # Where threads race, all take the first result.
-                entry = self._packed.setdefault(key, (self._stored[name] if name in self._stored else pack(), None))
+                made = self._stored[name] if name in self._stored else pack()
+                for part in _parts(made):  # before another thread sees it, as a plan takes writable memory for state
+                    if isinstance(part, np.ndarray):
+                        part.flags.writeable = False
+                entry = self._packed.setdefault(key, (made, None))  # where threads race, all take the first result
                 self._adopt(name, entry[0], save and name not in self._stored)
             else:
                 watchers = [weakref.ref(array, lambda _: self._packed.pop(key, None)) for array in constants]
@@ -71,7 +74,6 @@ class WeightStore:
         parts = list(_parts(result))
         for number, part in enumerate(parts):
             if isinstance(part, np.ndarray):
-                part.flags.writeable = False
                 self._name((name, number), part)
         if save and all(map(_can_be_stored, parts)):
             self.unsaved[name] = result
