@@ -28,8 +28,7 @@ def lower_reduction(builder: Builder, work: Reduce | Pool | RowOp) -> None:
 def _lay_out(builder: Builder, rows: int, length: int, itemsize: int) -> tuple[Layout, int]:
     if not builder.open:
         return lay_out(rows, length, itemsize)
-    is_fixed = not builder.open.reads_last and (length in builder.open.fixed or not builder.open.inner)
-    return lay_out(rows, length, itemsize, open_rows=True, open_length=not is_fixed)
+    return lay_out(rows, length, itemsize, open_rows=True, open_length=not builder.open.is_fixed_tail(length))
 
 
 @portable
@@ -53,7 +52,7 @@ def bind_pass(
         )
     lanes = lanes_for(total)
     vectors = 1 if inner <= lanes else 2 if inner <= 2 * lanes or total.itemsize == 8 else 4
-    if builder.open and (builder.open.reads_last or (builder.open.inner and inner not in builder.open.fixed)):
+    if builder.open and not builder.open.is_fixed_tail(inner):
         vectors = 2
     tiles = outer * ceil_div(inner, vectors * lanes)
     builder.run_parallel(
