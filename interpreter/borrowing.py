@@ -59,7 +59,8 @@ def _has_rows_alone(graph: Graph, slots: list[Slot], rows: int) -> bool:
             inputs = [slots[at].value for at in node.inputs if at >= 0]
             if output.shape[:1] != (rows,) or not inputs:
                 return False
-            for value in () if output.value.block is inputs[0].block else inputs:
+            # A slice or a pad may leave its input alone at these sizes and not at others, as one to an even size does.
+            for value in () if node.node.name == "RESHAPE" and output.value.block is inputs[0].block else inputs:
                 if value.is_constant and not (value.array is not None and lasts(value.array)):
                     return False
     return True

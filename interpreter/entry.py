@@ -162,7 +162,8 @@ class Entry(Graph):
         self._place_given(slots)
         self.workspace.keep_arena(None if old.is_borrowed else old.whole.arena)
         new = self._prepared_frame(slots)
-        if old.is_borrowed:
+        if old.is_borrowed and new.whole:
+            new.whole.run()  # for the intermediates, which the user may read
             for at, array in old.ports.items():
                 new.ports[at][...] = array
         elif new.whole and _memory_of(new) == _memory_of(old):

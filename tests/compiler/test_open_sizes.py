@@ -119,7 +119,7 @@ def test_nodes_that_read_their_large_constants_are_no_twins():
 def batched(name):
     builder, rows = ModelBuilder(), spec(-1, 32)
     x = builder.op("FULLY_CONNECTED", [builder.input(rows), weights(32, 32), weights(32)], rows)
-    size = builder.op("SHAPE", [x], Spec([2], np.int32))
+    size = builder.op("SHAPE", [x], pair := Spec([2], np.int32))
     if name == "rows apart":
         x = builder.op("RESHAPE", [builder.op("SOFTMAX", [x], rows, {"beta": 1}), size], rows)
     elif name == "mean of the batch":
@@ -127,13 +127,18 @@ def batched(name):
     elif name == "times the batch's size":
         count = builder.op("GATHER", [size, np.int32([0])], Spec([1], np.int32))
         x = builder.op("MUL", [x, builder.op("CAST", [count], Spec([1]))], rows)
+    elif name == "cut to an even size":
+        even = builder.op("SUB", [size, builder.op("FLOOR_MOD", [size, np.int32(2)], pair)], pair)
+        x = builder.op("SLICE", [x, np.int32([0, 0]), even], rows)
     else:
         x = builder.op("REVERSE_V2", [x, np.int32([0])], rows)
     builder.output(builder.op("ADD", [x, weights(32)], rows))
     return builder.build()
 
 
-@pytest.mark.parametrize("name", ["rows apart", "mean of the batch", "times the batch's size", "reversed"])
+@pytest.mark.parametrize(
+    "name", ["rows apart", "mean of the batch", "times the batch's size", "cut to an even size", "reversed"]
+)
 def test_a_batch_borrows_a_larger_plan_only_if_its_rows_are_apart(name):
     model, borrowed = batched(name), []
     interpreter = Interpreter(model_content=model)
@@ -165,3 +170,14 @@ def test_constants_that_share_a_buffer_in_one_twin_stay_apart_in_the_next():
     for count in (40, 30):  # the second plan finds every constant packed
         x = random_array(RNG, (count, 20), np.float32)
         np.testing.assert_allclose(answer(interpreter, x), run_peer(model, x)[0], atol=1e-6)
+
+
+def test_a_borrowed_plan_shows_its_intermediates():
+    builder, rows, matrix = ModelBuilder(), spec(-1, 32), weights(32, 32)
+    hidden = builder.op("FULLY_CONNECTED", [builder.input(rows), matrix, weights(32) * 0], rows)
+    builder.output(builder.op("FULLY_CONNECTED", [hidden, matrix, None], rows))
+    interpreter = Interpreter(model_content=builder.build())
+    for count in (64, 32, 60):
+        answer(interpreter, x := random_array(RNG, (count, 32), np.float32))
+    assert interpreter._core.main.frame.is_borrowed
+    np.testing.assert_allclose(interpreter.get_tensor(hidden), x @ matrix.T, atol=1e-4)
