@@ -54,7 +54,15 @@ def convolutions():
     return builder.build()
 
 
+def pooling():
+    builder = ModelBuilder()
+    x = builder.op("SOFTMAX", [builder.input(spec(1, -1, 6))], spec(1, -1, 6), {"beta": 1})
+    builder.output(builder.op("MEAN", [x, np.int32([1])], spec(1, 6)))
+    return builder.build()
+
+
 CASES = {
+    "pooling": (pooling(), [(1, length, 6) for length in range(1, 9)]),  # one length equals the channels
     "encoder": (encoder(), [(1, length, 32) for length in (*range(1, 36), 64, 130, 257)]),
     "convolutions": (convolutions(), [(1, *RNG.choice([1, 2, 3, 4, 5, 7, 8, 9, 31, 90], 2), 8) for _ in range(40)]),
 }
