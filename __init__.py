@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from .tools.caching import cache as cache
     from .tools.comparing.compare import compare as compare
     from .tools.compiling import compile as compile
+    from .tools.generating.chat import Answer as Answer
+    from .tools.generating.chat import Chat as Chat
+    from .tools.generating.chat import generate as generate
     from .tools.inspecting import inspect as inspect
     from .tools.profiling.measure import profile as profile
     from .tools.running.run import run as run
@@ -40,6 +43,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that importing one layer does not import them all.
 _HOMES = {
+    "Answer": "litejit.tools.generating.chat",
+    "Chat": "litejit.tools.generating.chat",
     "Interpreter": "litejit.interpreter",
     "Limits": "litejit.interpreter",
     "Node": "litejit.opkit",
@@ -57,6 +62,7 @@ _HOMES = {
     "compare": "litejit.tools.comparing.compare",
     "compile": "litejit.tools.compiling",
     "custom_op": "litejit.opkit",
+    "generate": "litejit.tools.generating.chat",
     "inspect": "litejit.tools.inspecting",
     "kernel": "litejit.opkit",
     "load_op": "litejit.opkit.c_ops.op",

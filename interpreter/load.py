@@ -33,6 +33,17 @@ class Source(NamedTuple):
                 raise ValueError(f"{path!r} has been written to since it was opened; make a new interpreter")
 
 
+class FilePart(NamedTuple):
+    """A path to a model that lies inside a larger file."""
+
+    path: str
+    start: int
+    size: int
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
 def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Source:
     if content is not None and not isinstance(content, bytes):
         raise TypeError(f"model_content must be bytes, not {type(content).__name__}")
@@ -42,12 +53,18 @@ def load(path: str | os.PathLike[str] | None, content: bytes | None) -> Source:
         raise ValueError("give either `model_path` or `model_content`, not both")
     if path:
         try:
-            return _open(os.fspath(path))
+            source = _open(os.fspath(path))
+            return _part_of(source, path.start, path.size) if isinstance(path, FilePart) else source
         except OSError as error:
             raise ValueError(f"Could not open {os.fspath(path)!r}: {error.strerror}") from None
     if content is None:
         raise ValueError("`model_path` or `model_content` must be specified.")
     return _in_memory(padded_copy(np.frombuffer(content, BYTE)))
+
+
+def _part_of(whole: Source, start: int, size: int) -> Source:
+    identity = whole.identity and f"{whole.identity} {start} {size}"
+    return Source(whole.content[start : start + size], identity, whole.mapped_from)
 
 
 def _in_memory(content: Array) -> Source:

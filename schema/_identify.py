@@ -4,14 +4,15 @@ from ._decode import MalformedError
 from ._layout import IDENTIFIER
 
 HEAD_BYTES = 256
+LITERTLM, ZIP = b"LITERTLM", b"PK\x03\x04"
 
 _MAGIC = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
     b"\x89HDF\r\n\x1a\n": "a Keras (HDF5) file; convert it to .tflite first",
     b"\x1f\x8b": "a gzip archive; unpack it first",
     b"GGUF": "a GGUF file",
+    LITERTLM: "a .litertlm bundle, which `litejit generate` and `litejit inspect` read",
 }
-_ZIP = b"PK\x03\x04"
 
 
 def require_tflite(head: bytes) -> None:
@@ -31,7 +32,9 @@ def _other_format(head: bytes) -> str | None:
     for magic, description in _MAGIC.items():
         if head.startswith(magic):
             return description
-    if head.startswith(_ZIP):
+    if head.lstrip(b"\0").startswith(ZIP):
+        if b"TF_LITE_" in head:
+            return "a .task bundle, which `litejit generate` and `litejit inspect` read"
         if head.startswith((b"metadata.json", b"config.json"), 30):
             return "a Keras (zip) file; convert it to .tflite first"
         return "a zip archive; unpack it first"

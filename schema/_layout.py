@@ -92,6 +92,12 @@ TABLES = {
     "Operator": "opcode_index:u32 inputs:[i32] outputs:[i32] builtin_options_type:u8 builtin_options:union"
     " custom_options:bytes - - intermediates:[i32] large_custom_options_offset:u64 large_custom_options_size:u64"
     " builtin_options_2_type:u8 builtin_options_2:union",
+    # The header of a .litertlm bundle.
+    "BundleHeader": "- section_metadata:BundleSections",
+    "BundleSections": "objects:[BundleSection]",
+    "BundleSection": "items:[BundleItem] begin_offset:u64 end_offset:u64 data_type:u8",
+    "BundleItem": "key:str value_type:u8 value:union",
+    "BundleString": "value:str",
 }
 
 # Union tags.

@@ -14,6 +14,7 @@ from ..interpreter.unresolved import unresolved_error
 from ..ir.printer import outline_text, region_text
 from ..opkit import Definition, Node, Op
 from ..opkit.settings import Settings
+from .model_file.bundle import BundleFile, BundleInfo
 from .model_file.graphs import Randomness, node_label, randomness
 from .model_file.model import ModelFile, ModelSource
 from .model_file.tensors import TensorInfo, describe
@@ -100,15 +101,21 @@ class Inspection:
     subgraphs: list[SubgraphInfo]
     placement: list[Placement]  # of the nodes that `arena` covers; empty for the device "cpu"
     ir: str | None = None  # what will be lowered, if that was asked for
+    bundle: BundleInfo | None = None  # what the model came in
 
 
 def inspect(
     model: ModelSource, *, custom_ops: Any = (), signature: str | None = None, device: str = "cpu", ir: bool = False
 ) -> Inspection:
-    """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle."""
+    """Describe a model's tensors, ops, random nodes, state and memory. Unsupported ops are no obstacle.
+
+    Of a `.litertlm` or `.task` bundle, it describes the sections and the main model.
+    """
     if device not in ("cpu", "cuda"):
         raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
-    model_file, resolver = ModelFile(model, signature), _LenientResolver(custom_ops)
+    bundle = BundleFile.open(model)
+    model_file = bundle.main_model(signature) if bundle else ModelFile(model, signature)
+    resolver = _LenientResolver(custom_ops)
     graphs = model_file.model.subgraphs
     nodes = [resolver.as_served(node) for graph in graphs for node in graph.operators]
     uses = Counter((node.name, node.version, resolver.has(node)) for node in nodes)
@@ -133,6 +140,7 @@ def inspect(
         placement=plan.placement,
         ir=plan.ir,
         subgraphs=list(map(_subgraph, graphs)),
+        bundle=bundle.describe() if bundle else None,
     )
 
 

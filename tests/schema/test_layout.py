@@ -81,7 +81,7 @@ def test_union_tags():
     assert enum_names(fb.SparseIndexVector)[1:] == tuple(INDEX_VECTORS[tag] for tag in (1, 2, 3))
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", [name for name in TABLES if not name.startswith("Bundle")])
 def test_slots_types_and_defaults(table):
     name = class_name(table)
     for field in fields(table):

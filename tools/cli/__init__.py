@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..units import printable
-from . import bench, cache, compare, compile, demo, inspect, profile, run, sample, validate
+from . import bench, cache, compare, compile, demo, generate, inspect, profile, run, sample, validate
 
 _FAILED = 2  # 1 and 3 are verdicts of `validate`
 
@@ -19,6 +19,7 @@ for _command in (
     demo.demo,
     run.run,
     sample.sample,
+    generate.generate,
     validate.validate,
     compare.compare,
     inspect.inspect,

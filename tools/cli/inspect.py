@@ -1,5 +1,6 @@
 """`litejit inspect`."""
 
+import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from .printing import say, say_json, table
 
 if TYPE_CHECKING:
     from ..inspecting import Inspection
+    from ..model_file.bundle import BundleInfo
     from ..model_file.tensors import TensorInfo
 
 _SOURCES = {
@@ -44,6 +46,8 @@ def inspect(
             raise ValueError(report.problem)
         return print(report.ir)
     _overview(report)
+    if report.bundle:
+        _bundle(report.bundle)
     _ports("", report.inputs, report.outputs)
     for other in report.signatures:
         if other.subgraph:
@@ -81,6 +85,12 @@ def _ports(signature: str, inputs: list["TensorInfo"], outputs: list["TensorInfo
     sides = (("input", inputs), ("output", outputs))
     rows = ((f"{side} {at}", *_tensor_row(each)) for side, tensors in sides for at, each in enumerate(tensors))
     table((signature.lstrip(">"), *_TENSOR_HEADINGS), rows)
+
+
+def _bundle(bundle: "BundleInfo") -> None:
+    title = f"section of the .{bundle.format} {bundle.version}".strip()
+    table((title, "role", ">size"), ((each.kind, each.role, byte_size(each.size)) for each in bundle.sections))
+    table(("setting", "value"), ((name, textwrap.shorten(str(value), 300)) for name, value in bundle.settings.items()))
 
 
 def _overview(report: "Inspection") -> None:

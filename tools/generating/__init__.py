@@ -1,0 +1,1 @@
+"""`litejit generate`: text from a language model, over `CompiledModel`."""

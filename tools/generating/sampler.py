@@ -1,0 +1,91 @@
+"""Chooses the next token, with a small model of its own that ends in a Multinomial."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...compiled_model import CompiledModel, TensorBuffer
+from ...models import ModelBuilder, Spec
+
+_CLOSED = np.float32(-np.inf)
+_MOST_SHARPNESS = 1e30
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 0
+    top_k: int = 0  # 0 keeps all
+    top_p: float = 1
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < math.inf:
+            raise ValueError(f"the temperature must be 0 or a positive number, not {self.temperature!r}")
+        if not isinstance(self.top_k, numbers.Integral) or self.top_k < 0:
+            raise ValueError(f"top-k must be a whole number that is not negative, not {self.top_k!r}")
+        if not 0 <= self.top_p <= 1:
+            raise ValueError(f"top-p must be from 0 to 1, not {self.top_p!r}")
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature == 0 or self.top_k == 1 or self.top_p == 0
+
+
+class Sampler:
+    def __init__(self, logits: TensorBuffer, sampling: Sampling, suppressed: Sequence[int], seed: int | None) -> None:
+        details = logits.get_tensor_details()
+        content = _build(details["shape"], details["dtype"], sampling, suppressed)
+        self._model = CompiledModel.from_buffer(content, seed=seed)
+        self._inputs, self._outputs = [logits], self._model.create_output_buffers(0)
+
+    def choose(self) -> int:
+        """From what the buffer of logits holds now."""
+        self._model.run_by_index(0, self._inputs, self._outputs)
+        token, logit = self._outputs
+        if not math.isfinite(logit.read(1, np.float32)[0]):
+            raise RuntimeError("the model's logits are NaN or infinite")
+        return int(token.read(1, np.int32)[0])
+
+    def close(self) -> None:
+        self._model.close()
+
+
+def _build(shape: Sequence[int], dtype: str, sampling: Sampling, suppressed: Sequence[int]) -> bytes:
+    """From logits to a token and its logit."""
+    model, size = ModelBuilder(), shape[-1]
+    logits = model.op("RESHAPE", [Spec(shape, dtype), [1, size]], Spec([1, size], dtype))
+    if dtype != "float32":
+        logits = model.op("CAST", [logits], Spec([1, size]))
+    if suppressed:
+        logits = model.op("ADD", [logits, np.where(np.isin(np.arange(size), suppressed), _CLOSED, 0)], Spec([1, size]))
+    if sampling.is_greedy:
+        token = model.op("ARG_MAX", [logits, np.int32(1)], Spec([1], np.int32))
+    else:
+        token = _draw(model, logits, size, sampling)
+    model.output(token, _pick(model, logits, token, Spec([1, 1])))
+    return model.build()
+
+
+def _draw(model: ModelBuilder, logits: int, size: int, sampling: Sampling) -> int:
+    """The temperature applies first, then top-k, then top-p."""
+    count, ranked = min(sampling.top_k or size, size), None
+    row, one = Spec([1, count]), Spec([1, 1], np.int32)
+    if count < size or sampling.top_p < 1:
+        logits, ranked = model.op("TOPK_V2", [logits, np.int32(count)], [row, Spec([1, count], np.int32)])
+    # With the largest at 0, no temperature makes it overflow.
+    largest = model.op("REDUCE_MAX", [logits, [1]], Spec([1]))
+    sharpness = np.float32(np.clip(1 / sampling.temperature, 1 / _MOST_SHARPNESS, _MOST_SHARPNESS))
+    logits = model.op("MUL", [model.op("SUB", [logits, largest], row), sharpness], row)
+    if sampling.top_p < 1:
+        before = model.op("CUMSUM", [model.op("SOFTMAX", [logits], row), np.int32(1)], row, {"exclusive": True})
+        is_kept = model.op("LESS", [before, np.float32(max(sampling.top_p, 1e-30))], Spec([1, count], bool))
+        logits = model.op("SELECT_V2", [is_kept, logits, _CLOSED], row)
+    # With no finite logit it gives `count`, and the caller reports that token's logit.
+    drawn = model.op("MINIMUM", [model.op("MULTINOMIAL", [logits, np.int32(1)], one), np.int32(count - 1)], one)
+    return drawn if ranked is None else _pick(model, ranked, drawn, one)
+
+
+def _pick(model: ModelBuilder, row: int, index: int, result: Spec) -> int:
+    return model.op("GATHER", [row, index], result, {"axis": 1, "batch_dims": 1})

@@ -1,0 +1,96 @@
+"""A `.litertlm` or `.task` file, mapped and verified."""
+
+import contextlib
+import mmap
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from ...interpreter.load import FilePart
+from ...schema.bundle import MAIN_ROLE, METADATA, MODEL, Bundle, Section, read_bundle
+from .conventions import Conventions, litertlm_conventions, task_conventions
+from .model import ModelFile, ModelSource
+
+
+@dataclass(frozen=True)
+class SectionInfo:
+    kind: str
+    role: str
+    start: int
+    size: int
+
+
+@dataclass(frozen=True)
+class BundleInfo:
+    format: str
+    version: str
+    sections: list[SectionInfo]
+    settings: dict[str, Any]  # those that it has of the start token, the stops, the template and the sampling
+
+
+@contextlib.contextmanager
+def naming(source: ModelSource) -> Iterator[None]:
+    """Put a file's path before the errors about it."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(str(error) if isinstance(source, bytes) else f"{os.fspath(source)}: {error}") from None
+
+
+class BundleFile:
+    def __init__(self, source: ModelSource, bundle: Bundle) -> None:
+        self._source, self._bundle = source, bundle
+
+    @classmethod
+    def open(cls, source: ModelSource) -> Self | None:
+        """None if it is no bundle."""
+        content: bytes | mmap.mmap = source if isinstance(source, bytes) else b""
+        if not isinstance(source, bytes) and os.stat(source).st_size:  # a pipe has none, and can be read only once
+            with open(source, "rb") as file:
+                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        with naming(source):
+            bundle = read_bundle(content)
+        return cls(source, bundle) if bundle else None
+
+    def read(self, kind: str) -> bytes | None:
+        section = self._bundle.find(kind)
+        with naming(self._source):
+            return self._bundle.read(section) if section else None
+
+    def conventions(self) -> Conventions:
+        parse = litertlm_conventions if self._bundle.format == "litertlm" else task_conventions
+        metadata = self.read(METADATA) or b""
+        with naming(self._source):
+            try:
+                return parse(metadata)
+            except ValueError as error:
+                raise ValueError(f"the bundle's metadata is damaged: {error}") from None
+
+    def model(self, role: str = MAIN_ROLE) -> FilePart | bytes | None:
+        """For an interpreter, which maps it where it lies."""
+        if not (section := self._bundle.find(MODEL, role)):
+            return None
+        if isinstance(self._source, bytes):
+            return self._bundle.view(section).tobytes()
+        return FilePart(os.fspath(self._source), section.start, section.size)
+
+    def main_model(self, signature: str | None) -> ModelFile:
+        """The language model, or else the largest."""
+        models = [each for each in self._bundle.sections if each.kind == MODEL]
+        with naming(self._source):
+            if not models:
+                raise ValueError("the bundle holds no model")
+            section = self._bundle.find(MODEL) or max(models, key=_size)
+            model = ModelFile(self._bundle.view(section).tobytes(), signature)
+        model.name = f"{'bundle' if isinstance(self._source, bytes) else Path(self._source).name} ({section.role})"
+        return model
+
+    def describe(self) -> BundleInfo:
+        sections = [SectionInfo(*each[:4]) for each in self._bundle.sections]
+        return BundleInfo(self._bundle.format, self._bundle.version, sections, self.conventions().given())
+
+
+def _size(section: Section) -> int:
+    return section.size
