@@ -10,6 +10,7 @@ from ..jit.memory import Block
 from ..jit.steps import Step
 from ..opkit.settings import Settings
 from .assembly import assemble
+from .in_place import in_place_buffers
 from .kernels import Needs
 from .layout import ArenaLayout
 from .lowering.regions import lower
@@ -62,6 +63,8 @@ def compile_region(
         plan, buffers = assemble(steps, starts, layout.size, settings, spare)
     except StepError as failure:
         raise failure.for_user("prepare") from failure.__cause__
+    if apart:
+        plan = plan._replace(in_place=in_place_buffers(steps, apart, buffers))
     program = Program(plan, buffers, settings.workers, workspace.arena(layout.size) if workspace else None)
     layout.place(program.arena)
     return Compiled(layout, program)

@@ -36,3 +36,4 @@ class Plan(NamedTuple):
     loops: bool
     shares_work: bool
     steps: Sequence[PlannedStep] = ()  # for tools. They belong to one interpreter, so a plan is shared without them.
+    in_place: frozenset[tuple[int, int]] = frozenset()  # buffers: an output, and an input that may be the same memory

@@ -61,6 +61,17 @@ def _overlapping(spans: Sequence[Span]) -> Iterator[int]:
             reach, furthest = spans[at].end, at
 
 
+def _updated_in_place(spans: Sequence[Span], bases: Sequence[int | None], program: Program | None) -> set[int]:
+    """The positions of the outputs that are one input's very bytes, where the plan allows that."""
+    places = {base: at for at, base in enumerate(bases)}
+    pairs = [(places[a], places[b]) for a, b in (program.plan.in_place if program else ()) if {a, b} <= places.keys()]
+    sources = {output: source for output, source in pairs if spans[output][:2] == spans[source][:2]}
+    others = [at for at in range(len(spans)) if at not in sources]
+    shared = {others[at] for at in _overlapping([spans[at] for at in others])}
+    takers = Counter(sources.values())
+    return {output for output, source in sources.items() if source not in shared and takers[source] == 1}
+
+
 def _bases(slots: Sequence[Slot], program: Program | None) -> list[int | None]:
     """Which of the program's buffers each tensor is, if other memory can take its place."""
     if not (program and program.is_native):  # Python steps and later stages know a tensor by its own memory
@@ -157,7 +168,7 @@ class Binding:
                 port.require_room(span, size_of(slot))
         bases = next((link.bases for link in self._links if link.ports is ports), None) or _bases(slots, program)
         link = _Link(ports, spans, bases, program.own_addresses.copy() if program and program.is_native else [], [], [])
-        overlapping = set(_overlapping(spans))
+        overlapping = set(_overlapping(spans)) - _updated_in_place(spans, bases, program)
         for at, (port, span, base) in enumerate(zip(ports, spans, bases)):
             if base is not None and span.suits_kernels and not (port.is_output and at in overlapping):
                 link.addresses[base] = span.start

@@ -1,6 +1,7 @@
 """`CompiledModel` behaves as LiteRT's does, and works in its caller's memory."""
 
 import copy
+import itertools
 import mmap
 import subprocess
 import sys
@@ -133,6 +134,47 @@ def test_buffers_may_overlap_in_any_way():
         expected[parts[2]], expected[parts[3]] = memory[parts[1]] + 1, memory[parts[0]] + 1
         buffers = [host(memory[part]) for part in parts]
         model.run_by_index(0, buffers[:2], buffers[2:])
+        np.testing.assert_array_equal(memory, expected)
+
+
+def updating(then=None):
+    """Two caches, each updated at a position. `then` makes a third output from the first cache, old and new."""
+    builder, cache = ModelBuilder(), Spec([32], np.int32)
+    old, at = [builder.input(cache), builder.input(cache)], builder.input(INT)
+    new = [builder.op("DYNAMIC_UPDATE_SLICE", [each, -X * (1 + n), at], cache) for n, each in enumerate(old)]
+    builder.output(*new, *([then(builder, old[0], new[0], cache)] if then else []))
+    return load(builder.build())
+
+
+def test_a_cache_that_is_both_input_and_output_is_updated_in_place(no_copies):
+    model = updating(lambda builder, old, new, cache: builder.op("Increment", [new], cache))
+    expected = np.arange(32, dtype=np.int32)
+    inputs, spare = filled(model, expected, expected, ints(0)), model.create_output_buffers(0)
+    for at in (3, 20, 5):
+        inputs[2].write(ints(at))
+        before, expected[at : at + 4] = expected.tolist(), -X
+        model.run_by_index(0, inputs, spare)
+        assert (values(inputs[0]), values(spare[0])) == (before, expected.tolist())
+        model.run_by_index(0, inputs, [*inputs[:2], spare[2]])
+        assert (values(inputs[0]), values(spare[2])) == (expected.tolist(), (expected + 1).tolist())
+
+
+def test_a_cache_that_is_read_after_its_update_is_read_as_it_was():
+    model = updating(lambda builder, old, new, cache: builder.op("Increment", [old], cache))
+    inputs = filled(model, np.zeros(32, np.int32), np.zeros(32, np.int32), ints(0))
+    model.run_by_index(0, inputs, [*inputs[:2], later := model.create_output_buffers(0)[2]])
+    assert (values(inputs[0])[:4], values(later)) == ((-X).tolist(), [1] * 32)
+
+
+def test_caches_may_overlap_in_any_way():
+    model, rng = updating(), np.random.default_rng(0)
+    for starts in itertools.product((0, 16, 32, 64), repeat=4):
+        memory = padded_copy(rng.integers(0, 1000, 96), np.int32)
+        expected, parts = memory.copy(), [slice(start, start + 32) for start in starts]
+        for n in range(2):
+            expected[parts[2 + n]] = np.r_[memory[parts[n]][:14], -X * (1 + n), memory[parts[n]][18:]]
+        buffers = [host(memory[part]) for part in parts]
+        model.run_by_index(0, [*buffers[:2], host(ints(14))], buffers[2:])
         np.testing.assert_array_equal(memory, expected)
 
 
