@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from ...compiled_model import CompiledModel, TensorBuffer
 from ...models import ModelBuilder, Spec
 
 _CLOSED = np.float32(-np.inf)
-_MOST_SHARPNESS = 1e30
+_MOST_SHARPNESS, _LEAST_TOP_P = 1e30, 1e-30
+_TOKEN = Spec([1, 1], np.int32)
 
 
 @dataclass(frozen=True)
@@ -71,20 +73,37 @@ def _build(shape: Sequence[int], dtype: str, sampling: Sampling, suppressed: Seq
 def _draw(model: ModelBuilder, logits: int, size: int, sampling: Sampling) -> int:
     """The temperature applies first, then top-k, then top-p."""
     count, ranked = min(sampling.top_k or size, size), None
-    row, one = Spec([1, count]), Spec([1, 1], np.int32)
-    if count < size or sampling.top_p < 1:
+    row = Spec([1, count])
+    if count < size:
         logits, ranked = model.op("TOPK_V2", [logits, np.int32(count)], [row, Spec([1, count], np.int32)])
     # With the largest at 0, no temperature makes it overflow.
     largest = model.op("REDUCE_MAX", [logits, [1]], Spec([1]))
-    sharpness = np.float32(np.clip(1 / sampling.temperature, 1 / _MOST_SHARPNESS, _MOST_SHARPNESS))
+    sharpness = np.float32(min(max(1 / sampling.temperature, 1 / _MOST_SHARPNESS), _MOST_SHARPNESS))
     logits = model.op("MUL", [model.op("SUB", [logits, largest], row), sharpness], row)
-    if sampling.top_p < 1:
-        before = model.op("CUMSUM", [model.op("SOFTMAX", [logits], row), np.int32(1)], row, {"exclusive": True})
-        is_kept = model.op("LESS", [before, np.float32(max(sampling.top_p, 1e-30))], Spec([1, count], bool))
-        logits = model.op("SELECT_V2", [is_kept, logits, _CLOSED], row)
-    # With no finite logit it gives `count`, and the caller reports that token's logit.
-    drawn = model.op("MINIMUM", [model.op("MULTINOMIAL", [logits, np.int32(1)], one), np.int32(count - 1)], one)
-    return drawn if ranked is None else _pick(model, ranked, drawn, one)
+    drawn = _nucleus(model, logits, count, sampling.top_p) if sampling.top_p < 1 else _multinomial(model, logits, count)
+    return drawn if ranked is None else _pick(model, ranked, drawn, _TOKEN)
+
+
+def _multinomial(model: ModelBuilder, logits: int, count: int) -> int:
+    """With no finite logit the op gives `count`. That becomes a token whose logit the caller then reports."""
+    return model.op("MINIMUM", [model.op("MULTINOMIAL", [logits, np.int32(1)], _TOKEN), np.int32(count - 1)], _TOKEN)
+
+
+def _nucleus(model: ModelBuilder, logits: int, count: int, top_p: float) -> int:
+    """Top-p with no sort. While the tokens likelier than the drawn one reach `top_p`, it draws again among those."""
+    row, mass = Spec([1, count]), Spec([1])
+    state, test, body = [row, row, _TOKEN, mass], model.subgraph(), model.subgraph()
+    *_, likelier_mass = map(test.input, state)
+    test.output(test.op("GREATER_EQUAL", [likelier_mass, np.float32(max(top_p, _LEAST_TOP_P))], Spec([1], bool)))
+
+    left, chances, _, _ = map(body.input, state)
+    drawn = _multinomial(body, left, count)
+    is_likelier = body.op("GREATER", [left, _pick(body, left, drawn, Spec([1, 1]))], Spec([1, count], bool))
+    likelier_mass = body.op("SUM", [body.op("SELECT_V2", [is_likelier, chances, np.float32(0)], row), [1]], mass)
+    body.output(body.op("SELECT_V2", [is_likelier, left, _CLOSED], row), chances, drawn, likelier_mass)
+
+    first: list[Any] = [logits, model.op("SOFTMAX", [logits], row), [[0]], np.ones(1, np.float32)]
+    return model.op("WHILE", first, state, {"cond_subgraph_index": test.index, "body_subgraph_index": body.index})[2]
 
 
 def _pick(model: ModelBuilder, row: int, index: int, result: Spec) -> int:
