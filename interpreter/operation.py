@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import schema
 from ..compiler.passes.pipeline import run_passes
-from ..ir import Instruction, Opaque, Pending, Region
+from ..ir import Encoded, Instruction, Opaque, Pending, Region
 from ..jit import Array, Shape
 from ..jit.steps import Binder, Host, Step
 from ..opkit import Definition, Node, Op, Trait
@@ -108,14 +108,14 @@ class Operation(Site):
 
     def _constants(self, pending: Pending, inputs: list[Slot], outputs: list[Slot]) -> Sequence[Instruction]:
         """What comes of the model's own constants goes to the weight store, so that its packed forms are shared too."""
-        given, settings = [slot.array for slot in inputs], self.settings
+        given, settings = [slot.stored for slot in inputs], self.settings
         if not (self._folded and same_arrays(self._folded[0], given)):
             is_shared = self.is_repeatable and not settings.plan_only and all(map(settings.weights.lasts, given))
             layout = "folded", self.subgraph_index, self.index, settings.reference, settings.default_delegate
             made = settings.weights.known(given, layout) if is_shared else None
             if made is None:
                 work = self._work(pending, inputs, outputs, fold=True)
-                if work or not all(slot.is_constant for slot in outputs):
+                if work or not all(slot.is_constant and not isinstance(slot.value, Encoded) for slot in outputs):
                     return work
                 made = own = [slot.array for slot in outputs]
                 if is_shared and not any(each.dtype.hasobject for each in own):  # objects may change
@@ -211,9 +211,13 @@ class Operation(Site):
     def _own_bytes(self, work: Sequence[Instruction], inputs: list[Slot], outputs: list[Slot]) -> int:
         """Of the tables and state that its op made, or else of the constants that it made."""
         if not work:
-            made = [slot.array for slot in outputs if slot.is_constant]
-            given = [slot.array for slot in inputs if slot.is_constant] if made else []
-            return sum(array.nbytes for array in made if not any(np.may_share_memory(array, each) for each in given))
+            made = [slot.value for slot in outputs if slot.is_constant]
+            given = [slot.stored for slot in inputs if slot.is_constant] if made else []
+            return sum(
+                value.nbytes
+                for value in made
+                if isinstance(value, Encoded) or not any(np.may_share_memory(value.data, each) for each in given)
+            )
         if isinstance(opaque := work[0], Opaque) and opaque.nodes[0] is self:
             views = (view for part in opaque.parts if isinstance(part, Step) for view in part.views)
             blocks = {view.block for view in views if view.block.bytes is not None}

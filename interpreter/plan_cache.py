@@ -42,8 +42,8 @@ class KeptFrames:
         size = sum(plan.arena_bytes + plan.table_bytes + _BYTES_OF_AN_OBJECT * len(plan.places) for plan in plans)
         for slot in frame.slots:
             size += _BYTES_OF_AN_OBJECT
-            if slot.is_constant and slot.spec.data is None and not self._settings.weights.holds(slot.array):
-                size += slot.array.nbytes
+            if slot.is_constant and slot.spec.data is None and not self._settings.weights.holds(slot.stored):
+                size += slot.stored.nbytes
             elif slot.memory is not None and (slot.is_dynamic or slot.is_exposed):
                 size += slot.memory.nbytes
         self.whole.put(key, frame, size)

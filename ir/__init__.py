@@ -7,17 +7,19 @@ from .outline import Effects, Outline, Pending, Role
 from .product import Axis, Product
 from .reductions import Norm, Pool, Reduce, RowOp
 from .regions import BatchSlices, If, Instruction, Once, Opaque, Region, While
-from .values import Blocks, Value
+from .values import Blocks, Codes, Encoded, Value
 
 __all__ = [
     "Attention",
     "Axis",
     "BatchSlices",
     "Blocks",
+    "Codes",
     "Copy",
     "Corner",
     "Effects",
     "Elementwise",
+    "Encoded",
     "If",
     "Instruction",
     "Join",

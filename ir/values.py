@@ -1,7 +1,7 @@
 """The operands and results of instructions."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -176,6 +176,11 @@ class Value(Typed):
         return block is not None and block.bytes is None and self.nbytes == block.nbytes
 
     @property
+    def stored(self) -> Array | None:
+        """What the weight store knows a constant by."""
+        return self.array
+
+    @property
     def data(self) -> Array:
         """A constant's contents; for a Python step, those of any value."""
         if self.array is None:
@@ -218,3 +223,35 @@ class Blocks(NamedTuple):
         with np.errstate(all="ignore"):
             reals *= self.scales.astype(np.float32).reshape(-1, 1)
         return reals.reshape(levels.shape)
+
+
+class Codes(NamedTuple):
+    """Numbers as a file has them: float16, or bytes that hold signed levels of `bits` each from the low bits up."""
+
+    stored: Array
+    bits: int
+    blocks: Blocks | None = None  # if the value is the real numbers that the levels stand for
+
+
+class Encoded(Value):
+    """A constant that is decoded only if something asks for its numbers. Products and lookups read its `codes`."""
+
+    __slots__ = ("_decode", "_decoded", "codes")
+
+    def __init__(self, like: Typed, codes: Codes, decode: Callable[[], Array]) -> None:
+        super().__init__(like.shape, like.dtype, None, like.name, like.type, like.quantization, is_constant=True)
+        self.codes, self._decode = codes, decode
+
+    @property
+    def array(self) -> Array | None:
+        if self._decoded is None:
+            self._decoded: Array | None = self._decode()
+        return self._decoded
+
+    @array.setter
+    def array(self, values: Array | None) -> None:
+        self._decoded = values
+
+    @property
+    def stored(self) -> Array:
+        return self.codes.stored

@@ -1,5 +1,6 @@
 """One tensor of a graph under one set of shapes. Ops see it through `Tensor` and `Output`."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -8,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from .. import schema
-from ..ir import Value
+from ..ir import Codes, Encoded, Value
 from ..jit import Array, Shape, View, padded_zeros
 from ..jit.memory import Block
 from .settings import Settings
@@ -136,6 +137,17 @@ class Slot:
         self.is_constant, self.is_dynamic = True, False
         self._value = self._described(values)
 
+    def set_encoded(self, codes: Codes, decode: Callable[[], Array]) -> None:
+        """Become a constant of its present shape, which `decode` makes if it is ever needed."""
+        self.release()
+        self.is_constant, self.is_dynamic = True, False
+        self._value = Encoded(self._described(None), codes, decode)
+
+    @property
+    def stored(self) -> Array:
+        """A constant's array, or its codes if it has those."""
+        return cast(Array, self.value.stored)
+
     def set_value(self, value: Value) -> None:
         """Become another name for a value."""
         if value.is_constant:
@@ -160,15 +172,22 @@ class Slot:
             self.shape, self.dtype, memory, spec.name, spec.type, spec.quantization, self.is_constant, self.is_mutable
         )
 
+    def _file_constant(self) -> Value:
+        spec, weights = self.spec, self._scope.settings.weights
+        if spec.sparsity:
+            self.reserve()
+        elif spec.type in ("INT4", "INT2"):
+            codes = Codes(weights.stored_bytes(spec), schema.PACKED_BITS[spec.type])
+            return Encoded(self._described(None), codes, functools.partial(weights.constant, spec))
+        return self._described(weights.constant(spec))
+
     @property
     def value(self) -> Value:
         """The tensor in the IR. From here on its shape is settled."""
         if self._value is not None:
             return self._value
         if self.is_constant:
-            if self.spec.sparsity:
-                self.reserve()
-            value = self._described(self._scope.settings.weights.constant(self.spec))
+            value = self._file_constant()
         elif self.is_dynamic and self.memory is None:
             return self._described(None)
         else:

@@ -1,5 +1,7 @@
 """Constants and their packed forms, made once for all the nodes, plans and interpreters of a model."""
 
+import dataclasses
+import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -37,6 +39,17 @@ class WeightStore:
             if key[0] in self._numbers and key[1] in self._numbers:
                 self._name((self._numbers[key[0]], self._numbers[key[1]], *key[2:]), array)
         return self._constants[key]
+
+    def stored_bytes(self, tensor: schema.Tensor) -> Array:
+        """Of a dense constant, as the file has them."""
+        assert tensor.data is not None
+        return self.constant(dataclasses.replace(tensor, type="UINT8", shape=tensor.data.shape))
+
+    def digest(self, table: Array | None) -> int | None:
+        """For a layout that depends on scales, of which each signature may have its own copy."""
+        if table is None:
+            return None
+        return self.packed([table], "digest", lambda: _digest(table))
 
     def lasts(self, array: Array) -> bool:
         return id(array) in self._names
@@ -84,6 +97,10 @@ class WeightStore:
 
     def clear(self) -> None:
         self._packed.clear()
+
+
+def _digest(table: Array) -> int:
+    return int.from_bytes(hashlib.sha256(table.dtype.name.encode() + table.tobytes()).digest())
 
 
 def _parts(value: object) -> Iterator[object]:

@@ -1,20 +1,25 @@
 """Ops that change how numbers are held: casts, quantization and buckets."""
 
+import functools
+
 import numpy as np
 
-from ...ir import Blocks, Elementwise, Term, Value
+from ...ir import Blocks, Codes, Elementwise, Encoded, Term, Value
 from ...ir.values import PACKED_RANGES, level_range, nonzero_scale, scale_or_zero
-from ...jit import LANES, Array, padded_zeros
+from ...jit import LANES, Array, padded_copy, padded_zeros
 from ...kernels.elementwise import formulas, quantized
 from ...kernels.elementwise.quantized import Target
 from ...kernels.maths.multipliers import MOST_MULTIPLIER, round_half_away
 from ...opkit import Node, Tensor, define, describe, value_of
+from ...opkit.node import site_of
+from ...opkit.tensor import slot_of
 from ..quantization import blocks_of
 from .common import BOOLS, NUMBERS, alike_inputs, apply, family_of, require_family
 from .levels import affines, apply_table, ratio_of, scaling, target_of
 from .tables import rescaled
 
 _MOST_SCANNED_BOUNDARIES = 64
+_LEAST_ENCODED = 1 << 14  # fewer weights than this stay in cache as floats
 
 
 def prepare_cast(node: Node) -> None:
@@ -63,6 +68,7 @@ def affine_parameters(tensor: Tensor, shape: tuple[int, ...]) -> tuple[Array, Ar
     return scales.reshape(along), (zeros if zeros.size else np.zeros(1)).astype(np.float32).reshape(along)
 
 
+@np.errstate(all="ignore")
 def dequantize_blocks(node: Node, x: Tensor, blocks: Blocks, output: Tensor | Value) -> None:
     if not x.size:
         return describe(node)
@@ -72,28 +78,58 @@ def dequantize_blocks(node: Node, x: Tensor, blocks: Blocks, output: Tensor | Va
     describe(node, Elementwise((levels, *columns), (Term(quantized.dequantize, (0, 1, 2)),), reals, 2, LANES))
 
 
+def _codes(x: Tensor, blocks: Blocks | None) -> Codes | None:
+    """Of a matrix of weights that a product or a lookup could read as they are, with its scales along the rows."""
+    if x.ndim != 2 or x.size < _LEAST_ENCODED or x.type not in ("FLOAT16", "INT8", "INT4", "INT2"):
+        return None
+    value, quantization = value_of(x), x.quantization
+    if x.type == "FLOAT16":
+        return None if isinstance(value, Encoded) else Codes(x.value, 16)
+    if blocks is None and quantization and (quantization.scales.size == 1 or quantization.axis == 0):
+        zero_points = quantization.zero_points
+        blocks = Blocks(x.shape[1], quantization.scales, zero_points if zero_points.any() else None)
+    if isinstance(value, Encoded):
+        return blocks and value.codes._replace(blocks=blocks)
+    return blocks and Codes(x.value, 8, blocks)
+
+
+def _dequantize_constant(node: Node, x: Tensor, blocks: Blocks | None) -> None:
+    """By NumPy, so that loading a model's weights compiles nothing. Large weights wait until something needs them."""
+    output, value, weights = node.output, value_of(x), site_of(node).settings.weights
+    affine = None if blocks or "FLOAT" in x.type else affine_parameters(x, x.shape)
+
+    @np.errstate(all="ignore")
+    def decode() -> Array:
+        if affine is None:
+            return blocks.decode(value.data) if blocks else padded_copy(value.data, np.float32)
+        reals = np.subtract(value.data, affine[1], out=padded_zeros(value.shape, np.float32), dtype=np.float32)
+        reals *= affine[0]
+        return reals
+
+    codes = _codes(x, blocks) if output.dtype == np.float32 and not output.is_variable else None
+    if codes is None:
+        return output.set_constant(decode())
+    tables = codes.blocks and (codes.blocks.size, *map(weights.digest, codes.blocks[1:]))
+    layout = "dequantized", x.shape, codes.bits, tables
+    slot_of(output).set_encoded(codes, functools.partial(weights.packed, [codes.stored], layout, decode, save=False))
+
+
 @np.errstate(all="ignore")
 def prepare_dequantize(node: Node) -> None:
-    """A constant is converted by NumPy, so that loading a model's weights compiles nothing."""
     (x,) = node.require(1)
     output = node.output
     output.require_dtype(np.float32, np.float16)
     output.resize(x.shape)
     if "FLOAT" in x.type:
-        if x.is_constant:
-            return output.set_constant(x.value.astype(np.float32))
-        return prepare_cast(node)
+        return _dequantize_constant(node, x, None) if x.is_constant else prepare_cast(node)
     x.require_dtype(np.int8, np.uint8, np.int16, np.int32)
-    if blocks := blocks_of(node, x):
-        if x.is_constant:
-            return output.set_constant(blocks.decode(x.value))
-        return dequantize_blocks(node, x, blocks, output)
-    scales, zeros = affine_parameters(x, x.shape)
-    if not x.is_constant:
-        return apply(node, quantized.dequantize, [x, scales, zeros])
-    values = np.subtract(x.value, zeros, out=padded_zeros(x.shape, np.float32), dtype=np.float32)
-    values *= scales
-    output.set_constant(values)
+    blocks = blocks_of(node, x)
+    if x.is_constant:
+        _dequantize_constant(node, x, blocks)
+    elif blocks:
+        dequantize_blocks(node, x, blocks, output)
+    else:
+        apply(node, quantized.dequantize, [x, *affine_parameters(x, x.shape)])
 
 
 def _prepare_requantize(node: Node, x: Tensor) -> None:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from ...jit import Array, padded_copy
+from ...ir import Blocks, Encoded
+from ...jit import Array, View
 from ...kernels.lookup import embedding
-from ...opkit import Node, Tensor, define
+from ...opkit import Node, Tensor, define, value_of
 from ...opkit.node import site_of
 from ..movement.copies import fill
 from ..movement.gathering import gather
@@ -28,40 +29,53 @@ def _row_shape(table: Tensor, least_rank: int) -> tuple[int, ...]:
     return table.shape[1:]
 
 
-def _scales(node: Node, table: Tensor, width: int) -> tuple[Array, Array | None, int]:
-    """One scale, or one for each block of each row; any zero points of the blocks; and the values in a block."""
+def _blocks(node: Node, table: Tensor, width: int) -> Blocks:
+    """A table with one scale, or one for each row, has blocks of a row."""
     quantization, rows = table.quantization, table.shape[0]
     if quantization is None:
         raise ValueError(f"{table!r} has no quantization scales")
-    if (blocks := blocks_of(node, table)) is None:
-        if quantization.zero_points.any():
-            raise ValueError(f"{table!r} must have the zero point 0")
-        if quantization.scales.size != 1 and (quantization.axis, quantization.scales.size) != (0, rows):
-            raise ValueError(f"{table!r} must have one scale, or one for each row")
-        return quantization.scales, None, width
+    if blocks := blocks_of(node, table):
+        return blocks
+    if quantization.zero_points.any():
+        raise ValueError(f"{table!r} must have the zero point 0")
+    if quantization.scales.size != 1 and (quantization.axis, quantization.scales.size) != (0, rows):
+        raise ValueError(f"{table!r} must have one scale, or one for each row")
+    return Blocks(width, quantization.scales, None)
 
-    def floats(array: Array) -> Array:
-        return site_of(node).settings.weights.packed([array], "float32", lambda: padded_copy(array.ravel(), np.float32))
 
-    return floats(blocks.scales), None if blocks.zero_points is None else floats(blocks.zero_points), blocks.size
+def _dequantize_rows(node: Node, ids: Tensor, table: Tensor, levels: View, bits: int, blocks: Blocks) -> None:
+    def floats(array: Array | None) -> View | None:
+        if array is None:
+            return None
+        dtype = np.float16 if array.dtype == np.float16 else np.float32
+        store = site_of(node).settings.weights
+        return store.packed([array], "floats", lambda: View.of(np.ravel(array).astype(dtype, copy=False)).readonly)
+
+    output, rows = node.output, table.shape[0]
+    args = levels, *map(floats, blocks[1:]), ids.flat, output.flat, rows, output.size // ids.size // blocks.size
+    node.run_parallel(embedding.dequantize_rows(8 // bits), ids.size, *args, blocks.size, cycles=output.size / 4)
 
 
 def embedding_lookup(node: Node) -> None:
     ids, table = node.require(2)
     _require_ids(ids)
-    output, row = node.output, _row_shape(table, 2)
-    if table.dtype == output.dtype:
+    output, row, value = node.output, _row_shape(table, 2), value_of(table)
+    codes = value.codes if isinstance(value, Encoded) else None
+    blocks = codes and codes.blocks  # of a table that a DEQUANTIZE stands before
+    if table.dtype == output.dtype and not (codes and blocks and blocks.size * codes.bits % 8 == 0):
         return gather(node, table, ids)
     by_blocks = bool(table.quantization and table.quantization.block)
-    table.require_dtype(np.int8, np.uint8, *[np.int16] * by_blocks)
+    if table.dtype != output.dtype:
+        table.require_dtype(np.int8, np.uint8, *[np.int16] * by_blocks)
     output.require_dtype(np.float32, np.float16)
     output.resize((ids.size, *row))
-    if output.size:
-        width = math.prod(row)
-        scales, zero_points, block = _scales(node, table, width)
-        levels = table.flat if by_blocks else table.flat.retyped(np.int8)  # old converters stored int8 as uint8
-        args = levels, scales, zero_points, ids.flat, output.flat, table.shape[0], width // block, block
-        node.run_parallel(embedding.dequantize_rows, ids.size, *args, cycles=output.size / 4)
+    if not output.size:
+        return
+    blocks = blocks or _blocks(node, table, math.prod(row))
+    if codes and blocks.size * codes.bits % 8 == 0:
+        return _dequantize_rows(node, ids, table, View.of(codes.stored).retyped(np.int8), codes.bits, blocks)
+    levels = table.flat if by_blocks else table.flat.retyped(np.int8)  # old converters stored int8 as uint8
+    _dequantize_rows(node, ids, table, levels, 8, blocks)
 
 
 def embedding_lookup_sparse(node: Node) -> None:

@@ -1,26 +1,43 @@
 """What an instruction is lowered with."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from ...ir import Value
 from ...jit import Array, Kernel
+from ...jit.memory import Block
 from ...jit.steps import Binder
 from ...opkit.open_sizes import OpenSizes
 from ...opkit.settings import Settings
 
 T = TypeVar("T")
+Derived: TypeAlias = dict[Block | None, dict[Hashable, Any]]  # what a region's steps have made of each block so far
 
 
 class Builder(Binder):
-    def __init__(self, owner: Any, settings: Settings) -> None:
+    def __init__(self, owner: Any, settings: Settings, derived: Derived | None = None) -> None:
         super().__init__(owner, settings.threads, settings.limits.arena_bytes)
         self.open: OpenSizes | None = getattr(owner, "open_sizes", None)
         self.reference, self._weights = settings.reference, settings.weights
         self.packings: list[tuple[Sequence[Array], Hashable, Any]] = []
+        self._derived = derived
 
     def packed(self, constants: Sequence[Array], layout: Hashable, pack: Callable[[], T]) -> T:
         """From the weight store."""
         self.packings.append((constants, layout, result := self._weights.packed(constants, layout, pack)))
+        return result
+
+    def digest(self, table: Array | None) -> int | None:
+        return self._weights.digest(table)
+
+    def derived(self, source: Value, form: Hashable, bind: Callable[[], T]) -> T:
+        """`bind()`, which binds steps that make scratch from a value, unless an earlier instruction has done so."""
+        if self._derived is None or source.block is None or source.is_mutable:
+            return bind()
+        made, key = self._derived.setdefault(source.block, {}), (source.view.offset, source.size, source.dtype, form)
+        if key not in made:
+            made[key] = bind()
+        result: T = made[key]
         return result
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import ir
+from ...ir.regions import REGIONS
 from ...jit import View
 from ...jit.forking import fork_lock
 from ...jit.loader import ALWAYS_CHECKED
@@ -14,7 +15,7 @@ from ...jit.memory import Block
 from ...jit.steps import Call, Label, Step
 from ...opkit.errors import node_error
 from ...opkit.settings import Settings
-from .builder import Builder
+from .builder import Builder, Derived
 from .copies import is_plain_copy, lower_plain_copy
 from .twins import Lowered, form_of, require_same
 
@@ -67,18 +68,26 @@ class _Lowering:
 
     def region(self, region: ir.Region) -> list[Step]:
         steps: list[Step] = []
+        derived: Derived = {}
         for instruction in region.instructions:
-            steps += self._instruction(instruction)
+            steps += self._instruction(instruction, derived)
+            if derived:
+                if type(instruction) in REGIONS:
+                    derived.clear()
+                for value in instruction.outputs:  # an op may work in place
+                    derived.pop(value.block, None)
         return steps
 
-    def _instruction(self, work: ir.Instruction) -> list[Step]:
+    def _instruction(self, work: ir.Instruction, derived: Derived | None = None) -> list[Step]:
         owner = work.nodes[0]
         try:
             if type(work) in _NESTING:
                 self._nested(builder := Builder(owner, self._settings), work)
                 return builder.steps
             is_twin = getattr(owner, "has_twins", False) and type(work) in _TWINNED and self._settings.device == "cpu"
-            return self._twin(work, *found) if is_twin and (found := form_of(work)) else self._leaf(work)[0].steps
+            if is_twin and (found := form_of(work)):
+                return self._twin(work, *found)
+            return self._leaf(work, derived)[0].steps
         except Exception as error:
             raise node_error(repr(owner), "prepare", error)  # noqa: B904 (it sets the cause)
 
@@ -109,9 +118,10 @@ class _Lowering:
             self._lowered[form] = Lowered.of(builder, work, values, held)
         return builder.steps
 
-    def _leaf(self, work: ir.Instruction) -> tuple[Builder, int]:
+    def _leaf(self, work: ir.Instruction, derived: Derived | None = None) -> tuple[Builder, int]:
         """With the bytes of its packed weights and tables. They never change, and they count as they are made."""
-        builder, is_plain = Builder(work.nodes[0], self._settings), isinstance(work, ir.Copy) and is_plain_copy(work)
+        builder = Builder(work.nodes[0], self._settings, derived)
+        is_plain = isinstance(work, ir.Copy) and is_plain_copy(work)
         lowering: Callable[[Builder, Any], None] = lower_plain_copy if is_plain else _lowering_of(type(work))
         lowering(builder, work)
         tables = {view[0]: view[0].bytes for step in builder.steps for view in step.views if view[0].bytes is not None}

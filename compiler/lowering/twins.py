@@ -32,16 +32,16 @@ def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
     kind: Any = type(work)
     form: list[Any] = [kind, work.nodes[0].open_sizes]
     blocks = [value.block for value in values]
-    arrays = [id(value.array) for value in values]  # converters give equal constants one buffer
+    arrays = [id(value.stored) for value in values]  # converters give equal constants one buffer
     for value in values:
         if value.quantization or value.dtype.hasobject:
             return None
         if (block := value.block) is not None:
             form += value.view[1:], value.shape, blocks.index(block), block.nbytes, block.bytes is None
-        elif value.array is None:
+        elif value.stored is None:
             return None
         else:
-            form += value.shape, value.dtype, values.index(value), arrays.index(id(value.array))
+            form += value.shape, value.dtype, values.index(value), arrays.index(id(value.stored))
     if kind is ir.Elementwise:
         for formula, sources, parameters in work.terms:
             form += formula, sources, id(parameters)
@@ -70,7 +70,7 @@ class Lowered(NamedTuple):
 
     @classmethod
     def of(cls, builder: Builder, work: ir.Instruction, values: list[ir.Value], held: int) -> "Lowered | None":
-        arrays = [id(value.array) for value in values]
+        arrays = [id(value.stored) for value in values]
         if not all(type(step) is Call for step in builder.steps):
             return None
         if not all(
@@ -91,7 +91,7 @@ class Lowered(NamedTuple):
         """None if a twin's weights are not packed yet, or are of another kind."""
         blocks = {block: values[at].block or values[at].view.block for at, block in self.operands}
         for positions, layout, first in self.packed:
-            made = weights.known([values[at].array for at in positions], layout)  # type: ignore[misc]
+            made = weights.known([values[at].stored for at in positions], layout)  # type: ignore[misc]
             if type(first) is View and type(made) is View and made[1:] == first[1:]:
                 blocks[first.block] = made.block
             elif made is not first:

@@ -1,11 +1,12 @@
 """Looks up rows of a table."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from ..movement.gather import checked_index, flat_index
 from ..movement.runs import Rows, fill_rows, move_rows
 
@@ -18,32 +19,51 @@ def _store_floats(target: Array, at: Scalar, values: Vector, count: Scalar) -> N
 
 
 @inline
-def _zero_point(zero_points: Any, block: Scalar) -> Any:
-    return simd.constant(0, np.float32) if zero_points is None else zero_points[block]
+def _entry(table: Any, block: Scalar) -> Any:
+    """A scale or a zero point. The table has one for each block, or just one."""
+    if table is None:
+        return simd.constant(0, np.float32)
+    value = table[simd.where(table.size > 1, block, 0)]
+    return simd.from_float16(value) if value.dtype == np.uint16 else value
 
 
-@kernel
-def dequantize_rows(
-    part: Part,
-    table: Array,
-    scales: Array,
-    zero_points: Any,
-    ids: Array,
-    target: Array,
-    rows: int,
-    blocks: int,
-    block: int,
-) -> None:
-    """A row is `blocks` blocks of `block` values. There is a scale for each block of the table, or just one."""
-    for pick in range(part.start, part.stop):
-        row = checked_index(ids, pick, rows)
-        for each in range(blocks):
-            scale = scales[row * blocks + each if scales.size > 1 else 0]
-            zero_point = _zero_point(zero_points, row * blocks + each)
-            start, at = (row * blocks + each) * block, (pick * blocks + each) * block
-            for offset in range(0, block, LANES):
-                values = (simd.cast(simd.load(table, start + offset), np.float32) - zero_point) * scale
-                _store_floats(target, at + offset, values, block - offset)
+@functools.cache
+def dequantize_rows(per_byte: int) -> Kernel:
+    """With several levels in a byte, they are signed and each block starts on a byte."""
+    bits = 8 // per_byte
+
+    @inline
+    def load_levels(table: Any, at: Scalar) -> Vector:
+        if per_byte == 1:
+            return simd.load(table, at).astype(np.float32)
+        held = simd.load(table, at // per_byte, LANES // per_byte)
+        spread = simd.shuffle(held, [lane // per_byte for lane in range(LANES)]).astype(np.int32)
+        raised = spread << simd.constant([32 - bits * (1 + lane % per_byte) for lane in range(LANES)], np.int32)
+        return (raised >> (32 - bits)).astype(np.float32)
+
+    @kernel
+    def look_up_rows(
+        part: Part,
+        table: Array,
+        scales: Array,
+        zero_points: Any,
+        ids: Array,
+        target: Array,
+        rows: int,
+        blocks: int,
+        block: int,
+    ) -> None:
+        """A row is `blocks` blocks of `block` values."""
+        for pick in range(part.start, part.stop):
+            row = checked_index(ids, pick, rows)
+            for each in range(blocks):
+                scale, zero_point = _entry(scales, row * blocks + each), _entry(zero_points, row * blocks + each)
+                start, at = (row * blocks + each) * block, (pick * blocks + each) * block
+                for offset in range(0, block, LANES):
+                    values = (load_levels(table, start + offset) - zero_point) * scale
+                    _store_floats(target, at + offset, values, block - offset)
+
+    return look_up_rows
 
 
 @kernel

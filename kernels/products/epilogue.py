@@ -52,7 +52,7 @@ def _floats(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column: V
         entry = row if terms.rows_per_scale is None else row // terms.rows_per_scale
         if terms.weight_sums is not None:
             sums -= by_column(terms.weight_sums) * (terms.row_zero_points[entry].astype(np.int32) + BYTE_OFFSET)
-        scales = by_column(terms.scales) * terms.row_scales[entry]
+        scales = terms.row_scales[entry] if terms.scales is None else by_column(terms.scales) * terms.row_scales[entry]
         sums = simd.fma(sums.astype(np.float32), scales, by_column(terms.bias))
     if terms.residual is not None:
         present = terms.residual_columns - column

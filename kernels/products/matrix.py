@@ -56,7 +56,7 @@ X_OFFSET, WEIGHT_OFFSET, OUT_OFFSET, COLUMN, COUNT, ROW_OFFSET = range(6)
 PANEL_WORDS = 6
 
 
-def _repeated(values: Vector, lanes: int) -> Vector:
+def repeated(values: Vector, lanes: int) -> Vector:
     """Fill a vector with copies of a short one, through the widest scalar so that it is one broadcast load."""
     unit = min(8, values.lanes * values.dtype.itemsize)
     words = values.view(f"{'f' if values.dtype.kind == 'f' else 'i'}{unit}")
@@ -103,7 +103,7 @@ def sum_tile(
         columns = [as_weights(arithmetic, each) for each in loaded]
         updated = []
         for line, row in zip(lines, sums):
-            operand = as_operand(arithmetic, _repeated(simd.load(line, at, depth_step), vector_size))
+            operand = as_operand(arithmetic, repeated(simd.load(line, at, depth_step), vector_size))
             updated.append([accumulate(arithmetic, total, operand, each) for total, each in zip(row, columns)])
         return updated
 

@@ -11,11 +11,21 @@ from .arithmetic import BYTE_OFFSET
 def _extremes(x: Any, start: Vector, size: Vector) -> tuple[Vector, Vector, Vector]:
     """The least and the greatest of the values and zero, and a sum that is NaN unless they are all finite."""
 
-    def widen(at: Vector, seen: Any) -> Any:
-        values = simd.load_first(x, start + at, size - at)
-        return simd.minimum(seen[0], values), simd.maximum(seen[1], values), seen[2] + (values - values)
+    def widen(seen: Any, low: Vector, high: Vector, poison: Vector) -> Any:
+        return simd.minimum(seen[0], low), simd.maximum(seen[1], high), simd.fma(poison, 0, seen[2])
 
-    low, high, poison = simd.loop(0, size, LANES, widen, (simd.splat(0, np.float32),) * 3)
+    def four_vectors(at: Vector, seen: Any) -> Any:
+        """They meet in pairs first, so that no step waits long for the last."""
+        a, b, c, d = simd.split(simd.load(x, start + at, 4 * LANES))
+        low, high = (pick(pick(a, b), pick(c, d)) for pick in (simd.minimum, simd.maximum))
+        return widen(seen, low, high, simd.fma(a, 0, b) * 0 + simd.fma(c, 0, d))
+
+    def one_vector(at: Vector, seen: Any) -> Any:
+        return widen(seen, *[simd.load_first(x, start + at, size - at)] * 3)
+
+    whole = size & -(4 * LANES)
+    seen = simd.loop(0, whole, 4 * LANES, four_vectors, (simd.splat(0, np.float32),) * 3)
+    low, high, poison = simd.loop(whole, size, LANES, one_vector, seen)
     return simd.reduce_min(low), simd.reduce_max(high), simd.reduce_sum(poison)
 
 
@@ -46,8 +56,14 @@ def choose_asymmetric(x: Any, start: Vector, size: Vector) -> tuple[Vector, Vect
     """The same in float32 and with one division, which short rows notice. Its last bits are not the reference's."""
     low, high, poison = _extremes(x, start, size)
     scale = simd.maximum(high * np.float32(1 / 255) - low * np.float32(1 / 255), np.finfo(np.float32).tiny)
-    inverse = 1 / scale
-    return scale + poison, inverse, simd.rint(-128 - low * inverse)
+    inverse, varies = 1 / scale, low < high
+    return simd.where(varies, scale, 1) + poison, inverse, simd.where(varies, simd.rint(-128 - low * inverse), 0)
+
+
+@inline
+def choose(x: Any, start: Any, size: Any, symmetric: Any) -> tuple[Vector, Vector, Vector]:
+    """With None it is asymmetric, and need not round as the reference does."""
+    return choose_asymmetric(x, start, size) if symmetric is None else choose_quantization(x, start, size, symmetric)
 
 
 def quantize(values: Vector, inverse: Vector, zero_point: Vector, operand: np.dtype[Any]) -> Vector:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .arithmetic import BYTE_OFFSET
-from .quantizer import choose_asymmetric, choose_quantization, quantize
+from .quantizer import choose, quantize
 
 
 class Lines(NamedTuple):
@@ -72,16 +72,10 @@ def stage(part: Part, x: Array, out: Array, lines: Lines, level: Any, zero_point
             _fill(out, start + lines.before + lines.length, start + lines.stride, fill)
 
 
-@inline
-def _choose(x: Any, start: Any, size: Any, symmetric: Any) -> tuple[Vector, Vector, Vector]:
-    return choose_asymmetric(x, start, size) if symmetric is None else choose_quantization(x, start, size, symmetric)
-
-
 @kernel
 def measure_ranges(part: Part, x: Array, ranges: Ranges, symmetric: bool | None) -> None:
-    """With None it is asymmetric, and need not round as the reference does."""
     for entry in range(part.start, part.stop):
-        chosen = _choose(x, entry * ranges.size, ranges.size, symmetric)
+        chosen = choose(x, entry * ranges.size, ranges.size, symmetric)
         ranges.scales[entry], ranges.inverses[entry], ranges.zero_points[entry] = chosen
 
 

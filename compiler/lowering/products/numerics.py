@@ -59,9 +59,9 @@ def weight_scales(product: Product) -> Array:
     return scales if scales.size == product.columns else scales.repeat(product.columns)
 
 
-def _float_epilogue(product: Product, rescale: str, bias: Any) -> tuple[Epilogue, Terms]:
+def float_epilogue(product: Product, rescale: str) -> tuple[Epilogue, Terms]:
     low, high = map(product.output.dtype.type, product.clamp) if product.clamp else (None, None)
-    terms = Terms(bias, low=low, high=high)
+    terms = Terms(_bias(product, product.output.dtype), low=low, high=high)
     if product.residual is not None:
         stride = 0 if product.residual_repeats else product.residual.size // product.rows
         terms = terms._replace(
@@ -87,11 +87,11 @@ def _floats(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     may_halve = is_read_bound and arithmetic == FLOAT32 and (cpu.AVX2 or cpu.NEON)
     halves = may_halve and from_store(builder, product, "fits float16", lambda: _fits_float16(weights.data))
     weight_type = np.dtype(np.float16) if halves else dtype
-    return Numerics(arithmetic, *_float_epilogue(product, "none", _bias(product, dtype)), weight_type)
+    return Numerics(arithmetic, *float_epilogue(product, "none"), weight_type)
 
 
 def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
-    epilogue, terms = _float_epilogue(product, "hybrid", _bias(product, np.float32))
+    epilogue, terms = float_epilogue(product, "hybrid")
     by_blocks = product.blocks is not None
     terms = terms._replace(
         scales=constant(np.ones(product.columns) if by_blocks else weight_scales(product), np.float32)
@@ -148,7 +148,7 @@ def choose(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     if product.weights.dtype.kind == "f":
         return _floats(builder, product, depthwise)
     if not (product.quantizes_inputs and product.x.size):
-        return Numerics(FLOAT32, *_float_epilogue(product, "none", _bias(product, np.float32)), np.dtype(np.float32))
+        return Numerics(FLOAT32, *float_epilogue(product, "none"), np.dtype(np.float32))
     return _dynamic_range(product, depthwise)
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ....ir import Layout, Product
-from ....jit import LANES, Array, View, ceil_div
+from ....jit import LANES, Array, View, ceil_div, round_up
 from ....jit.forking import fork_lock
-from ....kernels.products import staging
+from ....kernels.products import row_quantizer, staging
 from ....kernels.products.epilogue import Terms
 from ....kernels.products.packing import constant
 from ..builder import Builder
@@ -60,6 +60,23 @@ def _transposed(builder: Builder, matrices: View, height: int, width: int) -> Vi
     return out.readonly
 
 
+def quantized_rows(builder: Builder, product: Product, x: View, form: row_quantizer.Form) -> row_quantizer.Rows:
+    """The rows of a dense product's input, quantized once for all the products that want them in this form."""
+    depth, symmetric = product.channels, product.symmetric_inputs if builder.reference else None
+    count, stride = x.size // depth, round_up(depth, form.block or 1)
+
+    def bind() -> row_quantizer.Rows:
+        levels, sums = builder.scratch(count * stride, form.operand), None
+        if form.block:
+            sums = builder.scratch(count * stride // form.block, np.int32)
+        rows = row_quantizer.Rows(levels, builder.scratch(count, np.float32), builder.scratch(count, np.float32), sums)
+        kernel = row_quantizer.row_quantizer(form.bits, math.gcd(form.block, row_quantizer.CHUNK))
+        builder.run_parallel(kernel, count, x, rows, depth, stride, form.block, symmetric, cycles=x.size / 3)
+        return row_quantizer.Rows._make(each and each.readonly for each in rows)
+
+    return builder.derived(product.x, (form, depth, symmetric, product.x_by_columns and product.batch), bind)
+
+
 def staged_input(
     builder: Builder, product: Product, numerics: Numerics, pads: Sequence[tuple[int, int]] = ()
 ) -> tuple[View, Terms]:
@@ -69,6 +86,9 @@ def staged_input(
         return x, terms
     if product.x_by_columns:
         x = _transposed(builder, x, product.channels, product.batch)
+    if numerics.quantizes and not product.axes:
+        rows = quantized_rows(builder, product, x, row_quantizer.Form(numerics.arithmetic.operand))
+        return rows.levels, terms._replace(row_scales=rows.scales, row_zero_points=rows.zero_points)
     size = product.channels * math.prod(axis.size for axis in product.axes)
     if numerics.quantizes:
         count = x.size // size
