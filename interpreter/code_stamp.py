@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import numpy as np
 
@@ -12,13 +13,17 @@ _PACKAGES = ("builtin_ops", "compiler", "custom_ops", "interpreter", "ir", "jit"
 
 
 def _sources(folder: str) -> int:
-    """A sum over its files' sizes and times, by which Python checks bytecode too. Reading them would be too slow."""
-    descriptor, total = os.open(folder, os.O_RDONLY), 0
+    """A sum over its files' sizes and times, by which Python checks bytecode too. Reading them would be too slow.
+
+    An image's layers keep only whole seconds, so those stand for a time once that second is over.
+    """
+    descriptor, total, this_second = os.open(folder, os.O_RDONLY), 0, time.time() // 1
     try:
         for entry in os.scandir(descriptor):  # so the system looks up no whole path for each
             if entry.name.endswith(".py"):
                 status = entry.stat()
-                total += hash((status.st_size, status.st_mtime_ns))
+                second = status.st_mtime_ns // 1_000_000_000
+                total += hash((status.st_size, second if second < this_second else status.st_mtime_ns))
             elif entry.name != "__pycache__" and entry.is_dir():
                 total += _sources(f"{folder}/{entry.name}")
     finally:
