@@ -148,10 +148,8 @@ class Interpreter(CoreOwner):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        from .state.serialization import serialize
-
         attributes = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
-        return {**self._gate.exclusively(lambda: serialize(self._core.complete())), "attributes": attributes}
+        return {**self._gate.exclusively(self._core.serialized), "attributes": attributes}
 
     def __setstate__(self, parts: dict[str, Any]) -> None:
         from .state.serialization import arguments_in, restore

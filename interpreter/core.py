@@ -88,6 +88,14 @@ class Core:
                 without_collector(entry.fill_in)
         return runtime
 
+    def serialized(self) -> dict[str, Any]:
+        """Inside."""
+        from .state.serialization import serialize
+
+        assert self._shelf
+        self._shelf.model.source.require_unchanged()  # a pickle holds the file's bytes
+        return serialize(self.complete())
+
     def graph_with(self, subgraph: int, tensor: int) -> "Graph":
         """Inside. The graph, with this tensor as Prepare left it."""
         graphs = self.runtime().graphs

@@ -199,6 +199,18 @@ def test_the_stamp_sees_an_edit_of_the_same_size(tmp_path):
     assert code_stamp._sources(tmp_path) != before
 
 
+def test_the_stamp_survives_an_image_layer_but_not_two_edits_in_a_second(tmp_path, monkeypatch):
+    (source := tmp_path / "module.py").touch()
+
+    def stamp(written, now):
+        os.utime(source, (written, written))
+        monkeypatch.setattr(code_stamp.time, "time", lambda: now)
+        return code_stamp._sources(tmp_path)
+
+    assert stamp(100.25, now=101.5) == stamp(100, now=5000)
+    assert len({stamp(100.25, now=100.3), stamp(100.5, now=100.6), stamp(100.75, now=101.5)}) == 3
+
+
 def test_a_users_op_cannot_change_another_interpreters_options():
     @custom_op("Count")
     def count(x, *, table):
@@ -350,6 +362,8 @@ class TestMappedFiles:
         self.assert_right(interpreter, 0 * self.TABLE)
         with pytest.raises(ValueError, match="has been written to") if is_stored else contextlib.nullcontext():
             self.assert_right(interpreter, 0 * self.TABLE, 3)
+        with pytest.raises(ValueError, match="has been written to"):
+            pickle.dumps(interpreter)
 
     def test_indices_are_copied(self, tmp_path):
         indices = np.arange(8192, dtype=np.int32) % 6
