@@ -42,11 +42,11 @@ def _starts(source: int, target: int) -> View:
 
 @functools.lru_cache(256)  # a network's layers repeat their copies
 def _planned(
-    taken: Layout, placed: Layout, unit: int, fixed: frozenset[int] | None, is_shifted: bool
+    taken: Layout, placed: Layout, unit: int, fixed: frozenset[int] | None, needs_plan: bool
 ) -> tuple[int, strided_copy.Plan | None, View]:
     """The bytes in a run, a plan unless that run is all, and where both sides start."""
     width, axes = _folded(taken, placed, unit)
-    plan = strided_copy.plan(width, axes, fixed) if axes or is_shifted else None
+    plan = strided_copy.plan(width, axes, fixed) if axes or needs_plan else None
     return width, plan, _starts(taken.start * unit, placed.start * unit)
 
 
@@ -71,7 +71,8 @@ def move(
     unit, fixed = source.dtype.itemsize, None
     if builder.open and builder.open.inner:
         fixed = frozenset[int]() if any_size else builder.open.fixed
-    width, plan, starts = _planned(taken, placed, unit, fixed, shift is not None)
+    needs_plan = shift is not None or (any_size and fixed is not None)  # one size may make a single run of it
+    width, plan, starts = _planned(taken, placed, unit, fixed, needs_plan)
     source, target = source.retyped(BYTE).readonly, target.retyped(BYTE)
     if plan is None:
         return copy_run(builder, source.window(taken.start * unit, width), target.window(placed.start * unit, width))

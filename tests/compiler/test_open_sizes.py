@@ -61,7 +61,15 @@ def pooling():
     return builder.build()
 
 
+def fed_columns():
+    builder = ModelBuilder()
+    x = builder.input(spec(1, 3, -1))
+    builder.output(builder.op("BATCH_MATMUL", [weights(1, 5, 3), x], spec(1, 5, -1)))
+    return builder.build()
+
+
 CASES = {
+    "fed columns": (fed_columns(), [(1, 3, length) for length in (4, 8, 16, 32, 33)]),  # some fill one panel exactly
     "pooling": (pooling(), [(1, length, 6) for length in range(1, 9)]),  # one length equals the channels
     "encoder": (encoder(), [(1, length, 32) for length in (*range(1, 36), 64, 130, 257)]),
     "convolutions": (convolutions(), [(1, *RNG.choice([1, 2, 3, 4, 5, 7, 8, 9, 31, 90], 2), 8) for _ in range(40)]),
