@@ -98,7 +98,7 @@ class Entry(Graph):
         ):
             frame = self._borrowed_frame(snapshot, shapes[0][0])
         else:
-            frame = self._prepared_frame(slots, self.spare_kernels() if shapes or self._has_open_images else None)
+            frame = self._prepared_frame(slots, self.spare_kernels())
             frame.can_be_bare = bool(shelf) and self.share(frame, shapes)
             if shapes and frame.can_be_bare and frame.whole:  # the collector would else visit all that Prepare made
                 frame = self._bare_frame(slots, frame.whole, frame.ports)

@@ -29,7 +29,7 @@ class Graph:
 
     def __init__(self, index: int, spec: schema.Subgraph, settings: Settings, kept: KeptFrames) -> None:
         self.index, self.spec, self.settings, self.scope = index, spec, settings, Scope(settings)
-        # An open batch says little, as every Keras model has one. Its first change does.
+        # Every Keras model has an open batch, so with no more than that the file's shapes get kernels of their own.
         self._has_open_images = any(-1 in (spec.tensors[at].shape_signature or ())[1:] for at in spec.inputs)
         self.nodes: list[Operation] = []
         self.workspace, self._kept = Workspace(), kept

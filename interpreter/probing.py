@@ -42,13 +42,15 @@ def _needs_at(graph: Graph, shapes: tuple[Shape, ...]) -> Needs:
 
 
 def kernels_for_other_sizes(graph: Graph, shelf: Shelf) -> Needs | None:
-    """None if an earlier run has left them all in the cache."""
-    settings = graph.settings
+    """None if the file leaves no size open, or if an earlier run has left them all in the cache."""
+    settings, trials = graph.settings, _trial_shapes([graph.spec.tensors[at] for at in graph.spec.inputs])
+    if not trials:
+        return None
     if (known := shelf.record("kernels")) is not None and all(map(loader.find, known)):
         return None
     needs: Needs = {}
     ledger = settings.ledger
-    for shapes in _trial_shapes([graph.spec.tensors[at] for at in graph.spec.inputs]):
+    for shapes in trials:
         settings.ledger = ledger.copy()
         try:
             with contextlib.suppress(ValueError, RuntimeError, MemoryError):  # the model does not take this size

@@ -68,7 +68,16 @@ def fed_columns():
     return builder.build()
 
 
+def classifier():
+    builder, image, rows = ModelBuilder(), spec(-1, 5, 4, 8), spec(-1, 8)
+    x = builder.op("CONV_2D", [builder.input(image), weights(8, 1, 1, 8), weights(8)], image)
+    x = builder.op("FULLY_CONNECTED", [builder.op("MEAN", [x, np.int32([1, 2])], rows), weights(8, 8), None], rows)
+    builder.output(builder.op("SOFTMAX", [x], rows, {"beta": 1}))
+    return builder.build()
+
+
 CASES = {
+    "batch": (classifier(), [(batch, 5, 4, 8) for batch in (*range(1, 18), 100, 600)]),
     "fed columns": (fed_columns(), [(1, 3, length) for length in (4, 8, 16, 32, 33)]),  # some fill one panel exactly
     "pooling": (pooling(), [(1, length, 6) for length in range(1, 9)]),  # one length equals the channels
     "encoder": (encoder(), [(1, length, 32) for length in (*range(1, 36), 64, 130, 257)]),

@@ -47,6 +47,7 @@ from .weights import from_store, stored_weights
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
 _SMALL_IMAGE_BYTES = 24 << 10
 _MOST_EDGE_PASSES = 9
+_ROWS_OF_AN_IMAGE = 8  # with fewer, a batch deserves a taller tile
 _MOST_KEPT_PANELS = 512
 _LEAST_FED_MATRIX = 1024  # smaller ones are packed by one gather, which is less to compile
 # Prepare's work grows with these, and a tiny file can name any of them.
@@ -165,6 +166,10 @@ def _slabs(
     )
     in_order = is_edge and arithmetic.group == 1  # so that floats round as they do in one pass
     parts = tiles.layout(arithmetic, product.columns // product.groups, *shape, may_fold=not in_order)
+    pixels = walk.rows.total // product.batch
+    if builder.open and not builder.open.inner and pixels >= _ROWS_OF_AN_IMAGE:  # one image's tile serves any batch
+        slabs = [tiles.slab(arithmetic, panels, pixels, *shape, in_order) for panels in parts]
+        return [(panels, each._replace(cycles=each.cycles * product.batch)) for panels, each in zip(parts, slabs)]
     return [(panels, _slab(builder, arithmetic, panels, walk, in_order)) for panels in parts]
 
 

@@ -66,7 +66,8 @@ def _pack(weights: Array, width: int) -> Array:
 
 def bind_winograd(builder: Builder, product: Product, numerics: Numerics) -> None:
     (down, across), total = product.axes, product.batch * _patches(product)
-    tile = _slab(product, _USUAL_SIDE**2 if builder.open else total).tile
+    rows = _USUAL_SIDE**2 if builder.has_open_images else _patches(product) if builder.open else total
+    tile = _slab(product, rows).tile
     weights = from_store(
         builder, product, ("winograd", tile.columns), lambda: View.of(_pack(stored_weights(product)[0], tile.columns))
     )
