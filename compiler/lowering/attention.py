@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ...ir import Attention, Layout, Strided
-from ...jit import LANES, Array, View, ceil_div
+from ...jit import LANES, Array, View, ceil_div, round_up
 from ...kernels.attention import few_rows, many_rows
 from ...kernels.attention.operands import Job, Mask, Matrices, Rows, find_spans
 from .builder import Builder
@@ -36,7 +36,8 @@ def _head_tables(key: Layout, value: Layout) -> tuple[View, View]:
 
 def _matrices(operand: Strided, starts: View) -> Matrices:
     shape, strides, _ = operand.layout
-    return Matrices(operand.value.flat, starts, strides[-2], strides[-1], shape[-1])
+    down, along = (strides[-2], None) if strides[-1] == 1 else (None, strides[-1])
+    return Matrices(operand.value.flat, starts, down, along, shape[-1])
 
 
 def _mask(builder: Builder, mask: Strided, slots: int) -> Mask:
@@ -44,6 +45,13 @@ def _mask(builder: Builder, mask: Strided, slots: int) -> Mask:
     spans = builder.scratch(3 * rows, np.int64)
     builder.run_parallel(find_spans, rows, mask.value.flat, slots, spans, cycles=mask.value.size / LANES)
     return Mask(mask.value.flat, _row_table(mask.layout, slots), spans.readonly)
+
+
+def _room(job: Job, matrices: Matrices) -> int:
+    """Slots that lie far apart evict each other from the cache, so those that many tiles read are gathered first."""
+    is_worth = job.rows > 4 * many_rows.HEIGHT and job.slots <= 2 * job.rows
+    is_spread = (matrices.slot_stride or 0) > matrices.columns
+    return round_up(job.slots * matrices.columns, LANES) + LANES if is_worth and is_spread else 0
 
 
 def lower_attention(builder: Builder, work: Attention) -> None:
@@ -56,11 +64,12 @@ def lower_attention(builder: Builder, work: Attention) -> None:
     job = Job(query, key, value, output, mask, rows, slots, np.float32(work.scale), cap)
     if rows > 2 * few_rows.MOST_ROWS:
         height, kernel = many_rows.HEIGHT, many_rows.attend_many
-        size = many_rows.scratch_size(key.columns, value.columns)
+        sizes = [many_rows.scratch_size(key.columns, value.columns), _room(job, key), _room(job, value)]
     else:
         height = few_rows.MOST_ROWS if builder.open else ceil_div(rows, ceil_div(rows, few_rows.MOST_ROWS))
-        kernel = few_rows.attend_few(height, key.column_stride == 1, value.column_stride == 1)
-        size = 2 * height * few_rows.line_size(slots, key.columns, value.columns)
+        kernel = few_rows.attend_few(height)
+        sizes = [2 * height * few_rows.line_size(slots, key.columns, value.columns)]
     units = heads * ceil_div(rows, height)
     cycles = units * height * slots * (key.columns + value.columns + 16) / (2 * LANES)
-    builder.run_parallel(kernel, units, job, builder.scratch((builder.threads, size), np.float32), cycles=cycles)
+    scratches = [builder.scratch((builder.threads, size), np.float32) for size in sizes]
+    builder.run_parallel(kernel, units, job, *scratches, cycles=cycles)

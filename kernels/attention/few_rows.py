@@ -2,12 +2,12 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, cpu, inline, kernel, round_up, simd
-from .operands import LOWEST, Job, capped, span_of, weight
+from .operands import LOWEST, Factor, Job, capped, factors, span_of, weight
 
 MOST_ROWS = 4  # that share one reading of the keys and values
 _SPARE = 4 * LANES  # that a last tile may run into
@@ -18,27 +18,17 @@ def line_size(slots: int, depth: int, width: int) -> int:
     return round_up(max(slots, depth, width), LANES) + _SPARE
 
 
-class _Matrix(NamedTuple):
-    """One operand of `result[j] = sum(line[k] * matrix[k, j])`. `stride` is that of the axis that is not dense."""
-
-    data: Any
-    start: Scalar
-    stride: Scalar
-    terms: Scalar
-    results: Scalar
-
-
 def _breadth(rows: int) -> int:
     """Sums for each row that fit the registers."""
     return 4 if 5 * rows < cpu.REGISTERS else 2
 
 
-def _dot_products(matrix: _Matrix, scratch: Any, sources: list[Scalar], targets: list[Scalar]) -> None:
+def _dot_products(matrix: Factor, scratch: Any, sources: list[Scalar], targets: list[Scalar]) -> None:
     """For dense terms. The sources are zero up to the end of their last vector."""
     breadth, whole = _breadth(len(sources)), matrix.terms & -LANES
 
     def some(first: Vector) -> None:
-        starts = [matrix.start + simd.minimum(first + at, matrix.results - 1) * matrix.stride for at in range(breadth)]
+        starts = matrix.starts(first, breadth)
 
         def add(at: Vector, sums: Any, vectors: list[Vector]) -> Any:
             lines = [simd.load(scratch, source + at) for source in sources]
@@ -60,13 +50,13 @@ def _dot_products(matrix: _Matrix, scratch: Any, sources: list[Scalar], targets:
     simd.loop(0, matrix.results, breadth, some)
 
 
-def _weighted_sums(matrix: _Matrix, scratch: Any, sources: list[Scalar], targets: list[Scalar]) -> None:
+def _weighted_sums(matrix: Factor, scratch: Any, sources: list[Scalar], targets: list[Scalar]) -> None:
     """For dense results."""
     lanes = _breadth(len(sources)) * LANES
 
     def some(first: Vector) -> None:
         def step(at: Vector, sums: list[Vector]) -> list[Vector]:
-            vector = simd.load(matrix.data, matrix.start + at * matrix.stride + first, lanes)
+            vector = simd.load(matrix.data, matrix.start + at * matrix.term_stride + first, lanes)
             return [simd.fma(scratch[source + at], vector, total) for source, total in zip(sources, sums)]
 
         sums = simd.loop(0, matrix.terms, 1, step, [simd.splat(0, np.float32, lanes)] * len(sources))
@@ -74,6 +64,10 @@ def _weighted_sums(matrix: _Matrix, scratch: Any, sources: list[Scalar], targets
             simd.store(scratch, target + first, total)
 
     simd.loop(0, matrix.results, lanes, some)
+
+
+def _multiply(matrix: Factor, scratch: Any, sources: list[Scalar], targets: list[Scalar]) -> None:
+    (_dot_products if matrix.term_stride is None else _weighted_sums)(matrix, scratch, sources, targets)
 
 
 def _softmax(job: Job, scratch: Any, line: Scalar, row: Scalar, slot: Scalar, count: Scalar) -> None:
@@ -98,8 +92,8 @@ def _softmax(job: Job, scratch: Any, line: Scalar, row: Scalar, slot: Scalar, co
 
 
 @functools.cache
-def attend_few(rows: int, keys_by_slot: bool, values_by_slot: bool) -> Kernel:
-    """The work range counts groups of `rows` queries of every head. "By slot" means that a slot's numbers are dense."""
+def attend_few(rows: int) -> Kernel:
+    """The work range counts groups of `rows` queries of every head."""
 
     def attend_group(job: Job, scratch: Any, unit: Scalar) -> None:
         query, key, value, output = job[:4]
@@ -126,17 +120,10 @@ def attend_few(rows: int, keys_by_slot: bool, values_by_slot: bool) -> Kernel:
             simd.loop(0, value.columns, LANES, copy)
 
         simd.loop(0, height, 1, load_query)
-        start, stride = (
-            key.starts[head] + slot * key.slot_stride,
-            key.slot_stride if keys_by_slot else key.column_stride,
-        )
-        multiply = _dot_products if keys_by_slot else _weighted_sums
-        multiply(_Matrix(key.data, start, stride, key.columns, stop - slot), scratch, lines, scores)
+        keys, values = factors(job, head, slot, stop - slot)
+        _multiply(keys, scratch, lines, scores)
         simd.loop(0, height, 1, lambda row: _softmax(job, scratch, (rows + row) * size, first + row, slot, stop - slot))
-        start = value.starts[head] + slot * value.slot_stride
-        stride = value.slot_stride if values_by_slot else value.column_stride
-        multiply = _weighted_sums if values_by_slot else _dot_products
-        multiply(_Matrix(value.data, start, stride, stop - slot, value.columns), scratch, scores, lines)
+        _multiply(values, scratch, scores, lines)
         simd.loop(0, height, 1, store_output)
 
     @inline

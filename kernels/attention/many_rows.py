@@ -1,19 +1,19 @@
 """Attention with a query in each lane.
 
-Keys and values are read a number at a time, so they may have any strides and are never packed, and the softmax needs
+Keys and values are read a number at a time, so they need no packing, and the softmax needs
 no sum across lanes. Slots come a block at a time, and the sums so far are scaled down whenever a peak rises.
 """
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...jit import LANES, Array, Part, Scalar, Vector, cpu, inline, kernel, round_up, simd
 from ..reductions.rows import transposed
-from .operands import LOWEST, Job, capped, span_of, weight
+from .operands import LOWEST, Factor, Job, Matrices, capped, factors, span_of, weight
 
 HEIGHT = (4 if cpu.NEON else 2) * LANES  # queries in a tile
 _BLOCK = 96  # slots
@@ -31,23 +31,25 @@ def _line(lines: Any, at: Scalar) -> Vector:
     return simd.load(lines, at * HEIGHT, HEIGHT)
 
 
-def _multiply(data: Any, starts: Sequence[Scalar], stride: Scalar, lines: Any, count: Scalar, sums: Any) -> Any:
-    """Add to each sum the product of the lines with the numbers from its start on."""
+def _multiply(factor: Factor, first: Scalar, lines: Any, sums: list[Vector], target: Any) -> None:
+    """Add to some sums the product of the lines with the factor, and store them from line `first` on."""
+    starts = factor.starts(first, len(sums))
 
     def step(at: Vector, totals: list[Vector]) -> list[Vector]:
-        line = _line(lines, at)
-        return [simd.fma(data[start + at * stride], line, total) for start, total in zip(starts, totals)]
+        line, offset = _line(lines, at), at if factor.term_stride is None else at * factor.term_stride
+        numbers = [simd.load(factor.data, start + offset, 1)[0] for start in starts]
+        return [simd.fma(number, line, total) for number, total in zip(numbers, totals)]
 
-    return simd.loop(0, count, 1, step, sums, at_least_once=True)
+    for at, total in enumerate(simd.loop(0, factor.terms, 1, step, sums, at_least_once=True)):
+        simd.store(target, (first + at) * HEIGHT, total)
 
 
 class _Tile:
     """Emits the work for `HEIGHT` queries of one head. A short tile repeats its last query."""
 
-    def __init__(self, job: Job, scratch: Any, unit: Scalar) -> None:
-        tiles = (job.rows + HEIGHT - 1) // HEIGHT
-        self.job, self.head, row = job, unit // tiles, unit % tiles * HEIGHT
-        self.first, self.height = self.head * job.rows + row, simd.minimum(job.rows - row, HEIGHT)
+    def __init__(self, job: Job, scratch: Any, head: Scalar, row: Scalar) -> None:
+        """The job's keys and values are those of this head alone."""
+        self.job, self.first, self.height = job, head * job.rows + row, simd.minimum(job.rows - row, HEIGHT)
         queries = (_BLOCK + _SPARE) * HEIGHT
         mixed = queries + ((job.key.columns + LANES - 1) & -LANES) * HEIGHT
         self.scores = simd.window(scratch, 0, queries)
@@ -77,22 +79,14 @@ class _Tile:
 
         self._squares(self.job.query.starts, self.job.key.columns, turn)
 
-    def _score(self, slot: Scalar, count: Scalar) -> None:
-        key, zero = self.job.key, simd.splat(0, np.float32, HEIGHT)
-        start = key.starts[self.head] + slot * key.slot_stride
-
-        def some(first: Vector) -> None:
-            starts = [start + simd.minimum(first + at, count - 1) * key.slot_stride for at in range(_WIDE)]
-            sums = _multiply(key.data, starts, key.column_stride, self.queries, key.columns, [zero] * _WIDE)
-            for at, total in enumerate(sums):
-                simd.store(self.scores, (first + at) * HEIGHT, total)
-
+    def _score(self, keys: Factor) -> None:
         def cap(at: Vector) -> None:
             simd.store(self.scores, at * HEIGHT, capped(self.job, _line(self.scores, at)))
 
-        simd.loop(0, count, _WIDE, some)
+        zeros = [simd.splat(0, np.float32, HEIGHT)] * _WIDE
+        simd.loop(0, keys.results, _WIDE, lambda first: _multiply(keys, first, self.queries, zeros, self.scores))
         if self.job.cap is not None:
-            simd.loop(0, count, 1, cap)
+            simd.loop(0, keys.results, 1, cap)
 
     def _add_mask(self, slot: Scalar, count: Scalar) -> None:
         def add(rows: list[Vector], column: Vector, places: list[Vector]) -> None:
@@ -111,28 +105,25 @@ class _Tile:
         return functools.reduce(simd.maximum, simd.loop(0, count, _CHAINS, step, [before] * _CHAINS))
 
     def _weigh(self, count: Scalar, peak: Vector) -> Vector:
+        """Two lines go side by side, as one alone would wait on its own results."""
+
         def step(at: Vector, total: Vector) -> Vector:
-            weights = weight(_line(self.scores, at), peak)
+            weights = weight(simd.load(self.scores, at * HEIGHT, 2 * HEIGHT), simd.concatenate(peak, peak))
             simd.store(self.scores, at * HEIGHT, weights)
-            return total + weights
+            return total + (weights[:HEIGHT] + weights[HEIGHT:])
 
-        return simd.loop(0, count, 1, step, simd.splat(0, np.float32, HEIGHT))
+        return simd.loop(0, count, 2, step, simd.splat(0, np.float32, HEIGHT))
 
-    def _mix(self, slot: Scalar, count: Scalar, fading: Vector) -> None:
-        value = self.job.value
-        start, columns = value.starts[self.head] + slot * value.slot_stride, value.columns
-
+    def _mix(self, values: Factor, fading: Vector) -> None:
         def some(width: int, first: Vector) -> None:
-            starts = [start + simd.minimum(first + at, columns - 1) * value.column_stride for at in range(width)]
             sums = [_line(self.mixed, first + at) * fading for at in range(width)]
-            for at, total in enumerate(_multiply(value.data, starts, value.slot_stride, self.scores, count, sums)):
-                simd.store(self.mixed, (first + at) * HEIGHT, total)
+            _multiply(values, first, self.scores, sums, self.mixed)
 
         split = 0
         if _WIDE > _NARROW:  # an even number of wide tiles, so that narrow ones finish a usual width exactly
-            split = columns - columns % (2 * _WIDE)
+            split = values.results - values.results % (2 * _WIDE)
             simd.loop(0, split, _WIDE, functools.partial(some, _WIDE))
-        simd.loop(split, columns, _NARROW, functools.partial(some, _NARROW))
+        simd.loop(split, values.results, _NARROW, functools.partial(some, _NARROW))
 
     def _store(self, total: Vector) -> None:
         columns = self.job.value.columns
@@ -150,14 +141,15 @@ class _Tile:
 
         def block(slot: Vector, so_far: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
             (before, total), count = so_far, simd.minimum(span.stop - slot, _BLOCK)
-            self._score(slot, count)
+            keys, values = factors(self.job, 0, slot, count)
+            self._score(keys)
             if self.job.mask is not None:
                 with simd.when((slot < span.first_plain) | (slot + count > span.stop_plain)):
                     self._add_mask(slot, count)
             peak = self._peak(count, before)
             fading = weight(before, peak)
             total = simd.fma(total, fading, self._weigh(count, peak))
-            self._mix(slot, count, fading)
+            self._mix(values, fading)
             return peak, total
 
         self._load_queries()
@@ -165,13 +157,37 @@ class _Tile:
         self._store(simd.loop(span.first, span.stop, _BLOCK, block, (zero + LOWEST, zero))[1])
 
 
+def _gathered(matrices: Matrices, head: Scalar, slots: Scalar, room: Any) -> Matrices:
+    """One head's matrix, moved to any room that there is for it, with its slots side by side."""
+    data, start, stride, columns = matrices.data, matrices.starts[head], matrices.slot_stride, matrices.columns
+    if stride is None:
+        return matrices._replace(starts=[start])
+
+    def copy(slot: Vector) -> None:
+        source, target = start + slot * stride, slot * columns
+        simd.loop(0, columns, LANES, lambda at: simd.store(room, target + at, simd.load(data, source + at)))
+
+    fits = room.size > 0
+    simd.loop(0, simd.where(fits, slots, 0), 1, copy)
+    start, stride = simd.where(fits, 0, start), simd.where(fits, columns, stride)
+    return Matrices(simd.either(fits, room, data), [start], stride, None, columns)
+
+
 @inline
-def _attend(job: Job, scratch: Array, part: Part) -> None:
-    own = simd.window(scratch, part.worker * scratch.shape[1], scratch.shape[1])
-    simd.loop(part.start, part.stop, 1, lambda unit: _Tile(job, own, unit).run())
+def _attend(part: Part, job: Job, *scratches: Array) -> None:
+    own, *rooms = (simd.window(each, part.worker * each.shape[1], each.shape[1]) for each in scratches)
+    tiles = (job.rows + HEIGHT - 1) // HEIGHT
+
+    def attend_head(head: Vector) -> None:
+        key, value = (_gathered(each, head, job.slots, room) for each, room in zip((job.key, job.value), rooms))
+        first, stop = simd.maximum(part.start - head * tiles, 0), simd.minimum(part.stop - head * tiles, tiles)
+        one_head = job._replace(key=key, value=value)
+        simd.loop(first * HEIGHT, stop * HEIGHT, HEIGHT, lambda row: _Tile(one_head, own, head, row).run())
+
+    simd.loop(part.start // tiles, (part.stop + tiles - 1) // tiles, 1, attend_head)
 
 
 @kernel
-def attend_many(part: Part, job: Job, scratch: Array) -> None:
-    """The work range counts the tiles of every head."""
-    _attend(job, scratch, part)
+def attend_many(part: Part, job: Job, scratch: Array, key_room: Array, value_room: Array) -> None:
+    """The work range counts the tiles of every head. A worker's room is empty, or holds one matrix and a vector."""
+    _attend(part, job, scratch, key_room, value_room)

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
 
 
 class Matrices(NamedTuple):
-    """Keys or values, with a row for each slot."""
+    """Keys or values, with a row for each slot. One stride is None, which tells the compiler that it is 1."""
 
     data: Any
     starts: Any  # of each head
@@ -54,6 +54,33 @@ class Span(NamedTuple):
     stop: Scalar
     first_plain: Scalar
     stop_plain: Scalar
+
+
+class Factor(NamedTuple):
+    """The matrix in `result[j] = sum(numbers[k] * matrix[k, j] for k in range(terms))`."""
+
+    data: Any
+    start: Scalar
+    terms: Scalar
+    results: Scalar
+    term_stride: Scalar
+    result_stride: Scalar
+
+    def starts(self, first: Scalar, count: int) -> list[Scalar]:
+        """For some results. Those past the last repeat it, or if they are dense, run a little beyond the matrix."""
+        if self.result_stride is None:
+            return [self.start + first + at for at in range(count)]
+        return [self.start + simd.minimum(first + at, self.results - 1) * self.result_stride for at in range(count)]
+
+
+def factors(job: Job, head: Scalar, slot: Scalar, count: Scalar) -> tuple[Factor, Factor]:
+    """The keys and the values of some slots."""
+    key, value = job.key, job.value
+    first, second = (m.starts[head] + slot * (1 if m.slot_stride is None else m.slot_stride) for m in (key, value))
+    return (
+        Factor(key.data, first, key.columns, count, key.column_stride, key.slot_stride),
+        Factor(value.data, second, count, value.columns, value.slot_stride, value.column_stride),
+    )
 
 
 @inline
@@ -107,4 +134,4 @@ def capped(job: Job, scores: Vector) -> Vector:
 
 def weight(scores: Vector, peak: Vector) -> Vector:
     octaves = (scores - peak) * (1 / math.log(2))
-    return simd.where(octaves < _LEAST_OCTAVE, 0.0, power_of_two(simd.maximum(octaves, _LEAST_OCTAVE)))
+    return simd.where(octaves < _LEAST_OCTAVE, 0.0, power_of_two(octaves))

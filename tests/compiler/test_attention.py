@@ -59,7 +59,7 @@ def encoder(g, rows, slots, depth, width, mask=None):
     return g.heads_first(g.mix(scores, g.heads_first(v)))
 
 
-@pytest.mark.parametrize("sizes", [(9, 2, 2, 2), (37, 101, 19, 21), (64, 200, 32, 64), (4, 1, 5, 3), (7, 70, 37, 70)])
+@pytest.mark.parametrize("sizes", [(9, 2, 2, 2), (37, 101, 19, 21), (133, 200, 32, 61), (4, 1, 5, 3), (7, 70, 37, 70)])
 def test_sizes(sizes):
     g = Graph()
     g.check(encoder(g, *sizes))
