@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...ir.values import level_range, nonzero_scale, scale_or_zero
-from ...jit import Array, simd
+from ...jit import LANES, Array, simd
 from ...kernels.elementwise import formulas
 from ...kernels.elementwise.loops import INTERLEAVED, Formula
 from ...kernels.maths.multipliers import round_half_away
@@ -41,7 +41,7 @@ def _prepare(node: Node, formula: Formula, table: Table, families: str, cost: fl
         node.output.require_dtype(x.dtype)
         return apply_table(node, x, lambda steps: table(x, node.output, steps))
     alike_inputs(node, 1, families)
-    lanes = INTERLEAVED if cost > 2 and x.dtype == np.float32 else None
+    lanes = None if cost <= 2 or x.dtype != np.float32 else INTERLEAVED if cost < 12 else 4 * LANES
     apply(node, formula, [x], *(computed_number(number, x) for number in numbers), cost=cost, lanes=lanes)
 
 
@@ -149,8 +149,8 @@ OPS = [
     define("CEIL", mapping(simd.ceil, 1, FLOATS), 1, "floats"),
     define("FLOOR", mapping(simd.floor, 1, FLOATS), 1, "floats"),
     define("ROUND", mapping(simd.rint, 1, FLOATS), 1, "floats"),
-    define("SIN", _function(formulas.sin, _sampling(np.sin)), 2, _LEVELS),
-    define("COS", _function(formulas.cos, _sampling(np.cos)), 2, _LEVELS),
+    define("SIN", _function(formulas.sin, _sampling(np.sin), cost=12), 2, _LEVELS),
+    define("COS", _function(formulas.cos, _sampling(np.cos), cost=12), 2, _LEVELS),
     define("SQRT", _root(simd.sqrt, _sqrt_table), 2, _LEVELS),
     define("RSQRT", _root(formulas.reciprocal_sqrt, _rsqrt_table), 3, _LEVELS),
     define("EXP", _function(formulas.exp, _sampling(functools.partial(libm, "exp"))), 2, _LEVELS),

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from ...ir import Pool, Reduce, RowOp
-from ...jit import Shape, View, ceil_div
+from ...jit import Shape, View, ceil_div, round_up
 from ...kernels.portable import portable
 from ...kernels.reductions import pooling
 from ...kernels.reductions.folds import Position, lanes_for
+from ...kernels.reductions.long_softmax import PIECE, long_softmax
 from ...kernels.reductions.reduction import fold_columns, fold_rows
 from ...kernels.reductions.rows import Layout, lay_out, row_kernel
 from .builder import Builder
 
 _LONG_ROW = 1 << 16
+_LONG_SOFTMAX = 512
 
 
 def lower_reduction(builder: Builder, work: Reduce | Pool | RowOp) -> None:
@@ -106,12 +108,22 @@ def _lower_pool(builder: Builder, work: Pool) -> None:
     builder.run_parallel(kernel, batch * down.outputs, *arguments, cycles=cycles)
 
 
+def _lower_long_softmax(builder: Builder, work: RowOp) -> None:
+    x, length = work.x, work.x.shape[-1]
+    scratch = builder.scratch((builder.threads, round_up(ceil_div(length, PIECE), 16)), np.float32)
+    arguments = x.flat, work.output.target, scratch, length, work.parameters.beta
+    builder.run_parallel(long_softmax, x.size // length, *arguments, cycles=x.size / 2)
+
+
 def _lower_rows(builder: Builder, work: RowOp) -> None:
     x = work.x
+    work.output.view.may_overwrite([x.view] if x.is_temporary else [])
+    is_long = x.shape[-1] >= _LONG_SOFTMAX and (not builder.open or builder.open.is_fixed_tail(x.shape[-1]))
+    if is_long and work.is_float_softmax and 1e-6 < work.parameters.beta < 1e6:
+        return _lower_long_softmax(builder, work)
     layout, columns = _lay_out(builder, x.size // x.shape[-1], x.shape[-1], x.dtype.itemsize)
     size, dtype = (0, np.dtype(np.float32)) if work.kept is None else (layout.scratch_size, work.kept)
     scratch = builder.scratch((builder.threads, size), dtype)
-    work.output.view.may_overwrite([x.view] if x.is_temporary else [])
     arguments = x.flat, work.output.target, scratch, layout, work.parameters
     builder.run_parallel(
         row_kernel(work.transform, columns), layout.blocks, *arguments, cycles=x.size / 2 + 10 * layout.rows

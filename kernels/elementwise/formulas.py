@@ -215,7 +215,7 @@ def hard_swish(x: Vector) -> Vector:
 
 
 def gelu(x: Vector) -> Vector:
-    return x * simd.fma(erf(x * math.sqrt(0.5)), 0.5, 0.5)
+    return x * (vector_math.normal_cdf(x) if x.dtype == np.float32 else simd.fma(erf(x * math.sqrt(0.5)), 0.5, 0.5))
 
 
 def approximate_gelu(x: Vector) -> Vector:

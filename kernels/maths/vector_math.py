@@ -95,10 +95,10 @@ def expm1_of_negative(x: Vector) -> Vector:
     return simd.fma(simd.fma(rest * rest, polynomial(rest, _EXPM1), rest), scale, scale - 1.0)
 
 
-def _odd_fraction(x: Vector, reach: float, top: Sequence[float], bottom: Sequence[float]) -> Vector:
-    """A function that levels off at 1 by `reach`. Beyond it, the factor `x` grows until the clamp takes over."""
+def _odd_fraction(x: Vector, reach: float, top: Sequence[float], bottom: Sequence[float], level: float = 1.0) -> Vector:
+    """A function that levels off by `reach`. Beyond it, the factor `x` grows until the clamp takes over."""
     square = simd.minimum(x * x, reach * reach)
-    return simd.clamp(x * polynomial(square, top) / polynomial(square, bottom), -1.0, 1.0)
+    return simd.clamp(x * polynomial(square, top) / polynomial(square, bottom), -level, level)
 
 
 @inline
@@ -109,10 +109,15 @@ def tanh(x: Vector) -> Vector:
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    negative = (x.view(np.uint32) | 1 << 31).view(np.float32)
-    shifted, rest = _split_by_ln2(negative, roughly=True)
-    small = _exp_from(negative, shifted, polynomial(rest, (1.0, *_SHORT_EXP)))
-    return simd.where(x < 0.0, small, 1.0) / (small + 1.0)
+    # All is scaled by 2^-32, so that `exp(-x)` overflows only where the result is 0, and then spares a slow underflow.
+    bounded = simd.clamp(x, -111.0, 20.0)
+    shifted = simd.fma(bounded, -1 / math.log(2), _ROUNDER + 127 - 32)
+    whole = shifted - (_ROUNDER + 127 - 32)
+    rest = bounded
+    for piece in [math.log(2)] if _HAS_FMA else [_LN2_HIGH, _LN2_LOW]:
+        rest = simd.fma(whole, piece, rest)
+    near_one = polynomial(rest, [each * (-1) ** power for power, each in enumerate((1.0, *_SHORT_EXP))])
+    return 2.0**-32 / simd.fma(near_one, (shifted.view(np.int32) << 23).view(np.float32), 2.0**-32)
 
 
 def _log_of_normal(x: Vector, lifted: Vector | None = None) -> Vector:
@@ -142,6 +147,14 @@ def log(x: Vector) -> Vector:
 def erf(x: Vector) -> Vector:
     """Exactly 1 or -1 in the tails."""
     return _odd_fraction(x, 3.92, _ERF, _ERF_DIVISOR)
+
+
+@inline
+def normal_cdf(x: Vector) -> Vector:
+    """`(1 + erf(x / sqrt(2))) / 2`, with the constants inside the fraction. Exactly 0 or 1 in the tails."""
+    top, bottom = ([each / 2**power for power, each in enumerate(fit)] for fit in (_ERF, _ERF_DIVISOR))
+    top, bottom = [each / math.sqrt(8) / bottom[-1] for each in top], [each / bottom[-1] for each in bottom]
+    return _odd_fraction(x, 3.92 * math.sqrt(2), top, bottom, 0.5) + 0.5
 
 
 @inline

@@ -32,6 +32,16 @@ def test_masked_and_broken_rows_leave_their_neighbours_alone():
     assert_matches_peer(one_op("SOFTMAX", [Spec(x.shape)], Spec(x.shape)), x, atol=1e-6)
 
 
+def test_long_rows_with_masked_pieces_and_rising_peaks():
+    x = random_array(np.random.default_rng(4), (7, 4999), "float32")
+    x[0, :4500], x[1, 100:], x[2], x[3, -1], x[4, 3000] = -np.inf, -np.inf, -np.inf, np.nan, np.inf
+    x[5] += np.linspace(-200, 0, 4999)
+    with np.errstate(invalid="ignore"):
+        powers = np.exp(x.astype(np.float64) - x.max(1, keepdims=True))
+    (result,) = run(one_op("SOFTMAX", [Spec(x.shape)], Spec(x.shape), {"beta": 1.0}), x)
+    np.testing.assert_allclose(result, powers / powers.sum(1, keepdims=True), rtol=2e-5, atol=1e-37)
+
+
 def test_in_place_on_two_threads():
     x, builder = random_array(np.random.default_rng(3), (3001, 7), "float32"), ModelBuilder()
     tensor = builder.input(Spec(x.shape))
