@@ -80,7 +80,8 @@ class _Printer:
             if any(getattr(axis, field) != plain for axis in work.axes):
                 yield f"{field}={_sizes(getattr(axis, field) for axis in work.axes)}"
         yield from [f"groups={work.groups}"] * (work.groups > 1) + ["transposed"] * work.transposed
-        yield from [f"residual={self.operand(work.residual)}"] if work.residual else []
+        kind = "gate" if work.residual_gates else "residual"
+        yield from [f"{kind}={self.operand(work.residual)}"] if work.residual else []
         yield from [f"clamp={_parameter(work.clamp)}"] if work.clamp else []
         yield from [f"slopes={self.operand(work.slopes)}"] if work.slopes else []
         yield from [f"then={work.function.__name__}"] if work.function else []

@@ -54,6 +54,7 @@ class Product(NamedTuple):
     clamp: tuple[float, float] | None = None  # in the output's stored numbers
     slopes: Value | None = None  # constant, for negative values: one, or one for each column
     function: Formula | None = None
+    residual_gates: bool = False  # the residual is not added first; it multiplies the result, last
 
     nodes: Nodes = ()
 

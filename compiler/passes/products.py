@@ -1,4 +1,4 @@
-"""Products take over the padding before them, and the residual and activation after them."""
+"""Products take over the padding before them, and the residual, activation and gate after them."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class _Fusion:
             self._at = at
             product = self._with_padding(product)
             if product.output.dtype == np.float32 and product.function is None and self._readers(product.output):
-                product = self._with_activation(self._with_residual(product))
+                product = self._with_gate(self._with_activation(self._with_residual(product)))
             self._instructions[self._at] = product
         kept = [each for at, each in enumerate(self._instructions) if at not in self._taken]
         return Region(kept, self._region.results)
@@ -131,6 +131,20 @@ class _Fusion:
             if slopes.is_constant and (slopes.size == 1 or _follows_columns(product, last, slopes)):
                 changes = {"slopes": slopes}
         return self._take(product, *positions, output=last.output, **changes) if changes else product
+
+    def _with_gate(self, product: Product) -> Product:
+        """The later of a gated unit's two dense layers multiplies by the earlier."""
+        readers = [] if product.residual or product.axes or product.stacks else self._readers(product.output)
+        if len(readers) != 1 or _formulas(readers[0][1]) != [MULTIPLY]:
+            return product
+        ((at, multiply),) = readers
+        others = [value for value in multiply.inputs if value.block is not product.output.block]
+        if len(others) != 1 or others[0].size != product.output.size or not self._uses.is_stable(others[0]):
+            return product
+        writer = self._uses.writer(others[0])
+        if self._taken.get(writer, writer) > self._at:
+            return product
+        return self._take(product, at, output=multiply.output, residual=others[0], residual_gates=True)
 
 
 def _formulas(expression: Elementwise) -> list[object]:

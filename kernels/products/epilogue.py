@@ -18,6 +18,7 @@ class Epilogue(NamedTuple):
     # "fixed", "wide" (fixed point on 64-bit sums) and "double".
     rescale: str = "none"
     activation: Callable[..., Any] | None = None  # an inline function of a float vector, after the clamp
+    gates: bool = False  # the residual multiplies the result instead
 
 
 class Terms(NamedTuple):
@@ -57,12 +58,14 @@ def _floats(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column: V
     if terms.residual is not None:
         present = terms.residual_columns - column
         at = row * terms.residual_stride + simd.minimum(column, terms.residual_columns)
-        sums += simd.load_first(terms.residual, at, present, 0, sums.lanes)
+        residual = simd.load_first(terms.residual, at, present, 0, sums.lanes)
+        sums = sums if epilogue.gates else sums + residual
     if terms.low is not None:
         sums = simd.clamp(sums, terms.low, terms.high)
     if terms.slopes is not None:
         sums = simd.where(sums < 0, sums * by_column(terms.slopes), sums)
-    return epilogue.activation(sums) if epilogue.activation else sums
+    sums = epilogue.activation(sums) if epilogue.activation else sums
+    return sums * residual if epilogue.gates else sums
 
 
 def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column: Vector) -> Any:

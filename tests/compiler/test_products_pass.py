@@ -33,6 +33,10 @@ def swish(builder, x):
     return builder.op("MUL", [x, builder.op("LOGISTIC", [x], ANY)], ANY)
 
 
+def dense(builder, x):
+    return builder.op("FULLY_CONNECTED", [x, floats(20, 20) / 5, floats(20)], ANY)
+
+
 SPATIAL, CHANNELS = ([0, 0], [2, 1], [0, 3], [0, 0]), ([0, 0], [0, 0], [0, 0], [0, 17])
 # Each graph, and how many instructions are left of it.
 GRAPHS = {
@@ -48,6 +52,8 @@ GRAPHS = {
     "prelu": (lambda b, x: b.op("PRELU", [depthwise(b, x), floats(1, 1, 20)], ANY), 1),
     "hard swish": (lambda b, x: b.op("HARD_SWISH", [conv(b, x, 3)], ANY), 1),
     "swish of a reshape": (lambda b, x: swish(b, b.op("RESHAPE", [conv(b, x), np.array([-1], np.int32)], ANY)), 1),
+    "gate first": (lambda b, x: b.op("MUL", [b.op("GELU", [dense(b, x)], ANY), dense(b, x)], ANY), 2),
+    "gate last": (lambda b, x: b.op("MUL", [dense(b, x), swish(b, dense(b, x))], ANY), 2),
     "read twice": (lambda b, x: b.op("CONCATENATION", [y := conv(b, x), b.op("RELU", [y], ANY)], ANY), 3),
 }
 

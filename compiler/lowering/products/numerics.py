@@ -69,7 +69,7 @@ def float_epilogue(product: Product, rescale: str) -> tuple[Epilogue, Terms]:
         )
     if product.slopes is not None:
         terms = terms._replace(slopes=constant(np.broadcast_to(product.slopes.data.ravel(), product.columns)))
-    return Epilogue(rescale, product.function), terms
+    return Epilogue(rescale, product.function, product.residual_gates), terms
 
 
 def _fits_float16(weights: Array) -> bool:
