@@ -173,6 +173,13 @@ class Copy(NamedTuple):
         return cls(source, Layout((source.size,), (1,)), output, Layout((output.size,), (1,)))
 
     @property
+    def is_gather(self) -> bool:
+        """Whether its output is just the numbers that it takes, in their order."""
+        if self.shift or self.filler or self.source.dtype != self.output.dtype or self.output.dtype.hasobject:
+            return False
+        return 0 < self.placed.size == self.output.size and self.placed.is_dense
+
+    @property
     def inputs(self) -> tuple[Value, ...]:
         return tuple(filter(None, (self.source, self.shift and self.shift.indices, self.filler)))
 

@@ -58,13 +58,6 @@ def _is_plain_product(work: Any) -> bool:
     return is_float and not (work.bias or work.residual or work.clamp or work.slopes or work.function)
 
 
-def _is_plain_copy(work: Any) -> bool:
-    """Whether its output is just the elements that it takes, in their order."""
-    if type(work) is not Copy or work.shift or work.filler or not work.source.dtype == work.output.dtype == _FLOAT32:
-        return False
-    return work.placed.size == work.output.size and work.placed.is_dense
-
-
 @functools.lru_cache(256)
 def _broadcast(shape: Shape, to: Shape) -> Layout:
     shape = (1,) * (len(to) - len(shape)) + shape
@@ -222,7 +215,7 @@ class _Match:
             at, work = self._writer(value)
             if takes_scale and (scaling := _scaling(work)):
                 source, taken, scale = scaling[0], Layout((scaling[0].size,), (1,)), scale * scaling[1]
-            elif _is_plain_copy(work):
+            elif type(work) is Copy and work.is_gather:
                 source, taken = work.source, work.taken
             elif type(work) is Split and work.x.dtype == _FLOAT32:
                 part = [each.block for each in work.outputs].index(value.block)
@@ -246,7 +239,9 @@ class _Match:
         found, passed, kept = Strided(value, layout), list[int](), 0
         while True:
             at, work = self._reader(value)
-            if not (_is_plain_copy(work) and work.output.size == value.size and work.output.is_temporary):
+            if not (
+                type(work) is Copy and work.is_gather and work.output.size == value.size and work.output.is_temporary
+            ):
                 break
             inverse = _inverse(work.taken)
             moved = inverse and _through(layout, inverse, 1)
