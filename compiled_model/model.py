@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from .. import schema
 from ..interpreter import Interpreter, OpResolverType
 from ..interpreter.buffers import Binding, Port, size_of
-from ..interpreter.core import runtime_of
+from ..interpreter.core import runtime_for_buffers
 from ..jit import padded_zeros
 from ..opkit import Trait
 from ..opkit.slot import Slot
@@ -88,8 +88,7 @@ class CompiledModel:
 
     def __init__(self, interpreter: Interpreter, environment: Environment) -> None:
         self._environment = environment
-        self._runtime = runtime = runtime_of(interpreter)
-        runtime.settings.outputs_apart = True
+        self._runtime = runtime = runtime_for_buffers(interpreter)
         bindings = {graph.index: Binding(runtime, graph) for graph in runtime.graphs if graph.is_entry}
         self._signatures = [_signature_of(each, bindings[each.subgraph]) for each in runtime.model.signatures]
         if not self._signatures:
@@ -250,7 +249,7 @@ class CompiledModel:
 
     def _slot(self, signature: _Signature, port: Port) -> Slot:
         graph = signature.binding.graph
-        if port.is_output and not graph.frame.stages:
+        if port.is_output and not graph.frame.is_allocated:
             self._runtime.exclusively(self._runtime.allocate, graph)
         return graph.frame.slots[port.tensor]
 

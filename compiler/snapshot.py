@@ -20,7 +20,8 @@ _BYTES_OF_AN_OBJECT = 64  # or a small table
 class Port(NamedTuple):
     shape: Shape
     dtype: np.dtype[Any]
-    offset: int | None  # in the arena; an input has memory of its own
+    offset: int | None  # in the arena, unless it has memory of its own
+    is_input: bool
 
 
 class Snapshot(NamedTuple):
@@ -28,7 +29,7 @@ class Snapshot(NamedTuple):
 
     plan: Plan
     ports: Mapping[int, Port]  # by tensor
-    buffers: Sequence[int | Array]  # each is an input, or memory that a program gets its own copy of
+    buffers: Sequence[int | Array]  # each is a port, or memory that a program gets its own copy of
 
     @property
     def nbytes(self) -> int:
@@ -41,37 +42,42 @@ class Snapshot(NamedTuple):
         """It loads the kernels, which the cache may have lost."""
         return all(loader.find(key) for key, _ in self.plan.kernels)
 
-    def new_inputs(self, workspace: Workspace) -> dict[int, Array]:
-        return {
-            at: workspace.input(at, shape, dtype) for at, (shape, dtype, offset) in self.ports.items() if offset is None
-        }
-
     def link(
-        self, inputs: Mapping[int, Array], workspace: Workspace, workers: Workers
+        self, given: Mapping[int, Array], workspace: Workspace, workers: Workers
     ) -> tuple[Program, dict[int, Array]]:
-        """A program that reads these inputs in place, and the memory of all the ports."""
-        arena = workspace.arena(self.plan.arena_bytes)
-        buffers = [inputs[each] if isinstance(each, int) else padded_copy(each) for each in self.buffers]
-        ports: dict[int, Array] = {
-            index: inputs[index] if offset is None else np.ndarray(shape, dtype, arena, offset)
-            for index, (shape, dtype, offset) in self.ports.items()
-        }
+        """A program, and the memory of its ports. It reads any inputs that are `given` in place."""
+        arena, ports = workspace.arena(self.plan.arena_bytes), dict(given)
+        for at, (shape, dtype, offset, _) in self.ports.items():
+            if at not in ports:
+                ports[at] = (
+                    workspace.tensor(at, shape, dtype) if offset is None else np.ndarray(shape, dtype, arena, offset)
+                )
+        buffers = [ports[each] if isinstance(each, int) else padded_copy(each) for each in self.buffers]
         return Program(self.plan, buffers, workers, arena), ports
 
 
-def snapshot_of(program: Program, inputs: Mapping[int, Array], outputs: Mapping[int, Array]) -> Snapshot | None:
+def snapshot_of(program: Program, inputs: dict[int, Array], outputs: dict[int, Array]) -> Snapshot | None:
     """Of a program that has not run. None unless it is native, and its memory is simple enough to set up again."""
-    ports = {index: Port(array.shape, array.dtype, None) for index, array in inputs.items()}
-    for index, array in outputs.items():
-        ports.setdefault(index, Port(array.shape, array.dtype, address_of(array) - address_of(program.arena)))
-    offsets = [offset for _, _, offset in ports.values() if offset is not None]
-    if not program.is_native or not all(0 <= offset < program.plan.arena_bytes for offset in offsets):
+    if not program.is_native:
         return None
+    used = list(zip(program.own_addresses, map(_size, program.buffers)))
     spans = {(address_of(array), array.nbytes): index for index, array in inputs.items()}
-    found = [spans.get(span) for span in zip(program.own_addresses, map(_size, program.buffers))]
+    ports = {index: Port(array.shape, array.dtype, None, True) for index, array in inputs.items()}
+    for index, array in outputs.items():
+        if index not in ports:
+            address = address_of(array)
+            offset: int | None = address - address_of(program.arena)
+            if not 0 <= address - address_of(program.arena) < program.plan.arena_bytes:
+                if (span := (address, array.nbytes)) in spans or span not in used:
+                    return None
+                spans[span], offset = index, None
+            ports[index] = Port(array.shape, array.dtype, offset, False)
+    found = list(map(spans.get, used))
     own = [array for array, index in zip(program.buffers, found) if index is None]
-    if own and (sum(map(_size, own)) > _MOST_COPIED_BYTES or _overlap([*own, *inputs.values()], program.plan.weights)):
-        return None
+    if own:
+        apart = [inputs[at] if at in inputs else outputs[at] for at in spans.values()]
+        if sum(map(_size, own)) > _MOST_COPIED_BYTES or _overlap([*own, *apart], program.plan.weights):
+            return None
     buffers = [array.copy() if index is None else index for array, index in zip(program.buffers, found)]
     return Snapshot(program.plan._replace(steps=()), ports, buffers)
 

@@ -1,4 +1,4 @@
-"""The memory that a graph's plans take turns at: one arena, and a buffer for each input."""
+"""The memory that a graph's plans take turns at: one arena, and a buffer for each tensor outside it."""
 
 import math
 from typing import Any
@@ -34,8 +34,8 @@ class Workspace:
         """The next plan gets this one, or with None a new one."""
         self._memory[_ARENA] = np.empty(0, BYTE) if arena is None else arena
 
-    def input(self, index: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        """Zeros, over the memory that this input had last."""
+    def tensor(self, index: int, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """Zeros, over the memory that this tensor had last."""
         last = self._memory.get(index)
         memory = self._take(index, nbytes := math.prod(shape) * dtype.itemsize)
         if memory is last:

@@ -128,7 +128,7 @@ class Core:
         main = self.main
         if not (subgraph or strict):
             if isinstance(main, QuickStart):
-                if (port := main.snapshot.ports.get(tensor)) and port.offset is None and port.shape == shape:
+                if (port := main.snapshot.ports.get(tensor)) and port.is_input and port.shape == shape:
                     return
             elif tensor in main.frame.ports and tensor in main.spec.inputs:
                 return main.resize(tensor, shape)
@@ -254,4 +254,17 @@ def runtime_of(interpreter: CoreOwner) -> "Runtime":
     is_complete = not (isinstance(core.main, QuickStart) or core.runtime().settings.shares_plans)
     runtime = core.runtime() if is_complete else core.gate.exclusively(core.complete)
     runtime.settings.shares_plans = False
+    return runtime
+
+
+def runtime_for_buffers(interpreter: CoreOwner) -> "Runtime":
+    """Of an interpreter that has not been allocated. Its plans leave the outputs where a caller's buffers can go."""
+    runtime = core_of(interpreter).runtime()
+    runtime.settings.outputs_apart = True
+    for entry in runtime.entries.values():
+        entry.shelf = entry.shelf and entry.shelf._replace(options=(entry.shelf.options, "outputs apart"))
+    for each in runtime.model.signatures:
+        spec = runtime.model.subgraphs[each.subgraph]
+        if not {*each.inputs.values(), *each.outputs.values()} <= {*spec.inputs, *spec.outputs}:
+            runtime.settings.shares_plans = False  # a bare frame knows no other tensor
     return runtime

@@ -112,11 +112,13 @@ class Entry(Graph):
         return Lenders(self)
 
     def _observe(self, slots: list[Slot], region: Region) -> None:
-        if self.settings.shares_plans and self._lenders.are_possible and self.is_stateless:
+        # A caller's buffer has no spare rows.
+        may_lend = self.settings.shares_plans and not self.settings.outputs_apart
+        if may_lend and self._lenders.are_possible and self.is_stateless:
             self._lenders.observe(self, slots, region)
 
     def _borrowed_frame(self, snapshot: Snapshot, rows: int) -> Frame:
-        program, ports = snapshot.link(snapshot.new_inputs(self.workspace), self.workspace, self.settings.workers)
+        program, ports = snapshot.link({}, self.workspace, self.settings.workers)
         frame = self._bare_frame(self.declared, program, {at: array[:rows] for at, array in ports.items()})
         frame.is_borrowed = True
         return frame

@@ -122,7 +122,7 @@ class Graph:
                 raise RuntimeError(f"input {error}") from None
         for slot in unplaced:
             if self.is_entry and not (slot.spec.is_variable or slot.dtype.hasobject):
-                slot.memory = self.workspace.input(slot.index, slot.shape, slot.dtype)
+                slot.memory = self.workspace.tensor(slot.index, slot.shape, slot.dtype)
             else:
                 slot.allocate(zero_of(slot) if slot.spec.is_variable else 0)
 

@@ -42,7 +42,7 @@ class QuickStart:
 
     def allocate(self) -> None:
         if not self.frame.is_allocated:
-            program, arrays = self.snapshot.link(self.snapshot.new_inputs(self.workspace), self.workspace, self.workers)
+            program, arrays = self.snapshot.link({}, self.workspace, self.workers)
             frame = Frame([], program)
             frame.ports = arrays
             self.frame = frame

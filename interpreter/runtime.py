@@ -166,7 +166,7 @@ class Runtime:
         main = self.entries[0]
         if not (self.settings.shares_plans and main.has_file_shapes(main.frame.slots)) or "state" in vars(self):
             return False
-        return not main.is_altered and all(node.is_repeatable for node in self.nodes)
+        return not (main.is_altered or self.settings.outputs_apart) and all(node.is_repeatable for node in self.nodes)
 
     def invoke(self, graph: Graph) -> None:
         if not graph.frame.is_allocated:

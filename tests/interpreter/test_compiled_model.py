@@ -93,8 +93,8 @@ def test_a_fused_product_writes_the_callers_buffer(no_copies):
     model, plain = load(builder.build()), Interpreter(model_content=builder.build())
     assert results(model, x) == [(x @ weights.T + x).tolist()]
     plain.allocate_tensors()
-    ours, theirs = ([step.kernel for step in each._runtime.graphs[0].frame.whole.steps] for each in (model, plain))
-    assert set(ours) <= set(theirs) and len(ours) <= len(theirs)
+    ours, theirs = (each._runtime.graphs[0].frame.whole.plan for each in (model, plain))
+    assert set(ours.kernels) <= set(theirs.kernels) and len(ours.places) <= len(theirs.places)
 
 
 def test_control_flow_follows_the_buffers(no_copies):

@@ -12,6 +12,7 @@ import pytest
 from commands import litejit
 
 from litejit import Interpreter, Limits, OpError, OpResolverType, custom_op
+from litejit.compiled_model import CompiledModel
 from litejit.interpreter import code_stamp, load, shared_model
 from litejit.interpreter.quick_start import QuickStart
 from litejit.interpreter.recent import Recent
@@ -102,6 +103,19 @@ def test_a_plan_for_other_shapes_is_shared_too(monkeypatch):
     monkeypatch.delattr("litejit.interpreter.graph.Preparation")
     assert_right(answer(second, 2 * X[:3]), 2 * X[:3])
     assert_right(first.get_tensor(first.get_output_details()[0]["index"]), X[:3])
+
+
+def test_a_compiled_model_runs_a_stored_plan_on_its_callers_buffers(monkeypatch):
+    for is_stored in (False, True):
+        if is_stored:
+            monkeypatch.delattr("litejit.interpreter.graph.Preparation")
+            monkeypatch.delattr("litejit.interpreter.buffers.Binding._copy_out")
+        with CompiledModel.from_buffer(dense()) as model:
+            for x in (X, -X):
+                inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+                inputs[0].write(x)
+                model.run_by_index(0, inputs, outputs)
+                assert_right(outputs[0].read(x.size, np.float32).reshape(x.shape), x)
 
 
 def test_a_stored_plan_answers_as_litert_does():
