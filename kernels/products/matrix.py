@@ -54,6 +54,7 @@ class Rows(NamedTuple):
 # A panel is the weights of one tile's columns. Its row in the panel table holds:
 X_OFFSET, WEIGHT_OFFSET, OUT_OFFSET, COLUMN, COUNT, ROW_OFFSET = range(6)
 PANEL_WORDS = 6
+SHARES = 16  # the first tiles that pass over a panel each prefetch this much of the next
 
 
 def repeated(values: Vector, lanes: int) -> Vector:
@@ -89,11 +90,13 @@ def sum_tile(
     position: Vector,
     biases: Callable[[], list[Vector]],
     strides: tuple[Sequence[Vector | int], Vector | int] | None = None,
+    ahead: Vector | None = None,
 ) -> list[list[Vector]]:
     """The sums of one panel for each of `lines`, with a vector for every `LANES` columns.
 
     `runs(add_run, carry)` calls `carry = add_run(start, length, carry)` for each run of a line. The panel starts at
     `position` of the weights. Unless it is one packed panel, `strides` has each vector's place and a step's length.
+    One of `SHARES` of a panel is prefetched on the way, from any position `ahead`.
     """
     depth_step, vector_size = tile.fold * arithmetic.group, LANES * arithmetic.group
     places, onward = strides or (range(0, tile.vectors * vector_size, vector_size), tile.vectors * vector_size)
@@ -109,6 +112,8 @@ def sum_tile(
 
     def add_steps(at: Vector, carry: Any) -> Any:
         position, ways = carry
+        if ahead is not None:
+            simd.prefetch(weights, ahead + at * max(tile.columns // SHARES, 1))
         ways = [add_step(at + way * depth_step, position + way * onward, sums) for way, sums in enumerate(ways)]
         return position + tile.ways * onward, ways
 
@@ -139,10 +144,14 @@ def _strides(
     return [at // across * panel_size + at % across * vector_size for at in range(tile.vectors)], across * vector_size
 
 
-def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Callable[..., None]:
+def tile_product(
+    arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue, prefetches: bool = False
+) -> Callable[..., None]:
+    """A tile's `turn` counts those before it over the same panel, for one that `prefetches` the next."""
+
     @inline
     def compute_tile(
-        x: Any, weights: Any, out: Any, rows: Any, taps: Any, run: Any, terms: Any, panel: Any, first: Any
+        x: Any, weights: Any, out: Any, rows: Any, taps: Any, run: Any, terms: Any, panel: Any, first: Any, turn: Any
     ) -> None:
         numbers = [first + row for row in range(tile.rows)]
 
@@ -165,7 +174,9 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Call
 
         lines = [simd.window(x, start, x.size - start) for start in offsets(0, rows.start_stride)]
         strides = _strides(arithmetic, tile, rows.unpacked, taps.size, run)
-        sums = sum_tile(arithmetic, tile, lines, each_tap, weights, panel[WEIGHT_OFFSET], biases, strides)
+        share = simd.minimum(turn, SHARES - 1) * max(tile.columns // SHARES, 1)
+        ahead = panel[WEIGHT_OFFSET] + run * (tile.columns + share) if prefetches else None
+        sums = sum_tile(arithmetic, tile, lines, each_tap, weights, panel[WEIGHT_OFFSET], biases, strides, ahead)
         places = [place + panel[OUT_OFFSET] for place in offsets(1, rows.place_stride)]
         numbers = [row + panel[ROW_OFFSET] for row in numbers]
         store_tile(epilogue, terms, sums, numbers, panel[COLUMN], panel[COUNT], out, places)
@@ -174,8 +185,8 @@ def tile_product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Call
 
 
 @functools.cache
-def product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Kernel:
-    compute_tile, height = tile_product(arithmetic, tile, epilogue), tile.rows
+def product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue, prefetches: bool = False) -> Kernel:
+    compute_tile, height = tile_product(arithmetic, tile, epilogue, prefetches), tile.rows
 
     @kernel
     def multiply(
@@ -186,11 +197,11 @@ def product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue) -> Kernel:
         at = part.start % (panels.size // PANEL_WORDS) * PANEL_WORDS
         for _ in range(part.start, part.stop):
             panel = _read_panel(panels, at)
-            first = block
+            first, turn = block, 0
             while first < min(block + rows.per_block, rows.total):
                 # The last tile steps back rather than run short, and writes some rows twice.
-                compute_tile(x, weights, out, rows, taps, run, terms, panel, min(first, rows.total - height))
-                first += height
+                compute_tile(x, weights, out, rows, taps, run, terms, panel, min(first, rows.total - height), turn)
+                first, turn = first + height, turn + 1
             at += PANEL_WORDS
             if at == panels.size:
                 at, block = 0, block + rows.per_block

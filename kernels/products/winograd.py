@@ -86,7 +86,7 @@ def winograd(tile: Tile, epilogue: Epilogue) -> Kernel:
         panel = inputs, (position * shape.product_row + column) * shape.channels, products, 0, width, 0
         rows = Rows(shape.per_block, 0, shape.input_row, shape.product_row, simd.window(plain[0], 0, 0))
         taps = simd.window(plain[0], 0, 1)
-        compute_tile(scratch, weights, scratch, rows, taps, shape.channels, Terms(plain[1]), panel, first)
+        compute_tile(scratch, weights, scratch, rows, taps, shape.channels, Terms(plain[1]), panel, first, 0)
 
     @inline
     def transform_output(scratch: Any, source: Scalar, shape: Any, patch: Scalar, terms: Any, out: Any) -> None:

@@ -94,6 +94,7 @@ class Walk(NamedTuple):
     taps: View
     tap_count: int
     run: int
+    is_dense: bool = False
 
 
 @functools.lru_cache(256)
@@ -103,7 +104,7 @@ def _taps(*offsets: tuple[int, ...]) -> View:
 
 def dense_walk(product: Product) -> Walk:
     rows = Rows(product.batch, 0, product.channels, product.columns, _NO_TABLE)
-    return Walk(rows, _taps(), 1, product.channels // product.groups)
+    return Walk(rows, _taps(), 1, product.channels // product.groups, is_dense=True)
 
 
 def walk_of(product: Product, sweeps: Sequence[Sweep], pads: Sequence[tuple[int, int]], is_open: bool = False) -> Walk:

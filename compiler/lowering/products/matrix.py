@@ -46,6 +46,7 @@ from .weights import from_store, stored_weights
 
 _BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
 _SMALL_IMAGE_BYTES = 24 << 10
+_STREAMED_BYTES = 256 << 10  # a model with weights of this size in a layer has too many for a core's cache
 _MOST_EDGE_PASSES = 9
 _ROWS_OF_AN_IMAGE = 8  # with fewer, a batch deserves a taller tile
 _MOST_KEPT_PANELS = 512
@@ -94,8 +95,9 @@ def _panel_table(bases: Bases, start: int, stop: int, width: int, panel_size: in
 
 
 @functools.lru_cache(1024)
-def _kernels(arithmetic: Arithmetic, epilogue: Epilogue, tile: Tile, relatives: tuple[Tile, ...]) -> list[Kernel]:
-    return [matrix.product(arithmetic, each, epilogue) for each in (tile, *relatives)]
+def _kernels(arithmetic: Arithmetic, epilogue: Epilogue, family: tuple[Tile, ...], streams: bool) -> list[Kernel]:
+    """Only a tile that passes over a panel several times has time to prefetch the next."""
+    return [matrix.product(arithmetic, each, epilogue, streams and each.rows >= 4) for each in family]
 
 
 def _run(
@@ -118,7 +120,10 @@ def _run(
     blocks = min(row_tiles, round_up(blocks, builder.threads)) if blocks > 1 else 1
     per_block = ceil_div(row_tiles, blocks) * tile.rows
     count = ceil_div(rows.total, per_block) * len(bases) * across
-    kernels = _kernels(numerics.arithmetic, numerics.epilogue, tile, slab.relatives)
+    streams = (
+        walk.is_dense and weights.block.bytes is not None and weights.nbytes >= _STREAMED_BYTES and not rows.unpacked
+    )
+    kernels = _kernels(numerics.arithmetic, numerics.epilogue, (tile, *slab.relatives), streams)
     arguments = x, weights, out, Rows(rows.total, per_block, *rows[2:]), walk.taps, walk.run, numerics.terms, panels
     builder.run_any(kernels, count, *arguments, cycles=slab.cycles * len(bases))
 
