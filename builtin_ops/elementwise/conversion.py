@@ -19,7 +19,7 @@ from .levels import affines, apply_table, ratio_of, scaling, target_of
 from .tables import rescaled
 
 _MOST_SCANNED_BOUNDARIES = 64
-_LEAST_ENCODED = 1 << 14  # fewer weights than this stay in cache as floats
+_LEAST_ENCODED = 1 << 16  # fewer weights than this stay in cache as floats
 
 
 def prepare_cast(node: Node) -> None:

@@ -14,7 +14,7 @@ from ...jit.trace import call_function
 from .epilogue import Epilogue
 from .matrix import repeated
 from .narrow_layout import WIDTH, Format
-from .narrow_tiles import COLUMNS, SPAN, Sums, block_scales, spanned, store_sums, walking
+from .narrow_tiles import COLUMNS, SPAN, Sums, block_scales, each_panel, spanned, store_sums, walking
 
 _HAS_DOT = integer_simd.HAS_BYTE_DOT
 TALL = 8 if cpu.REGISTERS == 32 and cpu.X86 else 6 if cpu.NEON and _HAS_DOT else 4 if cpu.AVX2 or cpu.NEON else 2
@@ -61,7 +61,6 @@ def _add_words(bits: int, words: int, lines: Any, at: Vector, weights: Any, plac
 def _tile(form: Format, chunk: int, is_one_chunk: bool, epilogue: Epilogue, height: int, span: int) -> Any:
     words = chunk * form.bits // 32
 
-    @inline
     def compute_tile(
         x: Any, weights: Any, weight_sums: Any, out: Any, shape: Any, terms: Any, panel: Scalar, first: Scalar
     ) -> None:
@@ -93,7 +92,7 @@ def _tile(form: Format, chunk: int, is_one_chunk: bool, epilogue: Epilogue, heig
         totals = [simd.load(weight_sums, simd.minimum(column, shape.columns)) for column in columns]
         sums = [[each * -x.zero_points[row] for each in totals] for row in rows]
         _, sums = simd.loop(0, shape.blocks, 1, add_block, (0, sums), at_least_once=True)
-        store_sums(epilogue, terms, sums, first, columns, shape, out)
+        store_sums(epilogue, terms, sums, rows, columns, shape, out)
 
     return compute_tile
 
@@ -104,9 +103,12 @@ def product(form: Format, chunk: int, is_one_chunk: bool, epilogue: Epilogue) ->
     tall, single = (_tile(form, chunk, is_one_chunk, epilogue, *size) for size in ((TALL, 1), (1, SPAN)))
 
     @inline
-    def tall_tiles(
-        x: Any, weights: Any, sums: Any, out: Any, shape: Any, terms: Any, panel: Any, rows: Any, _: Any
+    def multiply_rows(
+        x: Any, weights: Any, sums: Any, out: Any, shape: Any, terms: Any, group: Any, rows: Any, _: Any
     ) -> None:
-        simd.loop(rows[0], rows[1], TALL, lambda row: tall(x, weights, sums, out, shape, terms, panel, row))
+        (start, stop), operands = rows, (x, weights, sums, out, shape, terms)
+        rest = stop - (stop - start) % TALL
+        each_panel(group, shape, lambda panel: simd.loop(start, rest, TALL, lambda row: tall(*operands, panel, row)))
+        simd.loop(rest, stop, 1, lambda row: single(*operands, group, row))
 
-    return walking(TALL, tall_tiles, single)
+    return walking(multiply_rows)

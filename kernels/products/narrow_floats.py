@@ -1,6 +1,6 @@
 """The dense product of float rows with int8, int4 or int2 weights, as if those were dequantized first.
 
-A lone row decodes the weights in registers. Many rows share one panel of floats, which stays in cache.
+A few rows decode the weights in registers. Many rows share one panel of floats, which stays in cache.
 """
 
 import functools
@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ...jit import LANES, Kernel, Vector, cpu, inline, simd
+from ...jit import Kernel, Vector, cpu, inline, simd
 from .arithmetic import FLOAT32
 from .epilogue import Epilogue
 from .matrix import Tile, sum_tile
 from .narrow_layout import VECTORS, WIDTH, Format
-from .narrow_tiles import COLUMNS, SPAN, block_scales, spanned, store_sums, walking
+from .narrow_tiles import COLUMNS, SPAN, Sums, block_scales, each_panel, spanned, store_sums, walking
 
 TALL = 8 if cpu.REGISTERS == 32 else 6
+_FEW = 4
 
 
 def _levels(form: Format, weights: Any, places: list[Vector], zero_points: list[Vector]) -> Iterator[list[Vector]]:
@@ -55,47 +56,62 @@ def product(form: Format, epilogue: Epilogue) -> Kernel:
     def biases(terms: Any, shape: Any, columns: list[Vector]) -> list[Vector]:
         return [simd.load(terms.bias, simd.minimum(column, shape.columns)) for column in columns]
 
-    @inline
-    def single_row(x: Any, weights: Any, _: Any, out: Any, shape: Any, terms: Any, group: Any, row: Any) -> None:
-        columns, starts = spanned(group, shape, SPAN)
+    def in_registers(x: Any, weights: Any, out: Any, shape: Any, terms: Any, panel: Any, span: int, rows: Any) -> None:
+        columns, starts = spanned(panel, shape, span)
 
-        def add(at: Vector, levels: list[Vector], totals: list[Vector]) -> list[Vector]:
-            return [simd.fma(level, x[row * shape.depth + at], total) for level, total in zip(levels, totals)]
+        def add(at: Vector, levels: list[Vector], totals: Sums) -> Sums:
+            inputs = [x[row * shape.depth + at] for row in rows]
+            return [[simd.fma(a, each, b) for a, b in zip(levels, own)] for each, own in zip(inputs, totals)]
 
-        def add_block(each_word: Any, scales: list[Vector], sums: list[Vector]) -> list[Vector]:
-            return list(map(simd.fma, each_word(add, [simd.splat(0, np.float32)] * len(sums)), scales, sums))
+        def add_block(each_word: Any, scales: list[Vector], sums: Sums) -> Sums:
+            totals = each_word(add, [[simd.splat(0, np.float32)] * len(columns)] * len(rows))
+            return [list(map(simd.fma, own, scales, before)) for own, before in zip(totals, sums)]
 
-        sums = each_block(weights, shape, starts, add_block, biases(terms, shape, columns))
-        store_sums(epilogue, terms, [sums], row, columns, shape, out)
+        sums = each_block(weights, shape, starts, add_block, [biases(terms, shape, columns)] * len(rows))
+        store_sums(epilogue, terms, sums, rows, columns, shape, out)
 
-    @inline
-    def tall_tiles(
-        x: Any, weights: Any, decoded: Any, out: Any, shape: Any, terms: Any, panel: Any, rows: Any, worker: Any
-    ) -> None:
-        (columns, starts), own = spanned(panel, shape, 1), worker * shape.depth * WIDTH
+    def in_memory(x: Any, weights: Any, out: Any, shape: Any, terms: Any, panel: Any, decoded: Any, rows: Any) -> None:
+        columns, starts = spanned(panel, shape, 1)
 
         def decode_block(each_word: Any, scales: list[Vector], nothing: Any) -> Any:
             def put(at: Vector, levels: list[Vector], nothing: Any) -> Any:
-                for vector, (level, scale) in enumerate(zip(levels, scales)):
-                    simd.store(decoded, own + at * WIDTH + vector * LANES, level * scale)
+                for column, level, scale in zip(COLUMNS, levels, scales):
+                    simd.store(decoded, at * WIDTH + column, level * scale)
                 return nothing
 
             return each_word(put, nothing)
 
+        def whole_row(add_run: Any, carry: Any) -> Any:
+            return add_run(0, shape.depth, carry)
+
         def tile(first: Vector) -> None:
-            lines = [simd.window(x, (first + row) * shape.depth, shape.depth) for row in range(TALL)]
-            sums = sum_tile(
-                FLOAT32,
-                Tile(TALL, VECTORS),
-                lines,
-                lambda add_run, carry: add_run(0, shape.depth, carry),
-                decoded,
-                own,
-                lambda: biases(terms, shape, columns),
-            )
-            store_sums(epilogue, terms, sums, first, columns, shape, out)
+            own, start = [first + row for row in range(TALL)], functools.partial(biases, terms, shape, columns)
+            lines = [simd.window(x, row * shape.depth, shape.depth) for row in own]
+            sums = sum_tile(FLOAT32, Tile(TALL, VECTORS), lines, whole_row, decoded, simd.constant(0, np.int64), start)
+            store_sums(epilogue, terms, sums, own, columns, shape, out)
 
         each_block(weights, shape, starts, decode_block, ())
         simd.loop(rows[0], rows[1], TALL, tile)
 
-    return walking(TALL, tall_tiles, single_row)
+    @inline
+    def multiply_rows(
+        x: Any, weights: Any, scratch: Any, out: Any, shape: Any, terms: Any, group: Any, rows: Any, worker: Any
+    ) -> None:
+        (start, stop), operands, size = rows, (x, weights, out, shape, terms), shape.depth * WIDTH
+        rest = stop - (stop - start) % TALL
+
+        def few_rows(panel: Vector, first: Vector) -> None:
+            in_registers(*operands, panel, 1, [simd.minimum(first + row, stop - 1) for row in range(_FEW)])
+
+        def multiply_panel(panel: Vector) -> None:
+            with simd.when(start < rest):
+                in_memory(*operands, panel, simd.window(scratch, worker * size, size), (start, rest))
+            simd.loop(rest, stop, _FEW, functools.partial(few_rows, panel))
+
+        simd.branch(
+            shape.rows == 1,
+            lambda: in_registers(*operands, group, SPAN, [start]),
+            lambda: each_panel(group, shape, multiply_panel),
+        )
+
+    return walking(multiply_rows)

@@ -49,29 +49,27 @@ def spanned(panel: Vector, shape: Any, span: int) -> tuple[list[Vector], list[Ve
     return [each * WIDTH + column for each in panels for column in COLUMNS], starts
 
 
-def store_sums(epilogue: Epilogue, terms: Any, sums: Sums, first: Vector, columns: Any, shape: Any, out: Any) -> None:
-    rows = [first + row for row in range(len(sums))]
+def store_sums(epilogue: Epilogue, terms: Any, sums: Sums, rows: Any, columns: Any, shape: Any, out: Any) -> None:
     for at, column in enumerate(columns):
         with simd.when(column < shape.columns):
             own, places = [[row[at]] for row in sums], [row * shape.columns + column for row in rows]
             store_tile(epilogue, terms, own, rows, column, shape.columns - column, out, places)
 
 
-def walking(height: int, tall_tiles: Callable[..., None], single_row: Callable[..., None]) -> Kernel:
-    """`tall_tiles` takes one panel and rows that fill tiles of this height. `single_row` takes `SPAN` panels."""
+def each_panel(group: Vector, shape: Any, body: Callable[[Vector], None]) -> None:
+    simd.loop(group, (shape.columns + WIDTH - 1) // WIDTH, shape.groups, body)
+
+
+def walking(multiply_rows: Callable[..., None]) -> Kernel:
+    """`multiply_rows` takes one group of panels and a range of rows."""
 
     @kernel
     def multiply_narrow(part: Part, x: Any, weights: Array, more: Array, out: Array, shape: Shape, terms: Any) -> None:
         """A work item is one block of rows and one group of panels."""
         start, group = part.start // shape.groups * shape.per_block, part.start % shape.groups
         for _ in range(part.start, part.stop):
-            stop = min(start + shape.per_block, shape.rows)
-            rest, panel = stop - (stop - start) % height, group
-            while start < rest and panel * WIDTH < shape.columns:
-                tall_tiles(x, weights, more, out, shape, terms, panel, (start, rest), part.worker)
-                panel += shape.groups
-            for row in range(rest, stop):
-                single_row(x, weights, more, out, shape, terms, group, row)
+            rows = start, min(start + shape.per_block, shape.rows)
+            multiply_rows(x, weights, more, out, shape, terms, group, rows, part.worker)
             group += 1
             if group == shape.groups:
                 group, start = 0, start + shape.per_block

@@ -77,7 +77,7 @@ def test_dynamic_range(bits, shape, block, zero_points):
 
 
 @pytest.mark.parametrize(
-    ("bits", "shape", "block", "zero_points"), [(8, (133, 124), 0, True), (4, (101, 192), 64, False)]
+    ("bits", "shape", "block", "zero_points"), [(8, (533, 124), 0, True), (4, (345, 192), 64, False)]
 )
 def test_weight_only(bits, shape, block, zero_points):
     builder, rng = ModelBuilder(), np.random.default_rng(1)
@@ -86,6 +86,14 @@ def test_weight_only(bits, shape, block, zero_points):
     x = builder.input(Spec((1, shape[1])))
     builder.output(dense(builder, x, builder.op("DEQUANTIZE", [weights], Spec(shape)), bias))
     check_sizes(builder, rng, reals, bias)
+
+
+def test_float16_weights_in_equal_layers():
+    builder, rng = ModelBuilder(), np.random.default_rng(7)
+    x, matrices = builder.input(Spec((1, 256))), rng.normal(size=(3, 256, 256)).astype(np.float16)
+    layers = [dense(builder, x, builder.op("DEQUANTIZE", [each], Spec(each.shape))) for each in matrices]
+    builder.output(builder.op("CONCATENATION", layers, Spec(()), {"axis": 1}))
+    check_sizes(builder, rng, matrices.reshape(-1, 256).astype(float), 0)
 
 
 def test_extreme_levels_and_special_rows():
@@ -101,8 +109,8 @@ def test_extreme_levels_and_special_rows():
 
 def test_dequantized_weights_still_serve_other_ops():
     builder, rng = ModelBuilder(), np.random.default_rng(3)
-    weights, _ = weights_of(builder, rng, 4, (128, 128))
-    reals = builder.op("DEQUANTIZE", [weights], Spec((128, 128)))
+    weights, _ = weights_of(builder, rng, 4, (256, 256))
+    reals = builder.op("DEQUANTIZE", [weights], Spec((256, 256)))
     builder.output(reals, builder.op("NEG", [reals], Spec(())))
     assert_matches_peer(builder.build())
 
@@ -113,10 +121,10 @@ def test_dequantized_weights_still_serve_other_ops():
 )
 def test_embedding_lookup(bits, width, block, is_dequantized):
     builder, rng = ModelBuilder(), np.random.default_rng(4)
-    table, reals = weights_of(builder, rng, bits, (200, width), block)
+    table, reals = weights_of(builder, rng, bits, (700, width), block)
     table = builder.op("DEQUANTIZE", [table], Spec(reals.shape)) if is_dequantized else table
     builder.output(builder.op("EMBEDDING_LOOKUP", [Spec([4], np.int32), table], Spec(())))
-    ids = np.int32([199, 0, 7, 7])
+    ids = np.int32([699, 0, 7, 7])
     np.testing.assert_array_equal(run(builder.build(), ids)[0], np.float32(reals[ids]))
 
 
@@ -129,7 +137,7 @@ def test_loading_expands_nothing(is_dequantized):
         builder.output(dense(builder, builder.op("EMBEDDING_LOOKUP", [Spec([1], np.int32), table], Spec(())), table))
         return builder.build()
 
-    run(model(16), np.int32([0]))  # compiles
+    run(model(64), np.int32([0]))  # compiles
     content = model(8192)
     tracemalloc.start()
     try:

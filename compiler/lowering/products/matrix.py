@@ -120,9 +120,8 @@ def _run(
     blocks = min(row_tiles, round_up(blocks, builder.threads)) if blocks > 1 else 1
     per_block = ceil_div(row_tiles, blocks) * tile.rows
     count = ceil_div(rows.total, per_block) * len(bases) * across
-    streams = (
-        walk.is_dense and weights.block.bytes is not None and weights.nbytes >= _STREAMED_BYTES and not rows.unpacked
-    )
+    is_packed = weights.block.bytes is not None and not rows.unpacked
+    streams = walk.is_dense and is_packed and weights.nbytes >= _STREAMED_BYTES
     kernels = _kernels(numerics.arithmetic, numerics.epilogue, (tile, *slab.relatives), streams)
     arguments = x, weights, out, Rows(rows.total, per_block, *rows[2:]), walk.taps, walk.run, numerics.terms, panels
     builder.run_any(kernels, count, *arguments, cycles=slab.cycles * len(bases))
