@@ -52,7 +52,7 @@ def _scaling(work: Instruction | None) -> tuple[Value, float] | None:
 
 
 def _is_plain_product(work: Any) -> bool:
-    if type(work) is not Product or work.axes or work.x_by_columns or work.weights.is_constant or not work.channels:
+    if type(work) is not Product or work.axes or work.x.is_constant or work.weights.is_constant or not work.channels:
         return False
     is_float = work.x.dtype == work.weights.dtype == _FLOAT32
     return is_float and not (work.bias or work.residual or work.clamp or work.slopes or work.function)
@@ -65,20 +65,25 @@ def _broadcast(shape: Shape, to: Shape) -> Layout:
 
 
 @functools.lru_cache(256)
-def _operand_layouts(
-    stacks: tuple[Shape, Shape], rows: int, depth: int, columns: int, by_columns: bool
-) -> list[Layout]:
-    """Of a product, as [*stack, rows, depth], [*stack, columns, depth] and [*stack, rows, columns]."""
-    stack = np.broadcast_shapes(*stacks)
-    left, result = _broadcast((*stacks[0], rows, depth), (*stack, rows, depth)), Layout.dense((*stack, rows, columns))
-    matrix = (columns, depth) if by_columns else (depth, columns)
-    right = _broadcast((*stacks[1], *matrix), (*stack, *matrix))
-    return [left, right if by_columns else _swapped(right), result]
+def _stacked(stack: Shape, other: Shape, rows: int, columns: int, by_rows: bool) -> Layout:
+    matrix = (rows, columns) if by_rows else (columns, rows)
+    layout = _broadcast((*stack, *matrix), (*np.broadcast_shapes(stack, other), *matrix))
+    return layout if by_rows else _swapped(layout)
 
 
-def _layouts(work: Product) -> list[Layout]:
-    by_columns = work.weight_axes[-2] < work.weight_axes[-1]
-    return _operand_layouts(work.stacks or ((), ()), work.batch, work.channels, work.columns, by_columns)
+def _sides(work: Product, is_turned: bool) -> tuple[Strided, Strided, Layout]:
+    """[*stack, rows, depth] and [*stack, columns, depth], and the result. A turned product has these roles swapped."""
+    stacks, by_columns = work.stacks or ((), ()), work.weight_axes[-2] < work.weight_axes[-1]
+    left = Strided(work.x, _stacked(*stacks, work.batch, work.channels, not work.x_by_columns))
+    right = Strided(work.weights, _stacked(*stacks[::-1], work.columns, work.channels, by_columns))
+    stack = left.layout.shape[:-2]
+    if is_turned:
+        return right, left, _stacked(stack, (), work.columns, work.batch, False)
+    return left, right, _stacked(stack, (), work.batch, work.columns, True)
+
+
+def _is_gather(work: Any) -> bool:
+    return type(work) is Copy and work.is_gather
 
 
 def _swapped(layout: Layout) -> Layout:
@@ -102,6 +107,11 @@ def _inverse(taken: Layout) -> Layout | None:
     return Layout.dense(taken.shape).transposed(order) if taken.transposed(order).is_dense else None
 
 
+@functools.lru_cache(256)
+def _is_in_order(layout: Layout | None, size: int) -> bool:
+    return layout is not None and layout.is_dense and layout.size == size
+
+
 class _Match:
     """Walks away from one softmax, in both directions."""
 
@@ -112,32 +122,56 @@ class _Match:
         self._scale = 1.0
 
     def fuse(self, at: int, softmax: RowOp) -> None:
-        last, second = self._reader(softmax.output)
         slots, beta = softmax.x.shape[-1], float(softmax.parameters.beta)
-        if not _is_plain_product(second) or second.x.block is not softmax.output.block or second.channels != slots:
+        if not (mixing := self._mixing(softmax.output)):
             return
+        last, second, (weights, values, results) = mixing
         mask, scores = self._mask(softmax.x) if beta == 1 else (None, softmax.x)
         cap, scores = self._cap(scores, beta)
-        first = self._source(scores)
-        if not _is_plain_product(first) or (first.batch, first.columns) != (second.batch, slots):
+        if not (scoring := self._scoring(scores)):
             return
-        (queries, keys, _), (weights, values, results) = _layouts(first), _layouts(second)
-        if weights.size != softmax.x.size or second.weights.block is softmax.output.block:
+        queries, keys, layout = scoring
+        if not layout.shape[-2:] == weights.layout.shape[-2:] == (layout.shape[-2], slots):
             return
-        query, key = self._operand(first.x, queries, 1, True), self._operand(first.weights, keys, 2, True)
-        value = self._operand(second.weights, _swapped(values), 2, False)
-        output, moved = self._output(second.output, results)
+        query, key = self._operand(*queries, 1, True), self._operand(*keys, 2, True)
+        value = self._operand(values.value, _swapped(values.layout), 2, False)
         if not (query and key and value and 1e-12 < abs(self._scale) < 1e12):
             return
-        work = Attention(query, key, value, mask, output, self._scale, cap, softmax.nodes + second.nodes)
-        if not all(map(self._uses.is_stable, (*work.inputs, *(self._before[0].inputs if self._before else ())))):
-            return
-        for position in moved:
-            work = work._replace(nodes=work.nodes + self._instructions[position].nodes)
-            self._editor.replace(position)
-        self._editor.replace(last, *self._before, work)
-        for position in (at, *self._passed):
-            self._editor.release(position, last)
+        (output, moved), nodes, after = self._output(second.output, results), softmax.nodes + second.nodes, []
+        if output is None:
+            output = Strided(Value.of(View.unplaced(results.shape, _FLOAT32)), Layout.dense(results.shape))
+            after = [Copy(*output, second.output, results, nodes=second.nodes)]
+        nodes += tuple([node for position in moved for node in self._instructions[position].nodes])
+        work = Attention(query, key, value, mask, output, self._scale, cap, nodes)
+        if all(self._uses.is_stable(read) for each in (work, *self._before) for read in each.inputs):
+            self._editor.replace(last, *self._before, work, *after)
+            for position in moved:
+                self._editor.replace(position)
+            for position in (at, *self._passed):
+                self._editor.release(position, last)
+
+    def _mixing(self, weights: Value) -> tuple[int, Product, tuple[Strided, Strided, Layout]] | None:
+        """The product that reads all the weights, in their order, perhaps through a copy."""
+        (at, work), taken, size = self._reader(weights), Layout((weights.size,), (1,)), weights.size
+        if _is_gather(work):
+            self._passed.append(at)
+            taken, weights = work.taken, work.output
+            at, work = self._reader(weights)
+        if not _is_plain_product(work) or work.x.block is work.weights.block:
+            return None
+        sides = _sides(work, work.weights.block is weights.block)
+        return (at, work, sides) if _is_in_order(_through(sides[0].layout, taken), size) else None
+
+    def _scoring(self, scores: Value) -> tuple[Strided, Strided, Layout] | None:
+        """The sides of the product that makes the scores, perhaps through a transposition."""
+        work, back = self._source(scores), None
+        if _is_gather(work) and work.source.size == scores.size and (back := _inverse(work.taken)):
+            work = self._source(work.source)
+        for is_turned in (False, True) if _is_plain_product(work) else ():
+            sides = _sides(work, is_turned)
+            if _is_in_order(_through(sides[2], back) if back else sides[2], scores.size):
+                return sides
+        return None
 
     def _reader(self, value: Value) -> tuple[int, Any]:
         readers = self._uses.sole_readers(value)
@@ -182,7 +216,11 @@ class _Match:
 
     def _leads_to_product(self, value: Value) -> bool:
         work = self._writer(value)[1]
-        while _scaling(work) or (type(work) is Elementwise and work.terms[0].formula in (TANH, SOFT_CAP)):
+        while (
+            _scaling(work)
+            or _is_gather(work)
+            or (type(work) is Elementwise and work.terms[0].formula in (TANH, SOFT_CAP))
+        ):
             work = self._writer(work.inputs[work.inputs[0].is_constant and len(work.inputs) > 1])[1]
         return _is_plain_product(work)
 
@@ -215,14 +253,18 @@ class _Match:
             at, work = self._writer(value)
             if takes_scale and (scaling := _scaling(work)):
                 source, taken, scale = scaling[0], Layout((scaling[0].size,), (1,)), scale * scaling[1]
-            elif type(work) is Copy and work.is_gather:
+            elif _is_gather(work):
                 source, taken = work.source, work.taken
-            elif type(work) is Split and work.x.dtype == _FLOAT32:
+            elif type(work) is Split:
                 part = [each.block for each in work.outputs].index(value.block)
                 source, taken = work.x, Layout.columns(work.height, [each.size for each in work.outputs])[part]
             else:
                 break
-            if taken.size * 4 != value.view.block.nbytes or not self._uses.is_stable(source):
+            if (
+                source.dtype != _FLOAT32
+                or taken.size * 4 != value.view.block.nbytes
+                or not self._uses.is_stable(source)
+            ):
                 break
             moved = _through(layout._replace(start=layout.start + value.view.offset // 4), taken, axes)
             if moved is None:
@@ -234,14 +276,13 @@ class _Match:
                 self._passed += passed
         return found
 
-    def _output(self, value: Value, layout: Layout) -> tuple[Strided, list[int]]:
+    def _output(self, value: Value, layout: Layout) -> tuple[Strided | None, list[int]]:
         """Goes on through transpositions, whose positions it also returns."""
-        found, passed, kept = Strided(value, layout), list[int](), 0
+        found = (readable := _readable(layout, 1)) and Strided(value, readable)
+        passed, kept = list[int](), 0
         while True:
             at, work = self._reader(value)
-            if not (
-                type(work) is Copy and work.is_gather and work.output.size == value.size and work.output.is_temporary
-            ):
+            if not (_is_gather(work) and work.output.size == value.size and work.output.is_temporary):
                 break
             inverse = _inverse(work.taken)
             moved = inverse and _through(layout, inverse, 1)

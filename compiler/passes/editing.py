@@ -20,7 +20,7 @@ class Editor:
         return at in self._replaced or at in self._spare
 
     def release(self, at: int, heir: int) -> None:
-        """Drop a pure instruction unless something still reads it. The last replacement at `heir` gets its nodes."""
+        """Drop a pure instruction unless something still reads it. The replacements at `heir` get its nodes."""
         self._spare[at] = heir
 
     def edited(self) -> Region:
@@ -40,7 +40,6 @@ class Editor:
         for at, work in enumerate(old):
             if at not in gone:
                 instructions.append(work)
-            elif replacement := self._replaced.get(at):
-                *first, last = replacement
-                instructions += *first, last._replace(nodes=tuple(dict.fromkeys(last.nodes + inherited.get(at, ()))))
+            for each in self._replaced.get(at, ()):
+                instructions.append(each._replace(nodes=tuple(dict.fromkeys(each.nodes + inherited.get(at, ())))))
         return Region(instructions, self.region.results)

@@ -119,6 +119,23 @@ def test_repeated_heads_and_slices_of_one_projection_are_not_copied():
     g.check(g.mix(g("BATCH_MATMUL", heads(0, 4), k, adj_y=True), v))
 
 
+@pytest.mark.parametrize("order", [[0, 3, 1, 2], None])
+def test_products_with_their_sides_swapped(order):
+    """As einsum comes from JAX."""
+    g = Graph()
+    q, k, v = (g.given(floats(1, 12, 12, 12)) for _ in range(3))
+    scores = g("TRANSPOSE", g("BATCH_MATMUL", k, q, adj_y=True), [0, 1, 3, 2])
+    weights = g("TRANSPOSE", g("SOFTMAX", g("MUL", scores, 0.3), beta=1.0), [0, 1, 3, 2])
+    mixed = g("BATCH_MATMUL", v, weights, adj_x=True)
+    g.check(g("TRANSPOSE", mixed, order) if order else mixed, left=["attention"] if order else ["attention", "copy"])
+
+
+def test_weights_that_are_summed_over_the_queries_stay():
+    g = Graph()
+    q, k, v = (g.given(floats(2, 12, 12)) for _ in range(3))
+    g.check(g.mix(g("BATCH_MATMUL", q, k), v, adj_x=True), left=["product", "rows", "product"])
+
+
 def test_a_boolean_mask():
     g = Graph()
     q, k, v = (g.given(floats(2, 12, 8)) for _ in range(3))
