@@ -1,6 +1,6 @@
 """Private: what Prepare describes, passes rewrite and lowering reads."""
 
-from .attention import Attention, Strided
+from .attention import Attention, Rotary, Strided
 from .elementwise import Elementwise, Term
 from .movement import Copy, Corner, Join, Layout, ReplaceRow, Shift, Split
 from .outline import Effects, Outline, Pending, Role
@@ -35,6 +35,7 @@ __all__ = [
     "Region",
     "ReplaceRow",
     "Role",
+    "Rotary",
     "RowOp",
     "Shift",
     "Split",

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention as one instruction."""
+"""Scaled dot-product attention, and the rotary embedding of its queries and keys."""
 
 from typing import NamedTuple
 
@@ -34,3 +34,24 @@ class Attention(NamedTuple):
     @property
     def outputs(self) -> tuple[Value, ...]:
         return (self.output.value,)
+
+
+class Rotary(NamedTuple):
+    """Each float32 row `join(a, b)` becomes `join(a * cos - b * sin, b * cos + a * sin)`.
+
+    All are [*rows, columns], with the stride 1 along the last. The tables cover a whole row, or one half for both.
+    """
+
+    x: Strided
+    cos: Strided
+    sin: Strided
+    output: Value
+    nodes: Nodes = ()
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return self.x.value, self.cos.value, self.sin.value
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return (self.output,)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..jit.steps import Call, Host, Step
-from .attention import Attention
+from .attention import Attention, Rotary
 from .elementwise import Elementwise
 from .movement import Copy, Join, Layout, Split
 from .outline import Outline
@@ -106,6 +106,8 @@ class _Printer:
             case Attention():
                 text = f"attention {self.operands(work.inputs)} scale={_parameter(work.scale)}"
                 return text + f" cap={_parameter(work.cap)}" * (work.cap is not None)
+            case Rotary():
+                return f"rotary {self.operands(work.inputs)}"
             case Copy():
                 text = f"copy {self.operand(work.source)}"
                 text += f" {_layout(work.taken)}" * (work.taken.size != work.source.size or not work.taken.is_dense)

@@ -1,14 +1,15 @@
-"""Lowers attention. Tables say where each row and each head starts, so one kernel serves every layout."""
+"""Lowers attention and rotary embedding. Tables say where each row and head starts, so a kernel serves any layout."""
 
 import functools
 import math
 
 import numpy as np
 
-from ...ir import Attention, Layout, Strided
+from ...ir import Attention, Layout, Rotary, Strided
 from ...jit import LANES, Array, View, ceil_div, round_up
 from ...kernels.attention import few_rows, many_rows
 from ...kernels.attention.operands import Job, Mask, Matrices, Rows, find_spans
+from ...kernels.attention.rotary import rotate_rows
 from .builder import Builder
 
 
@@ -34,6 +35,10 @@ def _head_tables(key: Layout, value: Layout) -> tuple[View, View]:
     return View.of(keys[::group].copy()).readonly, View.of(values[::group].copy()).readonly
 
 
+def _rows(operand: Strided) -> Rows:
+    return Rows(operand.value.flat, _row_table(operand.layout))
+
+
 def _matrices(operand: Strided, starts: View) -> Matrices:
     shape, strides, _ = operand.layout
     down, along = (strides[-2], None) if strides[-1] == 1 else (None, strides[-1])
@@ -56,8 +61,7 @@ def _room(job: Job, matrices: Matrices) -> int:
 
 def lower_attention(builder: Builder, work: Attention) -> None:
     key, value = map(_matrices, (work.key, work.value), _head_tables(work.key.layout, work.value.layout))
-    query = Rows(work.query.value.flat, _row_table(work.query.layout))
-    output = Rows(work.output.value.target, _row_table(work.output.layout))
+    query, output = _rows(work.query), Rows(work.output.value.target, _row_table(work.output.layout))
     heads, slots = key.starts.size, work.key.layout.shape[-2]
     rows, mask = query.starts.size // heads, work.mask and _mask(builder, work.mask, slots)
     cap = None if work.cap is None else np.float32(work.cap)
@@ -73,3 +77,9 @@ def lower_attention(builder: Builder, work: Attention) -> None:
     cycles = units * height * slots * (key.columns + value.columns + 16) / (2 * LANES)
     scratches = [builder.scratch((builder.threads, size), np.float32) for size in sizes]
     builder.run_parallel(kernel, units, job, *scratches, cycles=cycles)
+
+
+def lower_rotary(builder: Builder, work: Rotary) -> None:
+    half, size = work.x.layout.shape[-1] // 2, work.output.size
+    arguments = *map(_rows, (work.x, work.cos, work.sin)), work.output.target, half, work.cos.layout.shape[-1] - half
+    builder.run_parallel(rotate_rows, size // (2 * half), *arguments, cycles=2 * size / LANES)

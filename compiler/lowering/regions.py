@@ -20,7 +20,7 @@ from .copies import is_plain_copy, lower_plain_copy
 from .twins import Lowered, form_of, require_same
 
 _NESTING = frozenset([ir.Opaque, ir.If, ir.While, ir.Once, ir.BatchSlices])
-_TWINNED = frozenset([ir.Attention, ir.Copy, ir.Elementwise, ir.Norm, ir.Product, ir.Reduce, ir.RowOp])
+_TWINNED = frozenset([ir.Attention, ir.Copy, ir.Elementwise, ir.Norm, ir.Product, ir.Reduce, ir.Rotary, ir.RowOp])
 
 
 def lower(region: ir.Region, settings: Settings) -> list[Step]:
@@ -47,10 +47,10 @@ def _lowering_of(kind: type) -> Callable[[Builder, Any], None]:
             from .norms import lower_norm
 
             return lower_norm
-        if kind is ir.Attention:
-            from .attention import lower_attention
+        if kind in (ir.Attention, ir.Rotary):
+            from .attention import lower_attention, lower_rotary
 
-            return lower_attention
+            return lower_attention if kind is ir.Attention else lower_rotary
         if kind in (ir.Join, ir.Split):
             from .joining import lower_columns
 

@@ -46,10 +46,8 @@ def form_of(work: Any) -> tuple[Hashable, list[ir.Value]] | None:
         for formula, sources, parameters in work.terms:
             form += formula, sources, id(parameters)
         form += work.cost, work.lanes
-    elif kind is ir.Attention:
-        form += [each.layout if type(each) is ir.Strided else each for each in work[:-1]]
-    elif kind is ir.Norm:
-        form += [type(each) is ir.Value or each for each in work[:-1]]
+    elif kind in (ir.Attention, ir.Norm, ir.Rotary):
+        form += [each.layout if type(each) is ir.Strided else type(each) is ir.Value or each for each in work[:-1]]
     elif kind is ir.Product and work.slopes:
         return None
     else:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Attention, Copy, Elementwise, Instruction, Layout, Product, Region, RowOp, Split, Strided, Term, Value
+from ...ir import Attention, Copy, Elementwise, Instruction, Layout, Product, Region, RowOp, Strided, Term, Value
 from ...ir.elementwise import ADD, DIVIDE, MULTIPLY, SELECT, SOFT_CAP, TANH
 from ...ir.regions import everywhere
 from ...jit import LANES, Shape, View
 from ...opkit.settings import Settings
 from .editing import Editor
+from .strides import broadcast, is_gather, through, uncopied
 
 _FLOAT32 = np.dtype(np.float32)
 _ABSORBING = -1e30  # adding a score to this changes nothing
-_through = functools.lru_cache(256)(Layout.through)  # a network's layers repeat their layouts
 
 
 def fuse_attention(region: Region, _: Settings) -> Region:
@@ -59,15 +59,9 @@ def _is_plain_product(work: Any) -> bool:
 
 
 @functools.lru_cache(256)
-def _broadcast(shape: Shape, to: Shape) -> Layout:
-    shape = (1,) * (len(to) - len(shape)) + shape
-    return Layout(to, tuple([step * (size > 1) for size, step in zip(shape, Layout.dense(shape).strides)]))
-
-
-@functools.lru_cache(256)
 def _stacked(stack: Shape, other: Shape, rows: int, columns: int, by_rows: bool) -> Layout:
     matrix = (rows, columns) if by_rows else (columns, rows)
-    layout = _broadcast((*stack, *matrix), (*np.broadcast_shapes(stack, other), *matrix))
+    layout = broadcast((*stack, *matrix), (*np.broadcast_shapes(stack, other), *matrix))
     return layout if by_rows else _swapped(layout)
 
 
@@ -80,10 +74,6 @@ def _sides(work: Product, is_turned: bool) -> tuple[Strided, Strided, Layout]:
     if is_turned:
         return right, left, _stacked(stack, (), work.columns, work.batch, False)
     return left, right, _stacked(stack, (), work.batch, work.columns, True)
-
-
-def _is_gather(work: Any) -> bool:
-    return type(work) is Copy and work.is_gather
 
 
 def _swapped(layout: Layout) -> Layout:
@@ -143,7 +133,8 @@ class _Match:
             after = [Copy(*output, second.output, results, nodes=second.nodes)]
         nodes += tuple([node for position in moved for node in self._instructions[position].nodes])
         work = Attention(query, key, value, mask, output, self._scale, cap, nodes)
-        if all(self._uses.is_stable(read) for each in (work, *self._before) for read in each.inputs):
+        reads = *work.inputs, *(read for each in self._before for read in each.inputs)
+        if all(map(self._uses.is_stable, reads)):
             self._editor.replace(last, *self._before, work, *after)
             for position in moved:
                 self._editor.replace(position)
@@ -153,23 +144,23 @@ class _Match:
     def _mixing(self, weights: Value) -> tuple[int, Product, tuple[Strided, Strided, Layout]] | None:
         """The product that reads all the weights, in their order, perhaps through a copy."""
         (at, work), taken, size = self._reader(weights), Layout((weights.size,), (1,)), weights.size
-        if _is_gather(work):
+        if is_gather(work):
             self._passed.append(at)
             taken, weights = work.taken, work.output
             at, work = self._reader(weights)
         if not _is_plain_product(work) or work.x.block is work.weights.block:
             return None
         sides = _sides(work, work.weights.block is weights.block)
-        return (at, work, sides) if _is_in_order(_through(sides[0].layout, taken), size) else None
+        return (at, work, sides) if _is_in_order(through(sides[0].layout, taken), size) else None
 
     def _scoring(self, scores: Value) -> tuple[Strided, Strided, Layout] | None:
         """The sides of the product that makes the scores, perhaps through a transposition."""
         work, back = self._source(scores), None
-        if _is_gather(work) and work.source.size == scores.size and (back := _inverse(work.taken)):
+        if is_gather(work) and work.source.size == scores.size and (back := _inverse(work.taken)):
             work = self._source(work.source)
         for is_turned in (False, True) if _is_plain_product(work) else ():
             sides = _sides(work, is_turned)
-            if _is_in_order(_through(sides[2], back) if back else sides[2], scores.size):
+            if _is_in_order(through(sides[2], back) if back else sides[2], scores.size):
                 return sides
         return None
 
@@ -218,7 +209,7 @@ class _Match:
         work = self._writer(value)[1]
         while (
             _scaling(work)
-            or _is_gather(work)
+            or is_gather(work)
             or (type(work) is Elementwise and work.terms[0].formula in (TANH, SOFT_CAP))
         ):
             work = self._writer(work.inputs[work.inputs[0].is_constant and len(work.inputs) > 1])[1]
@@ -243,7 +234,7 @@ class _Match:
             mask, nodes = Value.of(View.unplaced(rows.shape, _FLOAT32)), self._writer(masked)[1].nodes
             term = Term(SELECT, (0, 2, 1) if is_swapped else (0, 1, 2))
             self._before.append(Elementwise((rows, *choices), (term,), mask, 2, LANES, nodes))
-        return Strided(mask, _broadcast(mask.shape, shape)), scores
+        return Strided(mask, broadcast(mask.shape, shape)), scores
 
     def _operand(self, value: Value, layout: Layout, axes: int, takes_scale: bool) -> Strided | None:
         """Goes back through copies for as long as the kernels can read what they copy."""
@@ -251,25 +242,11 @@ class _Match:
         passed, scale = list[int](), 1.0
         while self._uses.is_stable(value):
             at, work = self._writer(value)
-            if takes_scale and (scaling := _scaling(work)):
-                source, taken, scale = scaling[0], Layout((scaling[0].size,), (1,)), scale * scaling[1]
-            elif _is_gather(work):
-                source, taken = work.source, work.taken
-            elif type(work) is Split:
-                part = [each.block for each in work.outputs].index(value.block)
-                source, taken = work.x, Layout.columns(work.height, [each.size for each in work.outputs])[part]
-            else:
+            scaling = _scaling(work) if takes_scale and value.is_temporary else None
+            source = Strided(scaling[0], layout) if scaling else uncopied(Strided(value, layout), work, axes)
+            if source is None or not self._uses.is_stable(source.value):
                 break
-            if (
-                source.dtype != _FLOAT32
-                or taken.size * 4 != value.view.block.nbytes
-                or not self._uses.is_stable(source)
-            ):
-                break
-            moved = _through(layout._replace(start=layout.start + value.view.offset // 4), taken, axes)
-            if moved is None:
-                break
-            value, layout = source, moved
+            (value, layout), scale = source, scale * (scaling[1] if scaling else 1)
             passed.append(at)
             if readable := _readable(layout, axes):
                 found, self._scale, scale = Strided(value, readable), self._scale * scale, 1.0
@@ -282,10 +259,10 @@ class _Match:
         passed, kept = list[int](), 0
         while True:
             at, work = self._reader(value)
-            if not (_is_gather(work) and work.output.size == value.size and work.output.is_temporary):
+            if not (is_gather(work) and work.output.size == value.size and work.output.is_temporary):
                 break
             inverse = _inverse(work.taken)
-            moved = inverse and _through(layout, inverse, 1)
+            moved = inverse and through(layout, inverse, 1)
             if not (moved and self._uses.is_stable(work.output)):
                 break
             value, layout = work.output, moved

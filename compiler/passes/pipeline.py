@@ -15,6 +15,7 @@ from .hoisting import hoist
 from .list_writes import fuse_list_writes
 from .norms import fuse_norms
 from .products import fuse_products
+from .rotary import fuse_rotary
 from .transposes import cancel_transposes
 
 # An outline is a graph before Prepare. A node's own instructions are rewritten at once, since the next Prepare may
@@ -37,6 +38,7 @@ PASSES = (
     Pass("folding", "node", fold_constants, drops_tensors=False),
     Pass("attention", "stage", fuse_attention, is_exact=False),
     Pass("norms", "stage", fuse_norms, is_exact=False),
+    Pass("rotary", "stage", fuse_rotary),
     Pass("transposes", "stage", cancel_transposes),
     Pass("products", "stage", fuse_products),
     Pass("batch_slices", "stage", slice_batches),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from passes import ir_of
+from passes import ShortGraph, kinds_of
 
 from litejit.interpreter import Interpreter, OpResolverType
 from litejit.ir import Layout
@@ -17,20 +17,7 @@ def floats(*shape):
     return RNG.standard_normal(shape, np.float32)
 
 
-class Graph:
-    def __init__(self):
-        self.builder, self.arrays = ModelBuilder(), []
-
-    def given(self, array):
-        self.arrays.append(array)
-        return self.builder.input(Spec(array.shape, array.dtype))
-
-    def __call__(self, name, *inputs, **options):
-        inputs = [
-            np.int32(x) if isinstance(x, list) else np.float32([x]) if isinstance(x, float) else x for x in inputs
-        ]
-        return self.builder.op(name, inputs, ANY, options)
-
+class Graph(ShortGraph):
     def heads_first(self, x):
         return self("TRANSPOSE", x, [0, 2, 1, 3])
 
@@ -38,11 +25,8 @@ class Graph:
         return self("BATCH_MATMUL", self("SOFTMAX", scores, beta=1.0), values, **options)
 
     def check(self, *outputs, left=("attention",)):
-        for output in outputs:
-            self.builder.output(output)
-        model = self.builder.build()
-        lines = [line for line in ir_of(model, "attention").splitlines() if line.startswith("%")]
-        assert [line.split(" = ")[1].split()[0] for line in lines] == list(left)
+        model = self.build(*outputs)
+        assert kinds_of(model, "attention") == list(left)
         actual = run(model, *self.arrays)
         for ours, theirs in zip(actual, run_peer(model, *self.arrays, resolver="AUTO"), strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=1e-5)

@@ -2,25 +2,18 @@
 
 import numpy as np
 import pytest
-from passes import ir_of
+from passes import ShortGraph, kinds_of
 
-from litejit.models import ModelBuilder, Spec
 from oracle import run, run_peer
 
 RNG = np.random.default_rng(0)
 
 
-class Graph:
+class Graph(ShortGraph):
     def __init__(self, shape):
-        self.builder, self.length = ModelBuilder(), float(shape[-1])
-        self.x = self.builder.input(Spec(shape))
+        super().__init__()
+        self.x, self.length = self.given(RNG.standard_normal(shape, np.float32) * 3 + 1), float(shape[-1])
         self.scales, self.offsets = RNG.standard_normal((2, shape[-1]), np.float32)
-
-    def __call__(self, name, *inputs, **options):
-        inputs = [
-            np.int32(x) if isinstance(x, list) else np.float32([x]) if isinstance(x, float) else x for x in inputs
-        ]
-        return self.builder.op(name, inputs, Spec([1]), options)
 
     def mean(self, x, axis=-1):
         return self("MEAN", x, [axis], keep_dims=True)
@@ -62,12 +55,10 @@ def rms(g):
 def fused(spelling, shape):
     """The kinds of the instructions that are left."""
     g = Graph(shape)
-    for output in spelling(g):
-        g.builder.output(output)
-    model, x = g.builder.build(), RNG.standard_normal(shape, np.float32) * 3 + 1
+    model, (x,) = g.build(*spelling(g)), g.arrays
     for ours, theirs in zip(run(model, x), run_peer(model, x), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-5, rtol=2e-5)
-    return [line.split(" = ")[1].split()[0] for line in ir_of(model, "norms").splitlines() if line.startswith("%")]
+    return kinds_of(model, "norms")
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (2, 19, 19), (3, 300)])

@@ -5,8 +5,11 @@ import os
 import re
 from unittest import mock
 
+import numpy as np
+
 import litejit
 from litejit.compiler.passes.pipeline import PASSES
+from litejit.models import ModelBuilder, Spec
 
 
 def skipping(*names):
@@ -28,3 +31,28 @@ def assert_rewrites(model, name, before, after):
 
 def instruction_count(model):
     return sum(line.startswith("%") for line in litejit.inspect(model, ir=True).ir.splitlines())
+
+
+def kinds_of(model, *passes):
+    return [line.split(" = ")[1].split()[0] for line in ir_of(model, *passes).splitlines() if line.startswith("%")]
+
+
+class ShortGraph:
+    """Builds a model by calls such as `graph("MUL", x, 0.5)`, and keeps the arrays for its inputs."""
+
+    def __init__(self):
+        self.builder, self.arrays = ModelBuilder(), []
+
+    def given(self, array):
+        self.arrays.append(array)
+        return self.builder.input(Spec(array.shape, array.dtype))
+
+    def __call__(self, name, *inputs, rank=1, **options):
+        kinds = {list: np.int32, float: lambda number: np.float32([number])}
+        inputs = [kinds[type(x)](x) if type(x) in kinds else x for x in inputs]
+        return self.builder.op(name, inputs, Spec([1] * rank), options)
+
+    def build(self, *outputs):
+        for output in outputs:
+            self.builder.output(output)
+        return self.builder.build()
