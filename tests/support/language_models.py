@@ -58,7 +58,7 @@ def language_model(weights, prefills=(8,), mask="float", cache="kv_cache_{}_0", 
         specs = {"tokens": Spec([1, length], np.int32), "input_pos": Spec([length], np.int32)}
         specs |= {cache.format(side): Spec([1, CONTEXT, 1, DEPTH]) for side in "kv"}
         specs |= {"mask": Spec([1, 1, length, CONTEXT], bool if mask == "bool" else np.float32)} if mask else {}
-        specs |= ({"embeddings": Spec([1, length, DEPTH])} if embedded else {}) | ({extra: row} if extra else {})
+        specs |= ({"embeddings": Spec([1, length, DEPTH])} if embedded else {}) | (extra or {})
         inputs, outputs = {name: graph.input(spec) for name, spec in specs.items()}, {}
 
         def shaped(tensor, *shape, dtype=np.float32, graph=graph):

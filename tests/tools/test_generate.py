@@ -30,7 +30,9 @@ from language_models import (
 )
 
 from litejit import Chat, generate
+from litejit.compiled_model import CompiledModel
 from litejit.models import Spec, one_op
+from litejit.tools.cli import main
 from litejit.tools.generating import template
 from litejit.tools.generating.stream import TextStream
 from litejit.tools.generating.tokenizer import HuggingFaceTokenizer, SentencePieceTokenizer
@@ -50,6 +52,10 @@ def expected(prompt, count=8):
 
 def saying(text, **options):
     return bundle(language_model(scripted([MODEL, *text.encode()])), llm_metadata(**options))
+
+
+def with_mask(shape, dtype):
+    return bundle(language_model(WEIGHTS, prefills=(), extra={"attn_mask": Spec(shape, dtype)}))
 
 
 @pytest.fixture
@@ -108,6 +114,29 @@ def test_with_no_prompt_the_command_is_a_chat(files, monkeypatch):
     assert litejit("generate", "m.litertlm", "--max-tokens", 3).out.split() == [first, second, first]
     monkeypatch.setattr(sys, "stdin", io.StringIO("hi\n"))
     assert litejit("generate", "m.litertlm", "-", "--max-tokens", 3).out.split() == [first]
+
+
+@pytest.mark.parametrize(("arguments", "prompt"), [([], "hi"), (["-"], "hi\nho")])
+def test_standard_input_may_have_a_byte_order_mark_and_windows_line_ends(files, monkeypatch, arguments, prompt):
+    saved = f"{prompt}\n".replace("\n", "\r\n").encode("utf-8-sig")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(saved), newline="\n"))
+    _, out, err = litejit("generate", "m.litertlm", *arguments, "--max-tokens", 3)
+    assert out.strip() == expected(asked(prompt), 3) and err.startswith(f"prompt: {len(asked(prompt))} tokens")
+
+
+def test_a_terminal_gets_no_control_characters(files, monkeypatch, capsys):
+    (files / "m.litertlm").write_bytes(saying("a\x1b[2J\r\n\tb"))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert main(["generate", "m.litertlm", "hi"]) == 0
+    assert capsys.readouterr().out == "a\\x1b[2J\\r\n\tb\n"
+
+
+def test_an_answer_that_has_ended_keeps_no_model(monkeypatch):
+    closed, close = [], CompiledModel.close
+    monkeypatch.setattr(CompiledModel, "close", lambda model: closed.append(close(model)))
+    answer = generate(BUNDLE, "hi", max_tokens=2)
+    assert next(answer) and not closed
+    assert list(answer) and len(closed) == 2  # the model and the sampler
 
 
 def test_a_full_cache_keeps_the_text_and_says_so(files):
@@ -219,13 +248,29 @@ def test_a_seed_gives_one_text_on_any_number_of_threads_and_the_bundle_gives_the
     sampled = bundle(TFLITE, llm_metadata((4, proto((1, 2), (2, 5), (3, 0.75), (4, 5.0)))))
     assert drawn == text(sampled, seed=1) != text(sampled, seed=2)
     assert text(sampled) != text(sampled)
-    assert text(sampled, temperature=0) == expected(asked("hi"), 30)
+    cold = bundle(TFLITE, llm_metadata((4, proto((1, 2), (2, 5), (3, 0.75)))))  # a 0 is not written
+    assert text(sampled, temperature=0) == text(cold, seed=1) == expected(asked("hi"), 30)
 
 
-@pytest.mark.parametrize("options", [{}, {"temperature": 1}])
-def test_logits_that_are_no_numbers_are_an_error(options):
-    with pytest.raises(RuntimeError, match="logits are NaN"):
-        next(generate(bundle(language_model({**WEIGHTS, "out": WEIGHTS["out"] * np.nan})), "hi", **options))
+@pytest.mark.parametrize("options", [{}, {"temperature": 1}, {"top_p": 0.5}])
+@pytest.mark.parametrize(("tokens", "logit"), [(slice(None), np.nan), (slice(None), -np.inf), (7, np.inf)])
+def test_logits_that_are_no_numbers_are_an_error(options, tokens, logit):
+    weights = random_weights()
+    weights["next"][:, tokens] = logit
+    with pytest.raises(RuntimeError, match="logits are NaN or infinite"):
+        next(generate(bundle(language_model(weights, prefills=())), "hi", **options))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAAAA=="}},  # the library panics
+        {"model": {"type": "BPE", "vocab": {"a": 0, "b": 10_000_000}, "merges": []}},
+    ],
+)
+def test_a_damaged_tokenizer_is_a_value_error(change):
+    with pytest.raises(ValueError, match="not a valid tokenizer"):
+        HuggingFaceTokenizer(json.dumps(json.loads(tokenizer_json()) | change).encode())
 
 
 @pytest.mark.parametrize(
@@ -237,7 +282,9 @@ def test_logits_that_are_no_numbers_are_an_error(options):
         (TFLITE, ["hi", "--tokenizer", "m.tflite"], "neither a tokenizer.json nor a SentencePiece model"),
         (echo_model([2]), ["hi"], "not a language model"),
         (task({"hand.tflite": echo_model([2])}), ["hi"], "holds no language model"),
-        (bundle(language_model(WEIGHTS, extra="pixels")), ["hi"], "unknown input 'pixels'"),
+        (bundle(language_model(WEIGHTS, extra={"pixels": Spec([2])})), ["hi"], "unknown input 'pixels'"),
+        (with_mask([1, CONTEXT], np.int16), ["hi"], "'attn_mask' of 'decode' is int16 [1, 48]"),
+        (with_mask([CONTEXT, 1], np.float32), ["hi"], "of 'decode' is float32"),
         (b"GGUF and more", ["hi"], "a GGUF file"),
         (b"", ["hi"], "empty"),
         (BUNDLE, ["x" * 45], "the prompt has 49 tokens, and the model's cache holds only 48"),

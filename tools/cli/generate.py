@@ -1,5 +1,6 @@
 """`litejit generate`."""
 
+import io
 import re
 import sys
 from pathlib import Path
@@ -44,6 +45,8 @@ def generate(
     """
     from ..generating.chat import Chat
 
+    if isinstance(sys.stdin, io.TextIOWrapper) and prompt in (None, "-"):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape", newline=None)
     with Chat(
         model,
         tokenizer=tokenizer,

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from ...compiled_model import CompiledModel, CpuOptions, Options
 from ...schema.bundle import SENTENCEPIECE, TOKENIZER_JSON
-from ..model_file.bundle import BundleFile, naming
+from ..model_file.bundle import BundleFile
 from ..model_file.conventions import Conventions
-from ..model_file.model import ModelSource
+from ..model_file.model import ModelSource, naming
 from .decoder import Decoder, Embedder
 from .sampler import Sampler, Sampling
 from .stream import Stops, TextStream
@@ -205,7 +205,16 @@ class Chat:
 
 def generate(model: ModelSource, prompt: str, *, max_tokens: int | None = None, **options: Any) -> Answer:
     """Yield the pieces of a language model's answer to one prompt. The `options` are those of `Chat`."""
-    return Chat(model, **options).send(prompt, max_tokens=max_tokens)
+    with ExitStack() as stack:
+        answer = stack.enter_context(Chat(model, **options)).send(prompt, max_tokens=max_tokens)
+        answer._pieces = _closing(stack.pop_all(), answer._pieces)  # noqa: SLF001
+    return answer
+
+
+def _closing(models: ExitStack, pieces: Iterator[str]) -> Generator[str, None, None]:
+    """An answer that is kept must not keep its model's memory and threads."""
+    with models:
+        yield from pieces
 
 
 def _message(role: str, content: str) -> dict[str, str]:

@@ -16,6 +16,7 @@ Lookup: TypeAlias = Callable[[Sequence[int]], Array]
 
 # The inputs that we fill, by the names that converters give them.
 _TOKENS, _POSITIONS, _MASKS = {"tokens", "token_ids"}, {"input_pos", "positions"}, {"mask", "attn_mask"}
+_INTEGERS, _FLOATS = ("int32", "int64"), ("float32", "float16")
 _KEYS_OR_VALUES = re.compile(r"(kv_cache_[kv]|[kv]_cache)_\d+")
 _DECODES_IN_A_PREFILL = 1 / 16  # for each of its tokens. Fewer tokens than that are quicker one by one.
 
@@ -73,14 +74,19 @@ class _Signature:
         if self.length > context:
             return f"{self._key!r} is longer than the cache"
         for name, each in self.details.items():
+            dtype, shape = each["dtype"], each["shape"]
             if name in self._cache:
-                fits = each["shape"] == self._cache[name].get_tensor_details()["shape"]
-            elif name in (*_TOKENS, *_POSITIONS, *_MASKS):
-                fits = math.prod(each["shape"]) == self.length * (context if name in _MASKS else 1)
-            elif not (fits := name in lookups):
+                fits = {"dtype": dtype, "shape": shape} == self._cache[name].get_tensor_details() and dtype != "unknown"
+            elif name in _MASKS:
+                fits = dtype in (*_FLOATS, "bool") and (shape[-1:], math.prod(shape[:-1])) == ([context], self.length)
+            elif name in _TOKENS | _POSITIONS:
+                fits = dtype in _INTEGERS and math.prod(shape) == self.length
+            elif name in lookups:
+                fits = dtype in _FLOATS
+            else:
                 return f"{self._key!r} has the unknown input {name!r}"
-            if not fits or each["dtype"] == "unknown":
-                return f"the input {name!r} of {self._key!r} is {each['dtype']} {each['shape']}"
+            if not fits:
+                return f"the input {name!r} of {self._key!r} is {dtype} {shape}"
         return None
 
     def run(self, tokens: Sequence[int], first: int, lookups: Mapping[str, Lookup]) -> None:
@@ -119,18 +125,13 @@ class Decoder:
             raise _not_a_language_model(problem)
         self.logits = self._decode.outputs["logits"]
         dtype, shape = self.logits.get_tensor_details().values()
-        if (
-            self._decode.length != 1
-            or dtype not in ("float32", "float16")
-            or {*shape[:-1]} - {1}
-            or not any(shape[-1:])
-        ):
+        if self._decode.length != 1 or dtype not in _FLOATS or {*shape[:-1]} - {1} or not any(shape[-1:]):
             raise _not_a_language_model(f"'decode' must give one row of floats, and gives {dtype} {shape}")
         self.vocabulary: int = shape[-1]
         prefills = [
             _Signature(model, key, self._cache)
             for key, sides in signatures.items()
-            if key.startswith("prefill") and {*names} <= {*sides["outputs"]}
+            if key.startswith("prefill") and {*names} <= {*sides["inputs"]} & {*sides["outputs"]}
         ]
         usable = [each for each in prefills if not each.problem(lookups, self.context)]
         self._prefills = sorted(usable, key=lambda each: each.length)

@@ -45,8 +45,8 @@ class Sampler:
     def choose(self) -> int:
         """From what the buffer of logits holds now."""
         self._model.run_by_index(0, self._inputs, self._outputs)
-        token, logit = self._outputs
-        if not math.isfinite(logit.read(1, np.float32)[0]):
+        token, *logits = self._outputs
+        if not all(math.isfinite(each.read(1, np.float32)[0]) for each in logits):
             raise RuntimeError("the model's logits are NaN or infinite")
         return int(token.read(1, np.int32)[0])
 
@@ -55,7 +55,7 @@ class Sampler:
 
 
 def _build(shape: Sequence[int], dtype: str, sampling: Sampling, suppressed: Sequence[int]) -> bytes:
-    """From logits to a token and its logit."""
+    """From logits to a token, and the logits that must be finite: its own, and for a draw the largest."""
     model, size = ModelBuilder(), shape[-1]
     logits = model.op("RESHAPE", [Spec(shape, dtype), [1, size]], Spec([1, size], dtype))
     if dtype != "float32":
@@ -63,21 +63,21 @@ def _build(shape: Sequence[int], dtype: str, sampling: Sampling, suppressed: Seq
     if suppressed:
         logits = model.op("ADD", [logits, np.where(np.isin(np.arange(size), suppressed), _CLOSED, 0)], Spec([1, size]))
     if sampling.is_greedy:
-        token = model.op("ARG_MAX", [logits, np.int32(1)], Spec([1], np.int32))
+        token, checked = model.op("ARG_MAX", [logits, np.int32(1)], Spec([1], np.int32)), []
     else:
-        token = _draw(model, logits, size, sampling)
-    model.output(token, _pick(model, logits, token, Spec([1, 1])))
+        largest = model.op("REDUCE_MAX", [logits, [1]], Spec([1]))
+        token, checked = _draw(model, logits, largest, size, sampling), [largest]
+    model.output(token, _pick(model, logits, token, Spec([1, 1])), *checked)
     return model.build()
 
 
-def _draw(model: ModelBuilder, logits: int, size: int, sampling: Sampling) -> int:
+def _draw(model: ModelBuilder, logits: int, largest: int, size: int, sampling: Sampling) -> int:
     """The temperature applies first, then top-k, then top-p."""
     count, ranked = min(sampling.top_k or size, size), None
     row = Spec([1, count])
     if count < size:
         logits, ranked = model.op("TOPK_V2", [logits, np.int32(count)], [row, Spec([1, count], np.int32)])
     # With the largest at 0, no temperature makes it overflow.
-    largest = model.op("REDUCE_MAX", [logits, [1]], Spec([1]))
     sharpness = np.float32(min(max(1 / sampling.temperature, 1 / _MOST_SHARPNESS), _MOST_SHARPNESS))
     logits = model.op("MUL", [model.op("SUB", [logits, largest], row), sharpness], row)
     drawn = _nucleus(model, logits, count, sampling.top_p) if sampling.top_p < 1 else _multinomial(model, logits, count)
@@ -85,7 +85,7 @@ def _draw(model: ModelBuilder, logits: int, size: int, sampling: Sampling) -> in
 
 
 def _multinomial(model: ModelBuilder, logits: int, count: int) -> int:
-    """With no finite logit the op gives `count`. That becomes a token whose logit the caller then reports."""
+    """With no finite logit the op gives `count`. The caller refuses such logits, but first it picks one."""
     return model.op("MINIMUM", [model.op("MULTINOMIAL", [logits, np.int32(1)], _TOKEN), np.int32(count - 1)], _TOKEN)
 
 

@@ -1,13 +1,15 @@
 """Text to tokens and back, through the `tokenizers` and `sentencepiece` libraries."""
 
+import contextlib
 import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 INSTALL_HINT = 'install it with `pip install "litejit[text]"`'
 
 _MARKUP = re.compile(r"<[^<>\s]{1,64}>|\[[^\[\]\s]{1,64}\]")
+_HUGE_NUMBER = re.compile(rb'"(?<!length")\s*:\s*\d{8}')  # the library fills a table up to the largest token
 # GPT-2's letters for bytes: those that Latin-1 cannot show are moved past it, in order.
 _HIDDEN = [*range(33), *range(127, 161), 173]
 _LETTERS = {byte: 256 + at for at, byte in enumerate(_HIDDEN)}
@@ -36,10 +38,23 @@ def _library(name: str) -> Any:
         raise RuntimeError(f"this tokenizer needs the package `{name}`; {INSTALL_HINT}") from None
 
 
+@contextlib.contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    """`tokenizers` raises a bare `Exception`, or for a panic in Rust not even that."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        raise ValueError(f"the tokenizer is not a valid tokenizer.json: {error}") from None
+
+
 class HuggingFaceTokenizer:
     def __init__(self, content: bytes) -> None:
         library = _library("tokenizers")
-        try:
+        with _blaming_the_file():
+            if _HUGE_NUMBER.search(content):
+                raise ValueError("a token's number is 10,000,000 or more")
             own = library.Tokenizer.from_str(content.decode("utf-8-sig"))
             if hasattr(own, "compile"):  # since version 1, which `transformers` may keep out of an environment
                 own.padding = own.truncation = None
@@ -50,17 +65,17 @@ class HuggingFaceTokenizer:
                 own.no_truncation()
                 added = own.get_added_tokens_decoder()
             plain, whole = (own.encode("a", add_special_tokens=adds).ids for adds in (False, True))
-        except Exception as error:  # the library raises no narrower kind
-            raise ValueError(f"the tokenizer is not a valid tokenizer.json: {error}") from None
         self._own, self._size = own, max([own.get_vocab_size(), *(token + 1 for token in added)])
         self.start: list[int] = whole[: whole.index(plain[0])] if plain and plain[0] in whole else []
         self.ends = {token for token, each in added.items() if each.special}
 
     def encode(self, text: str) -> list[int]:
-        return list(self._own.encode(text, add_special_tokens=False).ids)
+        with _blaming_the_file():
+            return list(self._own.encode(text, add_special_tokens=False).ids)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._own.decode([each for each in tokens if 0 <= each < self._size], skip_special_tokens=True))
+        with _blaming_the_file():
+            return str(self._own.decode([each for each in tokens if 0 <= each < self._size], skip_special_tokens=True))
 
     def token(self, name: str) -> int | None:
         token: int | None = self._own.token_to_id(name)

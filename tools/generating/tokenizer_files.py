@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..model_file.bundle import naming
 from ..model_file.conventions import Conventions
+from ..model_file.model import naming
 from .tokenizer import HuggingFaceTokenizer, SentencePieceTokenizer, Tokenizer
 
 _NAMES = "tokenizer.json", "tokenizer.model"

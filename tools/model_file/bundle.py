@@ -1,17 +1,15 @@
 """A `.litertlm` or `.task` file, mapped and verified."""
 
-import contextlib
 import mmap
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from ...interpreter.load import FilePart
-from ...schema.bundle import MAIN_ROLE, METADATA, MODEL, Bundle, Section, read_bundle
+from ...schema.bundle import MAIN_ROLE, METADATA, MODEL, Bundle, read_bundle
 from .conventions import Conventions, litertlm_conventions, task_conventions
-from .model import ModelFile, ModelSource
+from .model import ModelFile, ModelSource, naming
 
 
 @dataclass(frozen=True)
@@ -28,15 +26,6 @@ class BundleInfo:
     version: str
     sections: list[SectionInfo]
     settings: dict[str, Any]  # those that it has of the start token, the stops, the template and the sampling
-
-
-@contextlib.contextmanager
-def naming(source: ModelSource) -> Iterator[None]:
-    """Put a file's path before the errors about it."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(str(error) if isinstance(source, bytes) else f"{os.fspath(source)}: {error}") from None
 
 
 class BundleFile:
@@ -82,7 +71,7 @@ class BundleFile:
         with naming(self._source):
             if not models:
                 raise ValueError("the bundle holds no model")
-            section = self._bundle.find(MODEL) or max(models, key=_size)
+            section = self._bundle.find(MODEL) or max(models, key=lambda each: each.size)
             model = ModelFile(self._bundle.view(section).tobytes(), signature)
         model.name = f"{'bundle' if isinstance(self._source, bytes) else Path(self._source).name} ({section.role})"
         return model
@@ -90,7 +79,3 @@ class BundleFile:
     def describe(self) -> BundleInfo:
         sections = [SectionInfo(*each[:4]) for each in self._bundle.sections]
         return BundleInfo(self._bundle.format, self._bundle.version, sections, self.conventions().given())
-
-
-def _size(section: Section) -> int:
-    return section.size

@@ -44,7 +44,7 @@ def litertlm_conventions(metadata: bytes) -> Conventions:
     sampler = _child(root, 4)
     kind, top_k = (protobuf.integer(protobuf.last(sampler, number)) for number in (1, 2))
     if sampler and kind != _GREEDY and top_k != 1:
-        found.top_k, found.top_p, found.temperature = top_k or None, _float(sampler, 3), _float(sampler, 4) or 1.0
+        found.top_k, found.top_p, found.temperature = top_k or None, _float(sampler, 3), _float(sampler, 4)
     return found
 
 

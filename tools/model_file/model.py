@@ -1,8 +1,9 @@
 """A model file, read and verified, with the names that people use for its inputs and outputs."""
 
+import contextlib
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,16 +12,23 @@ from ... import schema
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes
 
 
+@contextlib.contextmanager
+def naming(source: ModelSource) -> Iterator[None]:
+    """Put a file's path before the errors about it."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(str(error) if isinstance(source, bytes) else f"{os.fspath(source)}: {error}") from None
+
+
 class ModelFile:
     """With a `signature`, that signature's subgraph stands in for the main one."""
 
     def __init__(self, source: ModelSource, signature: str | None = None) -> None:
         self.name = "model" if isinstance(source, bytes) else Path(source).name
         self.content = source if isinstance(source, bytes) else Path(source).read_bytes()
-        try:
+        with naming(source):
             self.model = schema.read(self.content)
-        except ValueError as error:
-            raise ValueError(str(error) if isinstance(source, bytes) else f"{os.fspath(source)}: {error}") from None
         entry = self._signature(signature)
         self.subgraph_index = entry.subgraph if entry else 0  # in the file
         if entry and entry.subgraph:
