@@ -98,7 +98,8 @@ def _litertlm(data: Array) -> Bundle:
             role = labels.get("model_type") or MAIN_ROLE * (kind != "data")
             sections.append(Section(kind, role.lower(), start, table["end_offset"] - start))
     except ValueError as error:
-        raise ValueError(f"the bundle's header is damaged ({error})") from None
+        cause = str(error).split(": ", 1)[-1]  # the decoder speaks of a model
+        raise ValueError(f"the bundle's header is damaged: {cause}") from None
     _require_few(len(sections))
     if any(each.start < header_end or each.size < 0 for each in sections):
         raise ValueError("the bundle is damaged: a section starts inside the header, or after its own end")

@@ -33,6 +33,7 @@ def test_inspect_shows_the_sections_the_settings_and_the_model(tmp_path):
         (LITERTLM[:20], "truncated"),
         (LITERTLM[:60], "truncated"),
         (LITERTLM[:-1], "truncated"),
+        (LITERTLM[:32] + b"\xff" * 4 + LITERTLM[36:], "header is damaged: [^:]* lies outside"),
         (bundle(MODEL, version=2), "version 2.7.0"),
         (bundle(MODEL, moved=lambda spans: [spans[1], *spans[1:]]), "overlap"),
         (bundle(MODEL, moved=lambda spans: [(8, 20), *spans[1:]]), "inside the header"),
