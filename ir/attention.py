@@ -39,13 +39,15 @@ class Attention(NamedTuple):
 class Rotary(NamedTuple):
     """Each float32 row `join(a, b)` becomes `join(a * cos - b * sin, b * cos + a * sin)`.
 
-    All are [*rows, columns], with the stride 1 along the last. The tables cover a whole row, or one half for both.
+    `a` and `b` are its halves, or its even and odd elements if it is `interleaved`. All are [*rows, columns], with the
+    stride 1 along the last. The tables have a column for each element, or for each pair.
     """
 
     x: Strided
     cos: Strided
     sin: Strided
     output: Value
+    interleaved: bool
     nodes: Nodes = ()
 
     @property

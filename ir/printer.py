@@ -107,7 +107,7 @@ class _Printer:
                 text = f"attention {self.operands(work.inputs)} scale={_parameter(work.scale)}"
                 return text + f" cap={_parameter(work.cap)}" * (work.cap is not None)
             case Rotary():
-                return f"rotary {self.operands(work.inputs)}"
+                return f"rotary {self.operands(work.inputs)}" + " interleaved" * work.interleaved
             case Copy():
                 text = f"copy {self.operand(work.source)}"
                 text += f" {_layout(work.taken)}" * (work.taken.size != work.source.size or not work.taken.is_dense)

@@ -9,7 +9,7 @@ from ...ir import Attention, Layout, Rotary, Strided
 from ...jit import LANES, Array, View, ceil_div, round_up
 from ...kernels.attention import few_rows, many_rows
 from ...kernels.attention.operands import Job, Mask, Matrices, Rows, find_spans
-from ...kernels.attention.rotary import rotate_rows
+from ...kernels.attention.rotary import rotary_kernel
 from .builder import Builder
 
 
@@ -80,6 +80,7 @@ def lower_attention(builder: Builder, work: Attention) -> None:
 
 
 def lower_rotary(builder: Builder, work: Rotary) -> None:
-    half, size = work.x.layout.shape[-1] // 2, work.output.size
-    arguments = *map(_rows, (work.x, work.cos, work.sin)), work.output.target, half, work.cos.layout.shape[-1] - half
-    builder.run_parallel(rotate_rows, size // (2 * half), *arguments, cycles=2 * size / LANES)
+    width, size = work.x.layout.shape[-1], work.output.size
+    kernel = rotary_kernel(work.interleaved, work.cos.layout.shape[-1] < width)
+    arguments = *map(_rows, (work.x, work.cos, work.sin)), work.output.target, width
+    builder.run_parallel(kernel, size // width, *arguments, cycles=2 * size / LANES)

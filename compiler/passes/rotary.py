@@ -1,26 +1,25 @@
-"""Makes one instruction of a rotary embedding, which turns each row's first half against its second.
+"""Joins a rotary embedding with its slices, its join and the copies before it.
 
-It is spelled `join(a * cos - b * sin, b * cos + a * sin)` or `x * cos + join(-b, a) * sin`, where `x` is `join(a, b)`.
+With `a` and `b` the halves of a row of `x`, or its even and odd elements, there are two spellings:
+`join(a * cos - b * sin, b * cos + a * sin)` and `x * cos + join(-b, a) * sin`.
 """
 
+import functools
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ...ir import Elementwise, Join, Layout, Region, Rotary, Strided, Value
+from ...ir import Copy, Elementwise, Instruction, Join, Layout, Region, Rotary, Split, Strided, Value
 from ...ir.elementwise import ADD, MULTIPLY, NEGATE, SUBTRACT
 from ...ir.regions import everywhere
+from ...jit import Shape
 from ...opkit.settings import Settings
 from .editing import Editor
-from .strides import broadcast, uncopied
+from .strides import broadcast, through, uncopied
 
-
-class _Scaled(NamedTuple):
-    """A product of some rows with a table."""
-
-    rows: Value
-    table: Strided
+_FEWEST_PAIRS = 2  # in a row; lone pairs are better off in the elementwise kernels
 
 
 def fuse_rotary(region: Region, _: Settings) -> Region:
@@ -28,116 +27,162 @@ def fuse_rotary(region: Region, _: Settings) -> Region:
 
 
 def _fused(region: Region) -> Region:
-    joins = [(at, work) for at, work in enumerate(region.instructions) if type(work) is Join and _joins_halves(work)]
+    joins = [at for at, work in enumerate(region.instructions) if _joins_halves(work)]
     if not joins:
         return region
     editor = Editor(region)
-    for at, join in joins:
-        _Match(editor, join).fuse(at)
+    for at in joins:
+        for spelling in (_Match.join_of_sums, _Match.sum_with_join):
+            match = _Match(editor)
+            if (
+                (found := spelling(match, at))
+                and found[1].output.is_temporary
+                and not any(map(editor.is_taken, (at, found[0])))
+            ):
+                last, rotary = found
+                editor.replace(last, rotary._replace(nodes=region.instructions[last].nodes))
+                for position in match.visited - {last}:
+                    editor.release(position, last)
+                break
     return editor.edited()
 
 
-def _joins_halves(join: Join) -> bool:
-    sizes = [2 * value.size for value in join.inputs]
-    return sizes == [join.output.size] * 2 and join.output.size > 0 and join.output.dtype == np.float32
+def _joins_halves(work: Instruction) -> bool:
+    if type(work) is not Join or len(work.inputs) != 2 or work.output.dtype != np.float32:
+        return False
+    return work.inputs[0].size == work.inputs[1].size > 0
 
 
-def _place(value: Value) -> object:
-    return (value.block, value.view.offset, value.size) if value.block else id(value.array)
+@functools.lru_cache(64)
+def _rows(own: Shape, shape: Shape, width: int) -> Layout | None:
+    """An operand that is broadcast to `shape`, as rows."""
+    spread = broadcast(own, shape)
+    rows = Layout.dense((spread.size // width, width)).through(spread, 1)
+    return rows if rows and rows.strides[-1] == 1 else None
 
 
-def _is_same(left: Strided, right: Strided) -> bool:
-    return (_place(left.value), left.layout) == (_place(right.value), right.layout)
+def _is_same(a: Value, b: Value) -> bool:
+    if a.block is None or b.block is None:
+        return a.is_constant and b.is_constant and a.stored is b.stored and a.stored is not None
+    return a.flat == b.flat
+
+
+def _are_same(a: Strided, b: Strided) -> bool:
+    flat = Layout.dense((a.layout.size,))
+    return _is_same(a.value, b.value) and through(flat, a.layout) == through(flat, b.layout)
 
 
 class _Match:
-    def __init__(self, editor: Editor, join: Join) -> None:
-        self._editor, self._uses, self._instructions = editor, editor.uses, editor.region.instructions
-        self._join, self._rows, self._half = join, join.height, join.inputs[0].size // join.height
-        self._passed: list[int] = []
+    """One try. What it has visited is dropped afterwards, unless something else reads it."""
 
-    def fuse(self, at: int) -> None:
-        found = self._by_halves(at) or self._by_wholes(at)
-        if not found:
-            return
-        last, x, cos, sin = found
-        rows = Strided(x, Layout.dense((self._rows, 2 * self._half)))
-        while (source := uncopied(rows, self._writer(rows.value), 1)) and source.layout.strides[-1] == 1:
-            if not self._uses.is_stable(source.value):
-                break
-            rows = source
-        work = Rotary(rows, cos, sin, self._instructions[last].outputs[0], self._instructions[last].nodes)
-        if all(map(self._uses.is_stable, work.inputs)) and work.output.is_temporary:
-            self._editor.replace(last, work)
-            for position in (at, *self._passed):
-                self._editor.release(position, last)
+    def __init__(self, editor: Editor) -> None:
+        self._instructions, self._uses = editor.region.instructions, editor.uses
+        self.visited: set[int] = set()
 
-    def _by_halves(self, at: int) -> tuple[int, Value, Strided, Strided] | None:
-        low, high = (self._step(*each) for each in zip(self._join.inputs, (SUBTRACT, ADD)))
-        for order in (high, high[::-1]) if len(low) == len(high) == 2 else ():
-            for terms in itertools.product(*[self._scaled(each, self._half) for each in (*low, *order)]):
-                a_cos, b_sin, b_cos, a_sin = terms
-                x, again = self._whole(a_cos.rows, b_cos.rows), self._whole(a_sin.rows, b_sin.rows)
-                tables_agree = _is_same(a_cos.table, b_cos.table) and _is_same(a_sin.table, b_sin.table)
-                if x and again and _place(x) == _place(again) and tables_agree:
-                    return at, x, a_cos.table, a_sin.table
+    def join_of_sums(self, at: int) -> tuple[int, Rotary] | None:
+        join: Any = self._instructions[at]
+        first, second = self._applied(join.inputs[0], SUBTRACT), self._applied(join.inputs[1], ADD)
+        if not (first and second and first.output.size == second.output.size):
+            return None
+        shape, size = first.output.shape, first.output.size
+        interleaved = join.height == size
+        pairs = next((length for length in shape[::-1] if length > 1), 1) if interleaved else size // join.height
+        if pairs < _FEWEST_PAIRS:
+            return None
+        factors = [list(self._factors(term, size, pairs)) for work in (first, second) for term in _operands(work)]
+        for (a, cos), (b, sin) in itertools.product(*factors[:2]):
+            for one, other in (factors[2:], factors[:1:-1]):
+                has_terms = _has(one, b, cos) and _has(other, a, sin)
+                if has_terms and (x := self._paired(a, b, interleaved)):
+                    return at, Rotary(x, cos, sin, join.output, interleaved)
         return None
 
-    def _by_wholes(self, at: int) -> tuple[int, Value, Strided, Strided] | None:
-        negated, first = self._join.inputs
-        factors = self._step(negated, MULTIPLY)
-        if [each.size == 1 and each.data.item() for each in factors if each.is_constant] == [-1]:
-            second = [each for each in factors if not each.is_constant]
-        else:
-            second = self._step(negated, NEGATE)
-        x = self._whole(first, second[0]) if len(second) == 1 else None
-        for _ in range(2):  # to the product with the sines, and on to the sum
-            readers = self._uses.sole_readers(self._instructions[at].outputs[0])
-            if not x or len(readers) != 1 or type(self._instructions[at := readers[0]]) is not Elementwise:
-                return None
-        terms = self._step(self._instructions[at].outputs[0], ADD)
-        for order in (terms, terms[::-1]) if len(terms) == 2 else ():
-            for x_cos, turned_sin in itertools.product(*[self._scaled(each, 2 * self._half) for each in order]):
-                if x and (_place(x_cos.rows), _place(turned_sin.rows)) == (_place(x), _place(self._join.output)):
-                    return at, x, x_cos.table, turned_sin.table
+    def sum_with_join(self, at: int) -> tuple[int, Rotary] | None:
+        join: Any = self._instructions[at]
+        turned = self._reader(join.output, MULTIPLY)
+        last = None if turned is None else self._reader(self._instructions[turned].outputs[0], ADD)
+        if last is None or (b := self._negated(join.inputs[0])) is None:
+            return None
+        total: Any = self._instructions[last]
+        a, output = join.inputs[1], total.output
+        interleaved = join.height == a.size
+        width = output.shape[-1] if interleaved else 2 * a.size // join.height
+        if width < 2 * _FEWEST_PAIRS or width % 2 or output.size != join.output.size:
+            return None
+        half = Layout.dense((output.size // width, width // 2))
+        if not (x := self._paired(Strided(a, half), Strided(b, half), interleaved)):
+            return None
+        self.visited.add(at)
+        factors = [list(self._factors(term, output.size, width)) for term in _operands(total)]
+        for one, other in (factors, factors[::-1]):
+            for (plain, cos), (swapped, sin) in itertools.product(one, other):
+                if _is_same(swapped.value, join.output) and _are_same(self._deepest(plain), x):
+                    return last, Rotary(x, cos, sin, output, interleaved)
         return None
 
     def _writer(self, value: Value) -> Any:
-        at = self._uses.writer(value)
-        if at < 0 or self._editor.is_taken(at) or not self._uses.is_stable(value):
+        """Of just this value, if its own operands may be read later."""
+        uses = self._uses
+        if value.block is None or (at := uses.writer(value)) < 0 or not uses.is_stable(value):
             return None
-        self._passed.append(at)
-        return self._instructions[at]
+        work = self._instructions[at]
+        if type(work) not in (Elementwise, Copy, Split) or not any(_is_same(each, value) for each in work.outputs):
+            return None
+        if not all(each.dtype == np.float32 and uses.is_stable(each) for each in work.inputs):
+            return None
+        self.visited.add(at)
+        return work
 
-    def _step(self, value: Value, formula: object) -> list[Value]:
-        """The operands of the formula, if that alone makes the value and they are as large or are its tables."""
+    def _applied(self, value: Value, formula: object) -> Elementwise | None:
         work = self._writer(value)
-        if type(work) is not Elementwise or not value.is_temporary or work.output.dtype != np.float32:
-            return []
-        if len(work.terms) != 1 or work.terms[0].formula is not formula or work.terms[0].parameters:
-            return []
-        operands = [work.inputs[at] for at in work.terms[0].sources]
-        return operands if formula is MULTIPLY or all(each.size == value.size for each in operands) else []
+        return work if _applies(work, formula) else None
 
-    def _scaled(self, value: Value, width: int) -> list[_Scaled]:
-        """Each way to see the value as rows of that width times a table."""
-        factors = self._step(value, MULTIPLY)
-        if not factors or any(each.shape[-1:] != (width,) for each in factors):
-            return []
-        shape = self._writer(value).output.shape
-        return [
-            _Scaled(rows, Strided(table, broadcast(table.shape, shape)))
-            for rows, table in (factors, factors[::-1])
-            if rows.size == value.size == self._rows * width
-        ]
+    def _reader(self, value: Value, formula: object) -> int | None:
+        readers = self._uses.sole_readers(value)
+        return readers[0] if len(readers) == 1 and _applies(self._instructions[readers[0]], formula) else None
 
-    def _whole(self, *halves: Value) -> Value | None:
-        """The value whose rows they are the halves of."""
-        wholes, shape = [], (self._rows, self._half)
-        for at, half in enumerate(halves):
-            found = uncopied(Strided(half, Layout(shape, (self._half, 1))), self._writer(half), 2)
-            if not found or found.layout != (shape, (2 * self._half, 1), at * self._half):
-                return None
-            wholes.append(found.value)
-        is_whole = _place(wholes[0]) == _place(wholes[1]) and wholes[0].size == self._join.output.size
-        return wholes[0] if is_whole and all(2 * half.size == wholes[0].size for half in halves) else None
+    def _negated(self, value: Value) -> Value | None:
+        work = self._writer(value)
+        if _applies(work, NEGATE):
+            return _operands(work)[0]
+        for x, factor in itertools.permutations(_operands(work)) if _applies(work, MULTIPLY) else ():
+            if factor.is_constant and factor.size == 1 and factor.data.item() == -1:
+                return x
+        return None
+
+    def _factors(self, term: Value, size: int, width: int) -> Iterator[tuple[Strided, ...]]:
+        """Of a product, as rows and in both orders."""
+        if (work := self._applied(term, MULTIPLY)) and term.size == size:
+            layouts = [(each, _rows(each.shape, work.output.shape, width)) for each in _operands(work)]
+            yield from itertools.permutations([Strided(each, rows) for each, rows in layouts if rows], 2)
+
+    def _sources(self, rows: Strided) -> Iterator[Strided]:
+        """The same numbers, ever further back through copies."""
+        source: Strided | None = rows
+        while source:
+            yield source
+            source = uncopied(source, self._writer(source.value), 1)
+
+    def _deepest(self, rows: Strided) -> Strided:
+        return [each for each in self._sources(rows) if each.layout.strides[-1] == 1][-1]
+
+    def _paired(self, a: Strided, b: Strided, interleaved: bool) -> Strided | None:
+        """The rows that they are the two parts of."""
+        for (source, first), second in itertools.product(self._sources(a), self._sources(b)):
+            (*rows, pairs), (*strides, step), start = first
+            beside = Strided(source, first._replace(start=start + (1 if interleaved else pairs)))
+            if step == 1 + interleaved and _are_same(beside, second):
+                return self._deepest(Strided(source, Layout((*rows, 2 * pairs), (*strides, 1), start)))
+        return None
+
+
+def _applies(work: Any, formula: object) -> bool:
+    return type(work) is Elementwise and len(work.terms) == 1 and work.terms[0].formula is formula
+
+
+def _operands(work: Elementwise) -> list[Value]:
+    return [work.inputs[source] for source in work.terms[0].sources]
+
+
+def _has(products: list[tuple[Strided, ...]], x: Strided, table: Strided) -> bool:
+    return any(_are_same(first, x) and _are_same(second, table) for first, second in products)

@@ -1,25 +1,46 @@
-"""Rotary embedding. Each product and sum is rounded, as it is when they are separate ops."""
+"""Rotary position embedding. It rounds each product, as the separate ops do."""
 
-from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
+import functools
+
+import numpy as np
+
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
 from .operands import Rows
 
 
-@inline
-def _rotate_row(x: Rows, cos: Rows, sin: Rows, output: Array, half: Scalar, table_step: Scalar, row: Scalar) -> None:
-    source, cosines, sines, target = x.starts[row], cos.starts[row], sin.starts[row], 2 * half * row
+@functools.cache
+def rotary_kernel(interleaved: bool, by_pairs: bool) -> Kernel:
+    """The work range counts rows. `by_pairs` says that the tables have one number for a pair."""
 
-    def rotate(at: Vector) -> None:
-        a, b = (simd.load(x.data, source + at + step) for step in (0, half))
-        low = a * simd.load(cos.data, cosines + at) - b * simd.load(sin.data, sines + at)
-        high = b * simd.load(cos.data, cosines + at + table_step) + a * simd.load(sin.data, sines + at + table_step)
-        simd.store_first(output, target + at, low, half - at)
-        simd.store_first(output, target + at + half, high, half - at)
+    @inline
+    def rotate_row(x: Rows, cos: Rows, sin: Rows, target: Array, width: Scalar, row: Scalar) -> None:
+        source, start, half = x.starts[row], row * width, width >> 1
+        tables = [(table.data, table.starts[row]) for table in (cos, sin)]
 
-    simd.loop(0, half, LANES, rotate)
+        def halves(at: Vector) -> None:
+            a, b = simd.load(x.data, source + at), simd.load(x.data, source + half + at)
+            c, s = (simd.load(data, first + at) for data, first in tables)
+            simd.store_first(target, start + at, a * c - b * s, half - at)
+            if not by_pairs:
+                c, s = (simd.load(data, first + half + at) for data, first in tables)
+            simd.store_first(target, start + half + at, b * c + a * s, half - at)
 
+        def neighbours(at: Vector) -> None:
+            if by_pairs:
+                doubled = [lane // 2 for lane in range(LANES)]
+                c, s = (simd.shuffle(simd.load(data, first + (at >> 1)), doubled) for data, first in tables)
+            else:
+                c, s = (simd.load(data, first + at) for data, first in tables)
+            own = simd.load(x.data, source + at)
+            others = simd.shuffle(own, [lane ^ 1 for lane in range(LANES)])
+            signs = simd.constant([-1, 1] * (LANES // 2), np.float32)
+            simd.store_first(target, start + at, own * c + others * signs * s, width - at)
 
-@kernel
-def rotate_rows(part: Part, x: Rows, cos: Rows, sin: Rows, output: Array, half: int, table_step: int) -> None:
-    """A row's second half has its cosines and sines `table_step` after those of the first."""
-    for row in range(part.start, part.stop):
-        _rotate_row(x, cos, sin, output, half, table_step, row)
+        simd.loop(0, width if interleaved else half, LANES, neighbours if interleaved else halves)
+
+    @kernel
+    def rotate(part: Part, x: Rows, cos: Rows, sin: Rows, target: Array, width: int) -> None:
+        for row in range(part.start, part.stop):
+            rotate_row(x, cos, sin, target, width, row)
+
+    return rotate
