@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ...ir import Attention, Layout, Rotary, Strided
-from ...jit import LANES, Array, View, ceil_div, round_up
+from ...jit import LANES, Array, Kernel, View, ceil_div, round_up
 from ...kernels.attention import few_rows, many_rows
 from ...kernels.attention.operands import Job, Mask, Matrices, Rows, find_spans
 from ...kernels.attention.rotary import rotary_kernel
@@ -59,24 +59,40 @@ def _room(job: Job, matrices: Matrices) -> int:
     return round_up(job.slots * matrices.columns, LANES) + LANES if is_worth and is_spread else 0
 
 
+def _bind(builder: Builder, kernel: Kernel, job: Job, height: int, *scratch_sizes: int) -> None:
+    units = job.key.starts.size * ceil_div(job.stop_row - job.first_row, height)
+    cycles = units * height * job.slots * (job.key.columns + job.value.columns + 16) / (2 * LANES)
+    scratches = [builder.scratch((builder.threads, size), np.float32) for size in scratch_sizes]
+    builder.run_parallel(kernel, units, job, *scratches, cycles=cycles)
+
+
+def _bind_many(builder: Builder, job: Job) -> None:
+    size = many_rows.scratch_size(job.key.columns, job.value.columns)
+    _bind(builder, many_rows.attend_many, job, many_rows.HEIGHT, size, _room(job, job.key), _room(job, job.value))
+
+
+def _bind_few(builder: Builder, job: Job) -> None:
+    rows = job.stop_row - job.first_row
+    height = few_rows.MOST_ROWS if builder.open else ceil_div(rows, ceil_div(rows, few_rows.MOST_ROWS))
+    size = 2 * height * few_rows.line_size(job.slots, job.key.columns, job.value.columns)
+    _bind(builder, few_rows.attend_few(height), job, height, size)
+
+
 def lower_attention(builder: Builder, work: Attention) -> None:
     key, value = map(_matrices, (work.key, work.value), _head_tables(work.key.layout, work.value.layout))
     query, output = _rows(work.query), Rows(work.output.value.target, _row_table(work.output.layout))
     heads, slots = key.starts.size, work.key.layout.shape[-2]
     rows, mask = query.starts.size // heads, work.mask and _mask(builder, work.mask, slots)
     cap = None if work.cap is None else np.float32(work.cap)
-    job = Job(query, key, value, output, mask, rows, slots, np.float32(work.scale), cap)
-    if rows > 2 * few_rows.MOST_ROWS:
-        height, kernel = many_rows.HEIGHT, many_rows.attend_many
-        sizes = [many_rows.scratch_size(key.columns, value.columns), _room(job, key), _room(job, value)]
+    job = Job(query, key, value, output, mask, rows, 0, rows, slots, np.float32(work.scale), cap)
+    rest = rows % many_rows.HEIGHT  # a tile is wasted on a few, such as an image's class token
+    if rows <= 2 * few_rows.MOST_ROWS:
+        _bind_few(builder, job)
+    elif builder.open or not 0 < rest <= many_rows.HEIGHT // 4:
+        _bind_many(builder, job)
     else:
-        height = few_rows.MOST_ROWS if builder.open else ceil_div(rows, ceil_div(rows, few_rows.MOST_ROWS))
-        kernel = few_rows.attend_few(height)
-        sizes = [2 * height * few_rows.line_size(slots, key.columns, value.columns)]
-    units = heads * ceil_div(rows, height)
-    cycles = units * height * slots * (key.columns + value.columns + 16) / (2 * LANES)
-    scratches = [builder.scratch((builder.threads, size), np.float32) for size in sizes]
-    builder.run_parallel(kernel, units, job, *scratches, cycles=cycles)
+        _bind_many(builder, job._replace(stop_row=rows - rest))
+        _bind_few(builder, job._replace(first_row=rows - rest))
 
 
 def lower_rotary(builder: Builder, work: Rotary) -> None:

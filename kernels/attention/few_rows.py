@@ -97,9 +97,9 @@ def attend_few(rows: int) -> Kernel:
 
     def attend_group(job: Job, scratch: Any, unit: Scalar) -> None:
         query, key, value, output = job[:4]
-        groups, size = (job.rows + rows - 1) // rows, scratch.size // (2 * rows)
-        head, first = unit // groups, unit % groups * rows
-        first, height = head * job.rows + first, simd.minimum(job.rows - first, rows)
+        groups, size = (job.stop_row - job.first_row + rows - 1) // rows, scratch.size // (2 * rows)
+        head, first = unit // groups, job.first_row + unit % groups * rows
+        first, height = head * job.rows + first, simd.minimum(job.stop_row - first, rows)
         slot, stop, *_ = span_of(job, first, height)
         # A short group repeats its last query.
         lines = [simd.minimum(height - 1, row) * size for row in range(rows)]

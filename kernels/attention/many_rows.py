@@ -49,7 +49,7 @@ class _Tile:
 
     def __init__(self, job: Job, scratch: Any, head: Scalar, row: Scalar) -> None:
         """The job's keys and values are those of this head alone."""
-        self.job, self.first, self.height = job, head * job.rows + row, simd.minimum(job.rows - row, HEIGHT)
+        self.job, self.first, self.height = job, head * job.rows + row, simd.minimum(job.stop_row - row, HEIGHT)
         queries = (_BLOCK + _SPARE) * HEIGHT
         mixed = queries + ((job.key.columns + LANES - 1) & -LANES) * HEIGHT
         self.scores = simd.window(scratch, 0, queries)
@@ -176,13 +176,13 @@ def _gathered(matrices: Matrices, head: Scalar, slots: Scalar, room: Any) -> Mat
 @inline
 def _attend(part: Part, job: Job, *scratches: Array) -> None:
     own, *rooms = (simd.window(each, part.worker * each.shape[1], each.shape[1]) for each in scratches)
-    tiles = (job.rows + HEIGHT - 1) // HEIGHT
+    tiles = (job.stop_row - job.first_row + HEIGHT - 1) // HEIGHT
 
     def attend_head(head: Vector) -> None:
         key, value = (_gathered(each, head, job.slots, room) for each, room in zip((job.key, job.value), rooms))
         first, stop = simd.maximum(part.start - head * tiles, 0), simd.minimum(part.stop - head * tiles, tiles)
         one_head = job._replace(key=key, value=value)
-        simd.loop(first * HEIGHT, stop * HEIGHT, HEIGHT, lambda row: _Tile(one_head, own, head, row).run())
+        simd.loop(first, stop, 1, lambda tile: _Tile(one_head, own, head, job.first_row + tile * HEIGHT).run())
 
     simd.loop(part.start // tiles, (part.stop + tiles - 1) // tiles, 1, attend_head)
 

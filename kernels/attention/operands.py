@@ -42,6 +42,8 @@ class Job(NamedTuple):
     output: Rows
     mask: Any  # a `Mask` or None
     rows: Scalar  # of a head
+    first_row: Scalar  # of those that this step does
+    stop_row: Scalar
     slots: Scalar
     scale: Any
     cap: Any  # None, or what `tanh` of a score is multiplied by

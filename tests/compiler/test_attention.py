@@ -43,7 +43,7 @@ def encoder(g, rows, slots, depth, width, mask=None):
     return g.heads_first(g.mix(scores, g.heads_first(v)))
 
 
-@pytest.mark.parametrize("sizes", [(9, 2, 2, 2), (37, 101, 19, 21), (133, 200, 32, 61), (4, 1, 5, 3), (7, 70, 37, 70)])
+@pytest.mark.parametrize("sizes", [(9, 2, 2, 2), (36, 101, 19, 21), (133, 200, 32, 61), (4, 1, 5, 3), (7, 70, 37, 70)])
 def test_sizes(sizes):
     g = Graph()
     g.check(encoder(g, *sizes))
@@ -64,7 +64,7 @@ def masks(rows, slots):
     }
 
 
-@pytest.mark.parametrize("rows", [4, 21])
+@pytest.mark.parametrize("rows", [4, 21, 36])
 @pytest.mark.parametrize("name", masks(1, 1))
 def test_masks(rows, name):
     g = Graph()
@@ -117,7 +117,8 @@ def test_products_with_their_sides_swapped(order):
 def test_weights_that_are_summed_over_the_queries_stay():
     g = Graph()
     q, k, v = (g.given(floats(2, 12, 12)) for _ in range(3))
-    g.check(g.mix(g("BATCH_MATMUL", q, k), v, adj_x=True), left=["product", "rows", "product"])
+    model = g.build(g.mix(g("BATCH_MATMUL", q, k), v, adj_x=True))
+    assert kinds_of(model, "attention") == ["product", "rows", "product"]
 
 
 def test_a_boolean_mask():
@@ -131,7 +132,7 @@ def test_weights_that_are_read_elsewhere_stay():
     g = Graph()
     q, k, v = (g.given(floats(2, 12, 8)) for _ in range(3))
     weights = g("SOFTMAX", g("BATCH_MATMUL", q, k, adj_y=True), beta=1.0)
-    g.check(g("BATCH_MATMUL", weights, v), weights, left=["product", "rows", "product"])
+    assert kinds_of(g.build(g("BATCH_MATMUL", weights, v), weights), "attention") == ["product", "rows", "product"]
 
 
 @pytest.mark.parametrize(

@@ -89,4 +89,5 @@ def factors_by_column(g):
 
 @pytest.mark.parametrize("spelling", [not_centred, across_rows, factors_by_column])
 def test_what_only_looks_like_a_norm_stays(spelling):
-    assert set(fused(spelling, (7, 7))) == {"reduce", "elementwise"}
+    g = Graph((7, 7))
+    assert set(kinds_of(g.build(*spelling(g)), "norms")) == {"reduce", "elementwise"}
