@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from ..jit import cache, cpu
+from ..jit import cache, cpu, system
 
 _ROOT = os.path.dirname(os.path.dirname(__file__))
 _PACKAGES = ("builtin_ops", "compiler", "custom_ops", "interpreter", "ir", "jit", "kernels", "opkit", "schema")
@@ -17,17 +17,15 @@ def _sources(folder: str) -> int:
 
     An image's layers keep only whole seconds, so those stand for a time once that second is over.
     """
-    descriptor, total, this_second = os.open(folder, os.O_RDONLY), 0, time.time() // 1
-    try:
-        for entry in os.scandir(descriptor):  # so the system looks up no whole path for each
+    total, this_second = 0, time.time() // 1
+    with system.listing(folder) as entries:
+        for entry in entries:
             if entry.name.endswith(".py"):
                 status = entry.stat()
                 second = status.st_mtime_ns // 1_000_000_000
                 total += hash((status.st_size, second if second < this_second else status.st_mtime_ns))
             elif entry.name != "__pycache__" and entry.is_dir():
                 total += _sources(f"{folder}/{entry.name}")
-    finally:
-        os.close(descriptor)
     return total
 
 

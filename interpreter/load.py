@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Array, padded_copy, padded_zeros
-from ..jit.memory import BYTE, padded_map
+from ..jit import Array, padded_copy, system
+from ..jit.memory import BYTE, padded_map, padded_read
 
 LEAST_MAPPED_BYTES = 1 << 25
 # A write leaves a file's times as they were if it falls in the same tick as the last one.
@@ -75,11 +75,10 @@ def _in_memory(content: Array) -> Source:
 def _open(path: str) -> Source:
     with FileIO(path) as file:
         status = os.fstat(file.fileno())
-        if status.st_size >= LEAST_MAPPED_BYTES:
+        if status.st_size >= LEAST_MAPPED_BYTES and system.MAPS_FILES:
             identity = _settled_identity(file, status)
-            return Source(padded_map(file.fileno(), status.st_size), identity, (os.path.abspath(path), status))
-        content = padded_zeros(status.st_size, BYTE)
-        return _in_memory(content[: file.readinto(content.data)])
+            return Source(padded_map(file, status.st_size), identity, (os.path.abspath(path), status))
+        return _in_memory(padded_read(file, status.st_size))
 
 
 def _identity(status: os.stat_result) -> str:

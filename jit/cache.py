@@ -8,6 +8,7 @@ from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL 
 from collections.abc import Sequence
 from io import FileIO
 
+from . import system
 from .forking import fork_lock
 from .memory import ALIGNMENT, Array, padded_map
 
@@ -20,7 +21,7 @@ def directory() -> str:
     """It raises OSError if there is no place for one."""
     if chosen := os.environ.get("LITEJIT_CACHE_DIR"):
         return chosen
-    for parent in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+    for parent in system.cache_homes():
         if os.path.isabs(parent):  # with no home, the "~" stays
             return os.path.join(parent, "litejit")
     raise OSError("this user has no home folder for the cache; set LITEJIT_CACHE_DIR to a writable folder")
@@ -45,11 +46,11 @@ def _data_header(key: str, parts: Sequence[bytes | Array]) -> bytes:
 def _trusted_size(file: FileIO) -> int:
     """Machine code runs only if nobody but this user or root could have written it."""
     status = os.fstat(file.fileno())
-    if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
+    if not system.is_protected(file, status):
         raise PermissionError
     if time.time() - status.st_mtime > _SECONDS_OF_ONE_USE:
         with contextlib.suppress(OSError):
-            os.utime(file.fileno())
+            os.utime(file.fileno() if os.utime in os.supports_fd else file.name)
     return status.st_size
 
 
@@ -67,7 +68,7 @@ def map_data(key: str) -> Array | None:
     """What `store_data` was given, as one run of bytes that kernels can read in place."""
     try:
         with FileIO(os.path.join(directory(), key)) as file:
-            content = padded_map(file.fileno(), _trusted_size(file))
+            content = padded_map(file, _trusted_size(file))
     except OSError:
         return None
     body = content[ALIGNMENT:]
@@ -94,8 +95,7 @@ def _write(key: str, parts: Sequence[bytes | Array]) -> bool:
         path = os.path.join(directory(), key)
         partial = f"{path}.{os.urandom(8).hex()}.partial"
         try:
-            # The folder keeps others out; a readable file lets an image's builder open the folder to its user.
-            with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
+            with open(partial, "xb", opener=system.create_protected) as file:
                 file.writelines(parts)  # type: ignore[arg-type]
             os.replace(partial, path)  # never a write in place, as other processes may have mapped the old one
         finally:

@@ -1,9 +1,10 @@
 """Loading makes many objects that last, and Python's passes over them would grow faster than the model."""
 
 import gc
-import os
 from collections.abc import Callable
 from typing import TypeVar
+
+from .system import at_fork
 
 T = TypeVar("T")
 
@@ -17,7 +18,7 @@ def _resume() -> None:
         _is_paused = False
 
 
-os.register_at_fork(after_in_child=_resume)
+at_fork(after_in_child=_resume)
 
 
 def without_collector(function: Callable[[], T]) -> T:

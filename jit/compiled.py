@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import cache, executable, interrupts, loader
+from . import cache, interrupts, loader, system
 from .arguments import TupleKind, describe, flatten
 from .collector import without_collector
 from .fingerprint import Fingerprint, toolchain
@@ -49,7 +49,7 @@ class Kernel:
 
     def compile(self, signature: TupleKind, checked: bool) -> bytes:
         """Its object code. The caller holds the fork lock."""
-        executable.require()
+        system.require_executable_memory()
         with interrupts.deferred():
             # Importing Numba takes half a second, so only a miss pays for it.
             compiler = without_collector(lambda: importlib.import_module("litejit.jit.compiler"))

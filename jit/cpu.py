@@ -1,23 +1,15 @@
 """The CPU that kernels are compiled for, and the vector widths that follow from it."""
 
-import contextlib
-import ctypes
 import importlib
-import itertools
 import os
 from typing import Any
 
 import llvmlite
 
-from . import cache, executable, interrupts
+from . import cache, interrupts, system
 
 # LLVM knows what a CPU name implies but has no call that tells, so the common narrower settings are listed.
 _AVX2_CPUS = ("haswell", "broadwell", "skylake", "core-avx2", "x86-64-v3", "znver1", "znver2", "znver3")
-_IDENTITY_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part")
-# void cpuid(uint32_t *registers): loads eax and ecx, runs CPUID, and stores eax, ebx, ecx and edx.
-_CPUID = bytes.fromhex("53 8b07 8b4f08 0fa2 8907 895f04 894f08 89570c 5b c3")
-_FEATURE_LEAVES = ((1, 0), (7, 0), (7, 1), (0x80000001, 0))
-_AT_HWCAP, _AT_HWCAP2 = 16, 26
 
 
 def llvm() -> Any:
@@ -25,33 +17,9 @@ def llvm() -> Any:
     return importlib.import_module("llvmlite.binding")
 
 
-def _feature_words() -> list[int]:
-    """What the CPU itself tells this process. Under Valgrind or an emulator, that is less than Linux lists."""
-    if os.uname().machine != "x86_64":
-        getauxval = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.pythonapi))
-        return [getauxval(_AT_HWCAP), getauxval(_AT_HWCAP2)]
-    memory, address = executable.allocate(len(_CPUID))
-    with memory:
-        memory.write(_CPUID)
-        executable.seal(address, len(_CPUID))
-        leaves = [(ctypes.c_uint32 * 4)(leaf, 0, subleaf, 0) for leaf, subleaf in _FEATURE_LEAVES]
-        for registers in leaves:
-            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)(registers)
-    leaves[0][1] = 0  # it numbers the core
-    return [word for registers in leaves for word in registers]
-
-
-def _identity() -> str | None:
-    """All that LLVM's view of the CPU depends on, where it is known."""
-    with contextlib.suppress(OSError), open("/proc/cpuinfo") as file:
-        if listed := [line for line in itertools.takewhile(str.strip, file) if line.startswith(_IDENTITY_FIELDS)]:
-            return repr((listed, _feature_words(), os.uname().machine, llvmlite.__version__))
-    return None
-
-
 def _host() -> list[str]:
     """LLVM's triple, name and features for this machine, remembered under the CPU's identity."""
-    identity = _identity()
+    identity = repr((*known, llvmlite.__version__)) if (known := system.cpu_identity()) else None
     facts = cache.load(cache.key_for(identity)) if identity else None
     if facts is None:
         with interrupts.deferred():
@@ -60,7 +28,9 @@ def _host() -> list[str]:
             facts = f"{binding.get_process_triple()} {binding.get_host_cpu_name()} {features}".encode()
         if identity:
             cache.store(cache.key_for(identity), facts)
-    return facts.decode().split(" ")
+    triple, name, features = facts.decode().split(" ")
+    flags = [*filter(None, features.split(",")), *(f"+{feature}" for feature in system.arm_features())]
+    return [system.kernel_triple(triple), name, ",".join(dict.fromkeys(flags))]
 
 
 _HOST_TRIPLE, _HOST_NAME, _HOST_FEATURES = _host()

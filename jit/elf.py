@@ -6,9 +6,10 @@ loader does not know is left to LLVM's linker.
 
 import ctypes
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
-from . import executable
+from . import system
 
 _MAGIC, _X86_64 = b"\x7fELF\x02\x01", 62
 _HEADER = struct.Struct("<18xH20xQ12xHH")  # machine, section table, section count, index of their names
@@ -40,7 +41,7 @@ def _contents(image: bytes, section: _Section) -> bytes:
     return image[section.offset : section.offset + section.size]
 
 
-def map_object(image: bytes, entry: str) -> int | None:
+def map_object(image: bytes, entry: str, find: Callable[[str], int | None] = system.symbol) -> int | None:
     """Return the address of `entry`, or None if the object is beyond this loader. It stays mapped for good."""
     machine, table, count, names = _HEADER.unpack_from(image)
     if not image.startswith(_MAGIC) or machine != _X86_64:
@@ -58,7 +59,8 @@ def map_object(image: bytes, entry: str) -> int | None:
     symbols = list(_SYMBOL.iter_unpack(_contents(image, symbol_table)))
     stubs = size + -size % _STUB_BYTES
 
-    memory, base = executable.allocate(stubs + _STUB_BYTES * len(symbols))
+    code = system.CodeMemory(stubs + _STUB_BYTES * len(symbols))
+    memory, base = code.bytes, code.address
     for index, place in places.items():
         memory[place : place + sections[index].size] = _contents(image, sections[index])
     addresses, entry_address = [], None
@@ -66,9 +68,9 @@ def map_object(image: bytes, entry: str) -> int | None:
         name = _text(image, sections[symbol_table.link], name_at)
         address = base + places.get(home, 0) + value
         if name and not home:
-            if not hasattr(ctypes.pythonapi, name):
+            if not (found := find(name)):
                 return None
-            address = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+            address = found
         struct.pack_into("<8sQ", memory, stubs + _STUB_BYTES * index, _STUB, address)
         addresses.append(address)
         entry_address = address if name == entry else entry_address
@@ -85,6 +87,6 @@ def map_object(image: bytes, entry: str) -> int | None:
                     struct.pack_into("<i", memory, at, stub + len(_STUB) * (kind != _CALL) + addend - at)
                 else:
                     return None
-    executable.seal(base, len(memory))
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))  # a worker may still run this code as Python exits
+    system.seal(code)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # a worker may still run this code as Python exits
     return entry_address

@@ -7,7 +7,7 @@ import os
 import pickle
 from typing import Any
 
-from . import cache, cpu, elf, executable, interrupts
+from . import cache, cpu, elf, interrupts, system
 from .forking import fork_lock
 
 # Checked code tests every array access. It is for tests and for debugging a kernel.
@@ -29,7 +29,7 @@ class _Raised(ctypes.Structure):
 
 @functools.cache
 def _linker() -> Any:
-    linker = cpu.llvm().create_lljit_compiler(cpu.target_machine(), use_jit_link=True)
+    linker = cpu.llvm().create_lljit_compiler(cpu.target_machine(), use_jit_link=not system.WINDOWS)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # a worker may still run this code as Python exits
     return linker
 
@@ -54,15 +54,22 @@ def packaged(image: bytes, imports: list[str]) -> bytes:
     return " ".join(imports).encode() + b"\n" + image
 
 
+def _numbas_symbol(name: str) -> int | None:
+    """Some maths functions live in Numba's own C helpers, which it registers as it sets up its compiler."""
+    importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
+    address: int | None = cpu.llvm().address_of_symbol(name)
+    return address
+
+
 def _link_with_llvm(key: str, image: bytes, imports: list[str]) -> int:
-    executable.require()
+    system.require_executable_memory()
+    # LLVM's only linker for Windows may put an object's sections too far apart, so it is the last resort.
+    if system.WINDOWS and (mapped := elf.map_object(image, ENTRY, lambda at: system.symbol(at) or _numbas_symbol(at))):
+        return mapped
     library = cpu.llvm().JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(ENTRY)
     for name in imports:
-        if not hasattr(ctypes.pythonapi, name):
-            # Some maths functions live in Numba's own C helpers, which it registers as it sets up its compiler.
-            importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
-            if symbol := cpu.llvm().address_of_symbol(name):
-                library.import_symbol(name, symbol)
+        if not hasattr(ctypes.pythonapi, name) and (symbol := system.symbol(name) or _numbas_symbol(name)):
+            library.import_symbol(name, symbol)
     tracker = library.link(_linker(), key)
     tracker.detach()
     address: int = tracker[ENTRY]

@@ -3,11 +3,13 @@
 import ctypes
 import math
 import mmap
-import os
 from collections.abc import Iterable
+from io import FileIO
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from . import system
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -20,7 +22,6 @@ SLACK = 256  # readable bytes past the end of every array that a kernel sees
 
 BYTE = np.dtype(np.uint8)
 _PADDED = np.dtype(np.uint8, metadata={"padded": True})  # this very object marks the array that owns such memory
-_MAP_FIXED = 0x10
 _pointer_at, _DATA_FIELD = ctypes.c_size_t.from_address, object.__basicsize__
 
 
@@ -39,13 +40,22 @@ def padded_copy(values: Any, dtype: "DTypeLike | None" = None) -> Array:
     return copy
 
 
-def padded_map(descriptor: int, size: int) -> Array:
+def padded_read(file: FileIO, size: int) -> Array:
+    """A read-only copy of a file's bytes."""
+    content, done = padded_zeros(size, BYTE), 0
+    while count := file.readinto(content.data[done:]):  # one call reads 2 GiB at most
+        done += count
+    content = content[:done]
+    content.flags.writeable = False
+    return content
+
+
+def padded_map(file: FileIO, size: int) -> Array:
     """A file's bytes, read-only. They lie over a larger mapping of zeros, which gives the slack and holds no file."""
+    if not system.MAPS_FILES:
+        return padded_read(file, size)
     raw = np.frombuffer(mmap.mmap(-1, size + SLACK, mmap.MAP_PRIVATE, mmap.PROT_READ), _PADDED)
-    word, number = ctypes.c_size_t, ctypes.c_int
-    call = ctypes.CFUNCTYPE(word, word, word, number, number, number, word, use_errno=True)(("mmap", ctypes.pythonapi))
-    if call(address_of(raw), size, mmap.PROT_READ, mmap.MAP_PRIVATE | _MAP_FIXED, descriptor, 0) != address_of(raw):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    system.map_over(address_of(raw), size, file.fileno())
     return np.ndarray(size, BYTE, raw)
 
 

@@ -17,7 +17,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NoReturn
 
-from . import interrupts
+from . import interrupts, system
 from .rounding import ceil_div
 
 _FEWEST_JOBS = 4  # with fewer, the pages that a fork copies cost more than it saves
@@ -60,7 +60,7 @@ def _taken(queue: int) -> Iterator[int]:
 
 def _shared_out(jobs: Sequence[Callable[[], bytes]]) -> Generator[tuple[int, bytes], None, None]:
     takes_part = "numba" in sys.modules  # otherwise it is spared that import, and its memory
-    if not (helpers := min(_cores(), len(jobs) // 2, _MOST_PROCESSES) - takes_part):
+    if not system.FORKS_SAFELY or not (helpers := min(_cores(), len(jobs) // 2, _MOST_PROCESSES) - takes_part):
         return
     with contextlib.ExitStack() as stack:
         try:

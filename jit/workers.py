@@ -3,7 +3,6 @@
 import _thread
 import ctypes
 import functools
-import os
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from .forking import fork_lock
 from .loader import Entry
 from .memory import address_of, padded_zeros
 from .step_table import ACQUIRE, ARGUMENTS, FIRST_THREAD, LINE, LOCK, RELEASE, SHARE_JOB, THREADS
+from .system import at_fork
 
 if TYPE_CHECKING:
     import threading
@@ -108,4 +108,4 @@ def _after_fork() -> None:
         workers.forget_threads()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

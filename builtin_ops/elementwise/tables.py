@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.values import level_range, nonzero_scale, scale_or_zero
-from ...jit import Array
+from ...jit import Array, system
 from ...kernels.maths.multipliers import round_half_away
 from ...opkit import Tensor
 from .levels import ratio_of, scale_of, scaling
@@ -84,7 +84,7 @@ def sampled(function: Callable[[Array], Array], x: Tensor, output: Tensor, steps
 def libm(name: str, values: Array) -> Array:
     """A function of the C library in the values' precision, which LiteRT's tables follow to the last bit."""
     real, suffix = (ctypes.c_float, "f") if values.dtype == np.float32 else (ctypes.c_double, "")
-    function = ctypes.CFUNCTYPE(real, real)((name + suffix, ctypes.pythonapi))
+    function = ctypes.CFUNCTYPE(real, real)((name + suffix, system.libc))
     return np.array(list(map(function, values.tolist())), values.dtype)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...jit import Array, View, padded_zeros
+from ...jit.system import at_fork
 from ...kernels.random import philox
 from ...kernels.random.runner import Stream
 from ...opkit import Node, Op, Options
@@ -21,7 +22,7 @@ def _part_from_parent() -> None:
         op.draw_entropy()
 
 
-os.register_at_fork(after_in_child=_part_from_parent)
+at_fork(after_in_child=_part_from_parent)
 
 
 class StatefulRandom(Op):

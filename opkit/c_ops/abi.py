@@ -7,6 +7,8 @@ from ctypes import CFUNCTYPE, Structure, c_bool, c_char_p, c_float, c_int, c_siz
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...jit.system import libc
+
 OK, ERROR = 0, 1
 NO_MEMORY, CONSTANT, ARENA, PERSISTENT, DYNAMIC, PERSISTENT_CONSTANT = range(6)
 ON_THE_HEAP = DYNAMIC, PERSISTENT_CONSTANT
@@ -88,8 +90,8 @@ class Registration(Structure):
 
 
 # An op frees with the C library what it is given, and the other way round.
-_realloc = CFUNCTYPE(c_void_p, c_void_p, c_size_t)(("realloc", ctypes.pythonapi))
-free = CFUNCTYPE(None, c_void_p)(("free", ctypes.pythonapi))
+_realloc = CFUNCTYPE(c_void_p, c_void_p, c_size_t)(("realloc", libc))
+free = CFUNCTYPE(None, c_void_p)(("free", libc))
 
 
 def realloc(address: int | None, size: int) -> int:

@@ -7,13 +7,13 @@ import functools
 import math
 import signal
 from collections.abc import Callable, Sequence
-from ctypes import CFUNCTYPE, c_char_p, c_double, c_int, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ... import schema
-from ...jit import interrupts, padded_zeros
+from ...jit import interrupts, padded_zeros, system
 from ...jit.memory import SLACK, address_of
 from ...kernels.foreign import FAILED, REPORTED
 from ..errors import printable
@@ -27,12 +27,6 @@ _TENSOR_WORDS = ctypes.sizeof(abi.Tensor) // 8
 _HEADROOM = 16  # LiteRT promises that an op can add this many tensors without moving the others
 _MOST_ADDED = 1 << 16
 _EXTERNAL_CONTEXT_BYTES = 256  # more than any of LiteRT's takes
-
-# ctypes has no variadic callback. This one takes every register that can hold an argument, and the stack beyond them.
-# `asprintf` has two fixed arguments as `ReportError` does, so it finds each where the op put it.
-_MOST_ARGUMENTS = 24
-_VARIADIC = (*[c_void_p] * 6, *[c_double] * 8, *[c_void_p] * _MOST_ARGUMENTS)
-_asprintf = CFUNCTYPE(c_int, c_void_p, c_char_p, *_VARIADIC)(("asprintf", ctypes.pythonapi))
 
 
 def type_name(tensor: abi.Tensor) -> str:
@@ -69,7 +63,7 @@ class Context:
             "GetTensor": (lambda index: ctypes.addressof(self.tensor(index)), c_int),
             "AllocatePersistentBuffer": (self._allocate_persistent_buffer, c_size_t),
             "GetExternalContext": (self._refuse_external_context, c_int),
-            "ReportError": (self._report_error, c_char_p, *_VARIADIC),
+            "ReportError": (self._report_error, c_char_p, *system.VARIADIC),
         }
         for name, *_ in abi.Context._fields_:
             if name[0].isupper():
@@ -218,11 +212,8 @@ class Context:
         return self._blanks[kind]
 
     def _report_error(self, text: bytes, *arguments: Any) -> None:
-        formatted = c_void_p()
-        is_within_reach = text.count(b"%") + text.count(b"*") <= _MOST_ARGUMENTS
-        if is_within_reach and _asprintf(ctypes.byref(formatted), text, *arguments) >= 0:
-            text = ctypes.string_at(formatted)
-            abi.free(formatted)
+        if text.count(b"%") + text.count(b"*") <= system.MOST_VARIADIC_ARGUMENTS:
+            text = system.formatted(text, arguments)
         earlier, self.flags[REPORTED] = self._report if self.flags[REPORTED] else "", 1
         # An op may report many times and go on. The end is what explains a failure.
         self._report = f"{earlier} {printable(text.decode(errors='replace').strip())}".strip()[-1000:]

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from litejit.jit import cache, cpu
+from litejit.jit import cache, cpu, system
 
 SCRIPT = """
 import math, sys
@@ -134,12 +134,12 @@ def test_a_cpu_that_shows_fewer_features_is_looked_at_again(tmp_path, monkeypatc
     facts = cpu._host()
     monkeypatch.setattr(cpu.llvm(), "get_host_cpu_name", lambda: "narrower")
     assert cpu._host() == facts
-    monkeypatch.setattr(cpu, "_feature_words", lambda: [0])
+    monkeypatch.setattr(system, "feature_words", lambda: [0])
     assert cpu._host()[1] == "narrower"
 
 
 @pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="CPUID is x86's")
 def test_cpuid_agrees_with_llvm():
-    words, features = cpu._feature_words(), cpu.llvm().get_host_cpu_features()
+    words, features = system.feature_words(), cpu.llvm().get_host_cpu_features()
     for name, word, bit in (("sse2", 3, 26), ("bmi2", 5, 8), ("sha", 5, 29), ("sse4a", 14, 6), ("lzcnt", 14, 5)):
         assert words[word] >> bit & 1 == features[name]

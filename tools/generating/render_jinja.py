@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import resource
 import sys
 import time
 from typing import Any, NoReturn
@@ -35,11 +34,18 @@ def _render(template: str, variables: dict[str, Any]) -> str:
     return text
 
 
+def _limit(seconds: float) -> None:
+    if sys.platform != "win32":  # there, only the parent's timeout holds
+        import resource
+
+        for kind, most in ((resource.RLIMIT_AS, _MOST_MEMORY), (resource.RLIMIT_CPU, int(seconds) + 2)):
+            with contextlib.suppress(ValueError, OSError):  # the limit is lower already, or the system has none
+                resource.setrlimit(kind, (most, most))
+
+
 def _main() -> None:
     template, variables, seconds = json.load(sys.stdin)
-    for kind, most in ((resource.RLIMIT_AS, _MOST_MEMORY), (resource.RLIMIT_CPU, int(seconds) + 2)):
-        with contextlib.suppress(ValueError, OSError):  # the limit is lower already, or the system has none
-            resource.setrlimit(kind, (most, most))
+    _limit(seconds)
     try:
         sys.stdout.buffer.write(_render(template, variables).encode())
     except Exception as error:

@@ -9,7 +9,7 @@ import tempfile
 from multiprocessing.connection import Pipe
 from typing import Any, Self
 
-from ...jit import Array
+from ...jit import Array, system
 from ..files.writing import PathLike
 from . import worker
 
@@ -40,7 +40,7 @@ class Peer:
         self._wanted = [name] if name else list(worker.PACKAGES)
         self._python, self._timeout = os.fspath(python or sys.executable), timeout
         if os.path.isdir(self._python):  # the environment itself
-            self._python = os.path.join(self._python, "bin", "python")
+            self._python = os.path.join(self._python, system.PYTHON_IN_ENVIRONMENT)
         self._process: subprocess.Popen[bytes] | None = None
         self._start()
 
@@ -76,7 +76,7 @@ class Peer:
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
                     stderr=self._log,
-                    pass_fds=[far_end.fileno()],
+                    **system.handing_down(far_end.fileno()),
                 )
             self.name: str = self._ask("start", self._wanted, timeout=_SECONDS_TO_START)
             if not self.name:

@@ -1,4 +1,4 @@
-"""Serves a peer's interpreter over a socket.
+"""Serves a peer's interpreter over a socket, or on Windows a pipe.
 
 It runs as a script in the peer's Python, which may be old and lack litejit, so it needs only NumPy.
 """
@@ -11,10 +11,14 @@ import importlib.util
 import pickle
 import sys
 import time
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
+
+if sys.platform == "win32":
+    from multiprocessing.connection import PipeConnection as Connection
+else:
+    from multiprocessing.connection import Connection
 
 PACKAGES = {"ai-edge-litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime", "tensorflow": "tensorflow"}
 
