@@ -80,8 +80,8 @@ def _arguments(accelerators: HardwareAccelerator | None, options: Options | None
 class CompiledModel:
     """Runs a model's signatures on `TensorBuffer`s. Make one with `from_file` or `from_buffer`.
 
-    `custom_ops` and `seed` are as for `Interpreter`. A signature is prepared when it is first run, or asked about its
-    outputs.
+    `custom_ops`, `seed` and `precision` are as for `Interpreter`. A signature is prepared when it is first run, or
+    asked about its outputs.
     """
 
     __module__ = "litejit.compiled_model"
@@ -108,8 +108,9 @@ class CompiledModel:
         *,
         custom_ops: Any = (),
         seed: int | None = None,
+        precision: str = "float32",
     ) -> Self:
-        arguments = _arguments(hardware_accel, options)
+        arguments = _arguments(hardware_accel, options) | {"precision": precision}
         return cls._load("file", environment, model_path=model_path, custom_ops=custom_ops, seed=seed, **arguments)
 
     @classmethod
@@ -122,8 +123,9 @@ class CompiledModel:
         *,
         custom_ops: Any = (),
         seed: int | None = None,
+        precision: str = "float32",
     ) -> Self:
-        arguments = _arguments(hardware_accel, options)
+        arguments = _arguments(hardware_accel, options) | {"precision": precision}
         return cls._load("buffer", environment, model_content=model_data, custom_ops=custom_ops, seed=seed, **arguments)
 
     @classmethod

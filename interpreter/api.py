@@ -44,7 +44,9 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-def _check_arguments(resolver_type: object, threads: object, device: object, limits: object, time_limit: Any) -> None:
+def _check_arguments(
+    resolver_type: object, threads: object, device: object, precision: object, limits: object, time_limit: Any
+) -> None:
     if not isinstance(resolver_type, OpResolverType):
         raise ValueError(
             f"Unrecognized passed in op resolver type: {resolver_type}. It must be one of litejit's OpResolverType."
@@ -53,6 +55,8 @@ def _check_arguments(resolver_type: object, threads: object, device: object, lim
         raise ValueError(f"type of num_threads should be int, not {type(threads).__name__}")
     if threads is not None and threads < 1:
         raise ValueError(f"num_threads should >= 1, and it is {threads}")
+    if precision not in ("float32", "bfloat16") or not isinstance(precision, str):
+        raise ValueError(f"precision {precision!r} is not supported; it must be 'float32' or 'bfloat16'")
     if device not in ("cpu", "cuda"):
         raise ValueError(f"device {device!r} is not supported; it must be 'cpu' or 'cuda'")
     if device == "cuda":
@@ -83,6 +87,7 @@ class Interpreter(CoreOwner):
     - `seed`: decides every draw, as `reseed` does. Without it the file's seeds apply.
     - `advance_like_tensorflow`: builtin random ops step through their streams as TensorFlow's do, not as LiteRT's.
     - `device`: "cpu", or "cuda" to run random ops and their neighbours on a GPU. That needs numba-cuda.
+    - `precision`: "float32", or "bfloat16" to let float products round their operands, on a CPU with AVX512_BF16.
     - `limits`: the most memory, nodes and nesting that the model may ask for.
     - `time_limit`: the seconds that one invoke may take. Past that it raises an `OpError` that is a TimeoutError too.
     - `debug`: kernels check every array access.
@@ -110,16 +115,18 @@ class Interpreter(CoreOwner):
         seed: int | None = None,
         advance_like_tensorflow: bool = False,
         device: str = "cpu",
+        precision: str = "float32",
         limits: "Limits | None" = None,
         time_limit: float | None = None,
         debug: bool = False,
     ) -> None:
-        _check_arguments(experimental_op_resolver_type, num_threads, device, limits, time_limit)
+        _check_arguments(experimental_op_resolver_type, num_threads, device, precision, limits, time_limit)
         if experimental_delegates:
             raise delegate.refusal(experimental_delegates)
         options = {
             "threads": int(num_threads or 1),
             "device": device,
+            "precision": str(precision),
             "reference": experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
             "default_delegate": experimental_op_resolver_type in (OpResolverType.AUTO, OpResolverType.BUILTIN),
             "preserve": bool(experimental_preserve_all_tensors),

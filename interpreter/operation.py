@@ -111,7 +111,8 @@ class Operation(Site):
         given, settings = [slot.stored for slot in inputs], self.settings
         if not (self._folded and same_arrays(self._folded[0], given)):
             is_shared = self.is_repeatable and not settings.plan_only and all(map(settings.weights.lasts, given))
-            layout = "folded", self.subgraph_index, self.index, settings.reference, settings.default_delegate
+            arithmetic = settings.reference, settings.default_delegate, settings.precision
+            layout = "folded", self.subgraph_index, self.index, arithmetic
             made = settings.weights.known(given, layout) if is_shared else None
             if made is None:
                 work = self._work(pending, inputs, outputs, fold=True)

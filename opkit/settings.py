@@ -16,6 +16,7 @@ class Settings:
 
     threads: int = 1
     device: str = "cpu"
+    precision: str = "float32"  # the least that a float product may round its operands to
     reference: bool = False  # equal LiteRT's reference kernels bit for bit
     default_delegate: bool = True  # do as LiteRT's does, where that differs by more than rounding
     preserve: bool = False  # every tensor keeps its value to the end of an invoke

@@ -53,6 +53,7 @@ def bench(
     peer_python: PathLike | None = None,
     custom_ops: Any = (),
     num_threads: int = 1,
+    precision: str = "float32",
     seed: int | None = None,
     signature: str | None = None,
     pixels: tuple[float, float] | None = None,
@@ -70,7 +71,9 @@ def bench(
     ours: list[int] = []
     theirs: list[int] = []
     with contextlib.ExitStack() as stack, source.blamed():
-        interpreter = stack.enter_context(Engine(custom_ops, num_threads, seed).open(model_file.content))
+        interpreter = stack.enter_context(
+            Engine(custom_ops, num_threads, seed, precision=precision).open(model_file.content)
+        )
         invoke(interpreter, arrays)
         rival = _start(peer, peer_python, notes) if peer else None
         if rival:

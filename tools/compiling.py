@@ -33,6 +33,7 @@ def compile(
     *,
     custom_ops: Any = (),
     num_threads: int = 1,
+    precision: str = "float32",
     signature: str | None = None,
     pixels: tuple[float, float] | None = None,
     rate: int | None = None,
@@ -47,21 +48,24 @@ def compile(
     others = [] if signature else [each.key for each in first.model.signatures if each.subgraph]
     keys: set[str] = set()
     source = Inputs(first, inputs, None, Reading(pixels, rate, values, columns))
-    notes = _run_once(first, source, Engine(custom_ops, num_threads), keys)
+    engine = Engine(custom_ops, num_threads, precision=precision)
+    notes = _run_once(first, source, engine, keys)
     for key in others:
         other = ModelFile(model, key)
-        notes += _run_once(other, Inputs(other, None, None), Engine(custom_ops, num_threads), keys)
-    _store_plans(model, custom_ops, num_threads)
+        notes += _run_once(other, Inputs(other, None, None), engine, keys)
+    _store_plans(model, engine)
     # An interpreter shrugs at a cache that it cannot write, but here the cache is the whole point.
     if not all(map(cache.load, keys)):
         raise OSError(f"the kernels were not stored in {cache.directory()}; set LITEJIT_CACHE_DIR to a writable folder")
     return Compilation(first.name, len(keys), time.perf_counter() - start, cache.directory(), cpu.NAME, notes)
 
 
-def _store_plans(model: ModelSource, custom_ops: Any, threads: int) -> None:
+def _store_plans(model: ModelSource, engine: Engine) -> None:
     """For the model just as a program will open it, with the kernels of every size that it leaves open."""
     given: dict[str, Any] = {"model_content" if isinstance(model, bytes) else "model_path": model}
-    with Interpreter(**given, num_threads=threads, custom_ops=custom_ops) as interpreter:
+    with Interpreter(
+        **given, num_threads=engine.threads, custom_ops=engine.custom_ops, precision=engine.precision
+    ) as interpreter:
         runtime = core_of(interpreter).complete()
         for graph in runtime.entries.values():
             with contextlib.suppress(RuntimeError):  # it takes other shapes than the file's, as it did above

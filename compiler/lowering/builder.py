@@ -18,7 +18,7 @@ class Builder(Binder):
     def __init__(self, owner: Any, settings: Settings, derived: Derived | None = None) -> None:
         super().__init__(owner, settings.threads, settings.limits.arena_bytes)
         self.open: OpenSizes | None = getattr(owner, "open_sizes", None)
-        self.reference, self._weights = settings.reference, settings.weights
+        self.reference, self.precision, self._weights = settings.reference, settings.precision, settings.weights
         self.packings: list[tuple[Sequence[Array], Hashable, Any]] = []
         self._derived = derived
 

@@ -35,6 +35,7 @@ def serialize(runtime: Runtime) -> dict[str, Any]:
         },
         "reference": settings.reference,
         "default_delegate": settings.default_delegate,
+        "precision": settings.precision,
         "limits": dataclasses.asdict(settings.limits),
         "graphs": {
             graph.index: {
@@ -53,7 +54,7 @@ def arguments_in(parts: dict[str, Any]) -> dict[str, Any]:
     """For a new interpreter, apart from its resolver's type."""
     if (version := parts["version"]) != VERSION:
         raise ValueError(f"the pickle has version {version!r}, and this litejit reads up to {VERSION}; upgrade it")
-    return {"limits": Limits(**parts["limits"]), **parts["arguments"]}
+    return {"limits": Limits(**parts["limits"]), "precision": parts.get("precision", "float32"), **parts["arguments"]}
 
 
 def restore(runtime: Runtime, parts: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
-from .arithmetic import BYTE_OFFSET
+from .arithmetic import BFLOAT16, BYTE_OFFSET
 from .quantizer import choose, quantize
 
 
@@ -41,6 +41,8 @@ def convert(x: Any, source: Vector, out: Any, target: Scalar, length: Scalar, ze
 
     def convert_vector(at: Vector) -> None:
         values = simd.load(x, source + at, lanes)
+        if x.dtype == np.float32 and out.dtype == BFLOAT16.operand:
+            values = simd.to_bfloat16(values)
         values = values.astype(out.dtype) if scaling is None else quantize(values, scaling[0], scaling[1], out.dtype)
         simd.store_first(out, target + at, values if zero_point is None else values - zero_point, length - at)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...jit import LANES, ceil_div, cpu
-from .arithmetic import Arithmetic
+from .arithmetic import PAIRS, Arithmetic
 from .matrix import Tile
 
 _MOST_ROWS = 8  # each takes a general register
@@ -71,7 +71,7 @@ def _rates(arithmetic: Arithmetic, tile: Tile, rows: int) -> tuple[float, float,
     sums, tiles = tile.rows * tile.vectors, ceil_div(rows, tile.rows)
     row_loads = tile.rows * (0.6 if 4 * tile.fold < LANES else 1.2)
     row_cost = 0.5 if arithmetic.group == 4 else 0.25  # bytes may need their sign flipped
-    vector_cost = 0.5 if arithmetic.group == 2 else 0.25  # weights for pairs are widened as they are loaded
+    vector_cost = 0.5 if arithmetic == PAIRS else 0.25  # weights for pairs are widened as they are loaded
     step = max(
         sums + row_cost * tile.rows + vector_cost * tile.vectors,
         row_loads + tile.vectors,
@@ -141,7 +141,8 @@ def _widths(arithmetic: Arithmetic, columns: int, run: int, may_fold: bool) -> I
         yield Panels(vectors, 1, 0, columns)
     for fold in (1 << power for power in range(1, LANES.bit_length() if may_fold else 0)):
         # A float past the end of the run may be NaN, which a zero weight does not cancel.
-        if (arithmetic.group > 1 or run % fold == 0) and (vectors := ceil_div(columns * fold, LANES)) <= most:
+        is_safe = arithmetic.total == "int32" or run % (fold * arithmetic.group) == 0
+        if is_safe and (vectors := ceil_div(columns * fold, LANES)) <= most:
             yield Panels(vectors, fold, 0, columns)
 
 

@@ -21,6 +21,7 @@ def bench(
     pixels: options.Pixels = None,
     rate: options.Rate = None,
     threads: options.Threads = 1,
+    precision: options.Precision = "float32",
     seed: options.Seed = None,
     signature: options.Signature = None,
     ops: options.Ops = None,
@@ -44,6 +45,7 @@ def bench(
         rate=rate,
         custom_ops=options.custom_ops(ops),
         num_threads=threads,
+        precision=precision,
         seed=seed,
         signature=signature,
     )

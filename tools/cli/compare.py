@@ -31,6 +31,7 @@ def compare(
     rate: options.Rate = None,
     exact: options.Exact = False,
     threads: options.Threads = 1,
+    precision: options.Precision = "float32",
     seed: options.InputSeed = None,
     signature: options.Signature = None,
     ops: options.Ops = None,
@@ -56,6 +57,7 @@ def compare(
         progress=progress,
         custom_ops=options.custom_ops(ops),
         num_threads=threads,
+        precision=precision,
         seed=seed,
         signature=signature,
     )

@@ -13,13 +13,14 @@ def compile(
     pixels: options.Pixels = None,
     rate: options.Rate = None,
     threads: options.Threads = 1,
+    precision: options.Precision = "float32",
     signature: options.Signature = None,
     ops: options.Ops = None,
     as_json: options.Json = False,
 ) -> None:
     """Fill the cache, so that the first real run starts at once.
 
-    Use the CPU type and the thread count that the model will run with.
+    Use the CPU type, the thread count and the precision that the model will run with.
 
     Example: LITEJIT_CACHE_DIR=/opt/cache litejit compile model.tflite
     """
@@ -34,6 +35,7 @@ def compile(
         rate=rate,
         custom_ops=options.custom_ops(ops),
         num_threads=threads,
+        precision=precision,
         signature=signature,
     )
     if as_json:

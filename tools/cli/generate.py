@@ -37,6 +37,7 @@ def generate(
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Gives the same text every time.")] = None,
     threads: options.Threads = 1,
+    precision: options.Precision = "float32",
     ops: options.Ops = None,
 ) -> None:
     """Stream a language model's answer, or chat with it.
@@ -59,6 +60,7 @@ def generate(
         top_p=top_p,
         seed=seed,
         num_threads=threads,
+        precision=precision,
         custom_ops=options.custom_ops(ops),
     ) as chat:
         if prompt is None:

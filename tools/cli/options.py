@@ -31,6 +31,10 @@ Ops = Annotated[
     ),
 ]
 Threads = Annotated[int, typer.Option("--threads", min=1, metavar="N", help="Threads for each invoke.")]
+Precision = Annotated[
+    Literal["float32", "bfloat16"],
+    typer.Option("--precision", help="bfloat16 lets float products round their operands, on a CPU with AVX512_BF16."),
+]
 Seed = Annotated[
     int | None, typer.Option("--seed", min=0, metavar="N", help="Seeds the random inputs and the model's random nodes.")
 ]

@@ -45,6 +45,7 @@ def validate(
     ] = None,
     advance_like_tensorflow: options.AdvanceLikeTensorFlow = False,
     threads: options.Threads = 1,
+    precision: options.Precision = "float32",
     seed: options.InputSeed = None,
     signature: options.Signature = None,
     ops: options.Ops = None,
@@ -82,6 +83,7 @@ def validate(
             timeout=timeout,
             custom_ops=options.custom_ops(ops),
             num_threads=threads,
+            precision=precision,
             seed=seed,
             signature=signature,
         )

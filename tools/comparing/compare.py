@@ -54,6 +54,7 @@ def compare(
     progress: bool | Callable[[int, int], object] | None = None,
     custom_ops: Any = (),
     num_threads: int = 1,
+    precision: str = "float32",
     seed: int | None = None,
     signature: str | None = None,
 ) -> Comparison:
@@ -65,7 +66,7 @@ def compare(
     files = ModelFile(float_model, signature), ModelFile(quantized_model, signature)
     reading, notes = Reading(pixels, rate, values, columns, quantizes=False), list[str]()
     with ExitStack() as cleanup:
-        runner = _Runner(files, Engine(custom_ops, num_threads, exact=exact), cleanup)
+        runner = _Runner(files, Engine(custom_ops, num_threads, exact=exact, precision=precision), cleanup)
         cases = cases_of(inputs, len(files[1].inputs), notes)
         if progress is None or progress is True:
             cleanup.callback((progress := ProgressLine("inputs", always=bool(progress))).clear)

@@ -70,6 +70,7 @@ class Chat:
         top_p: float | None = None,
         seed: int | None = None,
         num_threads: int = 1,
+        precision: str = "float32",
         custom_ops: Any = (),
     ) -> None:
         if raw and template:
@@ -87,8 +88,8 @@ class Chat:
             def load(source: ModelSource) -> CompiledModel:
                 opener: Any = CompiledModel.from_buffer if isinstance(source, bytes) else CompiledModel.from_file
                 options = Options(cpu_options=CpuOptions(num_threads))
-                loaded: CompiledModel = stack.enter_context(opener(source, options=options, custom_ops=custom_ops))
-                return loaded
+                loaded: CompiledModel = opener(source, options=options, custom_ops=custom_ops, precision=precision)
+                return stack.enter_context(loaded)
 
             with naming(model):
                 if (main := bundle.model() if bundle else model) is None:

@@ -37,6 +37,7 @@ def profile(
     seconds: float = 1.0,
     custom_ops: Any = (),
     num_threads: int = 1,
+    precision: str = "float32",
     seed: int | None = None,
     signature: str | None = None,
     pixels: tuple[float, float] | None = None,
@@ -45,7 +46,7 @@ def profile(
     columns: str | Sequence[str] | None = None,
 ) -> Profile:
     """Time a model by node and by op, invoking it for about `seconds`."""
-    model_file, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed)
+    model_file, engine = ModelFile(model, signature), Engine(custom_ops, num_threads, seed, precision=precision)
     source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values, columns))
     arrays = source.draw()
     start = time.perf_counter()

@@ -74,6 +74,7 @@ def run(
     rate: int | None = None,
     custom_ops: Any = (),
     num_threads: int = 1,
+    precision: str = "float32",
     seed: int | None = None,
     signature: str | None = None,
     time_limit: float | None = None,
@@ -101,7 +102,7 @@ def run(
         check_format(Path(out), len(kept))
     given_labels = label_lines(Path(labels).read_bytes()) if labels else None
     source = Inputs(model_file, inputs, seed, Reading(pixels, rate, values, columns))
-    engine = Engine(custom_ops, num_threads, seed, exact, time_limit, advance_like_tensorflow=advance_like_tensorflow)
+    engine = Engine(custom_ops, num_threads, seed, exact, time_limit, False, advance_like_tensorflow, precision)
     with engine.open(model_file.content) as interpreter, source.blamed():
         for _ in range(invokes):
             arrays = invoke(interpreter, source.draw())

@@ -41,6 +41,7 @@ class Recipe:
     custom_ops: list[Any]
     seed_inputs: list[int]  # positions
     advance_like_tensorflow: bool
+    precision: str
 
 
 class Job:
@@ -63,6 +64,7 @@ class Job:
             model_content=recipe.content,
             custom_ops=recipe.custom_ops,
             advance_like_tensorflow=recipe.advance_like_tensorflow,
+            precision=recipe.precision,
         )
         runtime_of(interpreter).name = recipe.name
         if recipe.state is not None:

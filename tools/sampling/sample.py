@@ -65,6 +65,7 @@ def sample(
     stack: bool = True,
     state: State | None = None,
     num_threads: int = 1,
+    precision: str = "float32",
     client: Any = None,
     progress: bool | Callable[[int, int], object] | None = None,
     custom_ops: Any = (),
@@ -115,6 +116,7 @@ def sample(
             ops,
             list(seeds),
             advance_like_tensorflow,
+            precision,
         )
     )
     with ExitStack() as cleanup, source.blamed():

@@ -37,6 +37,7 @@ def validate(
     timeout: float = 600,
     custom_ops: Any = (),
     num_threads: int = 1,
+    precision: str = "float32",
     seed: int | None = None,
     signature: str | None = None,
     pixels: tuple[float, float] | None = None,
@@ -77,7 +78,9 @@ def validate(
     model_file, reading = ModelFile(model, signature), Reading(pixels, rate, values, columns)
     tolerance = Tolerance(0 if exact and steps is None else steps, atol, rtol)
     # A peer or a function could not follow the seed into the random nodes.
-    engine = Engine(custom_ops, num_threads, seed if saved else None, exact, timeout, False, advance_like_tensorflow)
+    engine = Engine(
+        custom_ops, num_threads, seed if saved else None, exact, timeout, False, advance_like_tensorflow, precision
+    )
     dumps = load_dumps(saved)
     if dumps and isinstance(arrays := dumps[0].content, dict) and "run0_out0" in arrays:
         if entries(inputs) or dumps[1:]:

@@ -28,4 +28,4 @@ def lower_product(builder: Builder, product: Product) -> None:
 
         if winograd.suits(builder, product):
             return winograd.bind_winograd(builder, product, numerics.choose(builder, product, depthwise=False))
-    bind_matrix(builder, product, numerics.choose(builder, product, depthwise=False))
+    bind_matrix(builder, product, numerics.choose_tiled(builder, product))

@@ -9,7 +9,8 @@ from ....ir import Product
 from ....ir.values import nonzero_scale, scale_or_zero
 from ....jit import Array, View, cpu, integer_simd
 from ....kernels.maths.multipliers import fixed_point_multipliers
-from ....kernels.products.arithmetic import BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
+from ....kernels.products.arithmetic import BFLOAT16, BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
+from ....kernels.products.bfloat16 import HAS_BFLOAT16_DOT
 from ....kernels.products.epilogue import Epilogue, Terms
 from ....kernels.products.packing import constant
 from ..builder import Builder
@@ -90,6 +91,16 @@ def _floats(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     return Numerics(arithmetic, *float_epilogue(product, "none"), weight_type)
 
 
+def _suits_bfloat16(builder: Builder, product: Product) -> bool:
+    if builder.precision != "bfloat16" or builder.reference or not HAS_BFLOAT16_DOT:
+        return False
+    is_float = product.x.dtype == np.float32 and product.weights.dtype.kind == "f"
+    # The last pair of an odd run would take in a value beyond it. That may be NaN, which a zero weight does not cancel.
+    return (
+        is_float and product.weights.is_constant and product.x.size > 0 and product.channels // product.groups % 2 == 0
+    )
+
+
 def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
     epilogue, terms = float_epilogue(product, "hybrid")
     by_blocks = product.blocks is not None
@@ -150,6 +161,13 @@ def choose(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     if not (product.quantizes_inputs and product.x.size):
         return Numerics(FLOAT32, *float_epilogue(product, "none"), np.dtype(np.float32))
     return _dynamic_range(product, depthwise)
+
+
+def choose_tiled(builder: Builder, product: Product) -> Numerics:
+    """Only the tiled product has bfloat16."""
+    if _suits_bfloat16(builder, product):
+        return Numerics(BFLOAT16, *float_epilogue(product, "none"), np.dtype(BFLOAT16.operand), converts=True)
+    return choose(builder, product, depthwise=False)
 
 
 def corrected_bias(product: Product, numerics: Numerics, weight_sums: Array, depth: int) -> Array:

@@ -10,8 +10,10 @@ from ....ir import Layout, Product
 from ....jit import LANES, Array, View, ceil_div, round_up
 from ....jit.forking import fork_lock
 from ....kernels.products import row_quantizer, staging
+from ....kernels.products.arithmetic import BFLOAT16
 from ....kernels.products.epilogue import Terms
 from ....kernels.products.packing import constant
+from ....schema import dtype_of
 from ..builder import Builder
 from .numerics import Numerics
 from .weights import from_store, stored_weights
@@ -127,6 +129,8 @@ def packed_weights(
         values = stored_weights(product)
         if numerics.weight_zero_point:
             values = values.astype(np.int32) - numerics.weight_zero_point
+        if numerics.arithmetic == BFLOAT16:
+            values = values.astype(dtype_of("BFLOAT16")).view(np.uint16)
         packed = pack(values, 0).astype(numerics.weight_type, copy=False)
         packed.flags.writeable = False
         return View.of(packed).flat
