@@ -10,6 +10,7 @@ from ..jit import Kernel, KernelTypeError, loader
 from ..jit.arguments import TupleKind, describe
 from ..jit.forking import fork_lock
 from ..jit.steps import Call, Step
+from ..jit.system import ERASE_LINE
 from .program import StepError
 
 Kind: TypeAlias = tuple[Kernel, TupleKind]
@@ -56,7 +57,7 @@ def _progress(total: int) -> Iterator[Callable[[], None]]:
 
     def show(text: str) -> None:
         if shown:
-            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+            print(f"{ERASE_LINE}{text}", end="", file=sys.stderr, flush=True)
 
     def advance() -> None:
         show(f"litejit: compiling kernels, once for this machine ({next(done)} of {total})")

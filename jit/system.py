@@ -16,6 +16,9 @@ WINDOWS, MACOS = sys.platform == "win32", sys.platform == "darwin"
 MAPS_FILES = not WINDOWS
 # Apple's libraries may crash in a fork that runs on.
 FORKS_SAFELY = not (WINDOWS or MACOS)
+# Windows' older console prints escape sequences as they are, and Python writes to a file there in a narrow code page.
+ERASE_LINE = f"\r{'':79}\r" if WINDOWS else "\r\x1b[K"
+OUTPUT_ENCODING = "utf-8" if WINDOWS else None
 
 MOST_VARIADIC_ARGUMENTS = 24
 _MAP_FIXED = 0x10
@@ -239,7 +242,7 @@ def kernel_triple(triple: str) -> str:
 
 
 def seal(memory: CodeMemory) -> None:
-    """Make it executable."""
+    """Make it executable. On Arm, Linux then brings the instruction cache up to date."""
     if not _make_executable(c_void_p(memory.address), c_size_t(len(memory.bytes))):
         policies = "Arbitrary Code Guard" if WINDOWS else "the hardened runtime" if MACOS else _LINUX_POLICIES
         raise PermissionError(

@@ -3,6 +3,8 @@
 import sys
 import time
 
+from ..jit.system import ERASE_LINE
+
 _QUIET_SECONDS, _SECONDS_BETWEEN = 1.0, 0.1
 
 
@@ -20,10 +22,10 @@ class ProgressLine:
         if self._is_wanted and (now >= self._due or (self._is_shown and done == total)):
             left = (now - self._start) * (total - done) / done
             text = f"litejit: {done:,} of {total:,} {self._noun} ({100 * done // total}%), {left:.0f} s left"
-            print(f"\r\x1b[K{text}" if self._is_terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
+            print(ERASE_LINE + text if self._is_terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
             self._is_shown = True
             self._due = now + _SECONDS_BETWEEN * (1 if self._is_terminal else 100)  # a log keeps every line
 
     def clear(self) -> None:
         if self._is_shown and self._is_terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            print(ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from ...jit.system import OUTPUT_ENCODING
 from ..units import printable
 from . import bench, cache, compare, compile, demo, generate, inspect, profile, run, sample, validate
 
@@ -47,7 +48,7 @@ def _litejit(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. Any failure is one line, unless LITEJIT_TRACEBACK is set."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding=OUTPUT_ENCODING, errors="backslashreplace")
     try:
         code = typer.main.get_command(app).main(arguments, "litejit", standalone_mode=False)
     except Exception as error:
