@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from litejit import kernel
-from litejit.jit import cache, cpu, system
+from litejit.jit import cache, cpu, elf, system
 from litejit.jit.memory import is_padded
 
 on_windows = pytest.mark.skipif(not system.WINDOWS, reason="it is about Windows")
@@ -117,3 +117,21 @@ def test_arm_features_on_macos_reach_the_target(monkeypatch):
     monkeypatch.setattr(system, "cpu_identity", lambda: None)
     monkeypatch.setattr(cpu.llvm(), "get_host_cpu_features", cpu.llvm().FeatureMap)  # LLVM finds none there
     assert cpu._host()[2] == "+dotprod"
+
+
+@pytest.mark.parametrize(
+    ("blank", "kind", "inside", "expected"),
+    [
+        (0x94000000, 283, 0x1FF8, 0x97FFFFFE),  # bl .-8
+        (0x94000000, 283, None, 0x94000404),  # bl .+0x1010, to the stub
+        (0x90000000, 275, 0x7010, 0xB0000020),  # adrp x0, five pages on
+        (0x90000000, 275, 0x1010, 0xF0FFFFE0),  # adrp x0, one page back
+        (0x91000000, 277, 0x7123, 0x91048C00),  # add x0, x0, #0x123
+        (0x3DC00000, 299, 0x7010, 0x3DC00400),  # ldr q0, [x0, #16]
+        (0xF9400000, 312, None, 0xF9400C00),  # ldr x0, [x0, #24], the stub's address
+    ],
+)
+def test_arm_relocations(blank, kind, inside, expected):
+    memory = bytearray(0x2000) + blank.to_bytes(4, "little")
+    assert elf._relocate_arm(memory, 0x2000, kind, inside, stub=0x3010, addend=0)
+    assert int.from_bytes(memory[0x2000:], "little") == expected
