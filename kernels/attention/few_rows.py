@@ -11,6 +11,7 @@ from .operands import LOWEST, Factor, Job, capped, factors, span_of, weight
 
 MOST_ROWS = 4  # that share one reading of the keys and values
 _SPARE = 4 * LANES  # that a last tile may run into
+_AHEAD = 1024  # numbers to prefetch. A cache is read once for each token, so it comes from memory.
 
 
 def line_size(slots: int, depth: int, width: int) -> int:
@@ -26,6 +27,7 @@ def _breadth(rows: int) -> int:
 def _dot_products(matrix: Factor, scratch: Any, sources: list[Scalar], targets: list[Scalar]) -> None:
     """For dense terms. The sources are zero up to the end of their last vector."""
     breadth, whole = _breadth(len(sources)), matrix.terms & -LANES
+    ahead = simd.maximum(_AHEAD // simd.maximum(matrix.terms, 1), breadth) * matrix.result_stride
 
     def some(first: Vector) -> None:
         starts = matrix.starts(first, breadth)
@@ -35,6 +37,8 @@ def _dot_products(matrix: Factor, scratch: Any, sources: list[Scalar], targets: 
             return [[simd.fma(line, *pair) for pair in zip(vectors, row)] for line, row in zip(lines, sums)]
 
         def step(at: Vector, sums: Any) -> Any:
+            for start in starts:
+                simd.prefetch(matrix.data, start + ahead + at)
             return add(at, sums, [simd.load(matrix.data, start + at) for start in starts])
 
         def last_step(at: Vector, sums: Any) -> Any:
