@@ -28,6 +28,11 @@ def _levels(form: Format, weights: Any, places: list[Vector], zero_points: list[
         yield [level - zero for level, zero in zip(levels, zero_points)] if zero_points else levels
 
 
+def _rows_from(first: Vector, count: int, stop: Vector) -> list[Vector]:
+    """A short tile repeats its last row."""
+    return [simd.minimum(first + row, stop - 1) for row in range(count)]
+
+
 @functools.cache
 def product(form: Format, epilogue: Epilogue) -> Kernel:
     per_word = 32 // form.bits
@@ -85,7 +90,7 @@ def product(form: Format, epilogue: Epilogue) -> Kernel:
             return add_run(0, shape.depth, carry)
 
         def tile(first: Vector) -> None:
-            own, start = [first + row for row in range(TALL)], functools.partial(biases, terms, shape, columns)
+            own, start = _rows_from(first, TALL, rows[1]), functools.partial(biases, terms, shape, columns)
             lines = [simd.window(x, row * shape.depth, shape.depth) for row in own]
             sums = sum_tile(FLOAT32, Tile(TALL, VECTORS), lines, whole_row, decoded, simd.constant(0, np.int64), start)
             store_sums(epilogue, terms, sums, own, columns, shape, out)
@@ -98,15 +103,17 @@ def product(form: Format, epilogue: Epilogue) -> Kernel:
         x: Any, weights: Any, scratch: Any, out: Any, shape: Any, terms: Any, group: Any, rows: Any, worker: Any
     ) -> None:
         (start, stop), operands, size = rows, (x, weights, out, shape, terms), shape.depth * WIDTH
-        rest = stop - (stop - start) % TALL
 
         def few_rows(panel: Vector, first: Vector) -> None:
-            in_registers(*operands, panel, 1, [simd.minimum(first + row, stop - 1) for row in range(_FEW)])
+            in_registers(*operands, panel, 1, _rows_from(first, _FEW, stop))
 
         def multiply_panel(panel: Vector) -> None:
-            with simd.when(start < rest):
-                in_memory(*operands, panel, simd.window(scratch, worker * size, size), (start, rest))
-            simd.loop(rest, stop, _FEW, functools.partial(few_rows, panel))
+            """The two ways round differently, so all the rows of a product go the same one."""
+            simd.branch(
+                shape.rows < TALL,
+                lambda: simd.loop(start, stop, _FEW, functools.partial(few_rows, panel)),
+                lambda: in_memory(*operands, panel, simd.window(scratch, worker * size, size), rows),
+            )
 
         simd.branch(
             shape.rows == 1,

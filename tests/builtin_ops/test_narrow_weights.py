@@ -162,3 +162,16 @@ def test_a_row_is_quantized_once_for_its_readers():
     assert kernel_names(builder.build()).count("quantize_rows") == 2
     for actual, (_, reals) in zip(run(builder.build(), values), layers, strict=True):
         assert_close(actual, values, reals)
+
+
+def test_a_row_has_the_same_bits_anywhere_in_a_batch():
+    """A batch may run on the plan of a larger one, where its last rows fill a tile."""
+    builder, rng = ModelBuilder(), np.random.default_rng(8)
+    weights, reals = weights_of(builder, rng, 4, (345, 192), 64)
+    builder.output(
+        dense(builder, builder.input(Spec((13, 192))), builder.op("DEQUANTIZE", [weights], Spec(reals.shape)))
+    )
+    x = on_the_grid(rng, 1, 192).repeat(13, 0)
+    (actual,) = run(builder.build(), x)
+    assert_close(actual, x, reals)
+    assert (actual == actual[0]).all()

@@ -62,7 +62,6 @@ def _shape(builder: Builder, product: Product, form: Format, block: int, per_blo
     rows, blocks, groups = product.rows, ceil_div(product.channels, block), ceil_div(product.columns, SPAN * WIDTH)
     if builder.threads > 1 and groups < 4 * builder.threads:
         per_block = min(per_block, rows // (2 * builder.threads))
-    # Whole tiles, so that no row changes its tile with the number of threads.
     per_block = round_up(ceil_div(rows, ceil_div(rows, max(per_block, 1))), tall)
     panel_words = blocks * form.block_words(block)
     return Shape(rows, per_block, product.columns, groups, blocks * block, block, blocks, panel_words)
