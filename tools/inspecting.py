@@ -37,6 +37,16 @@ class OpUse:
 
 
 @dataclass(frozen=True)
+class WeightFormat:
+    """The quantized constants of one kind. Those that share their bytes count once."""
+
+    type: str
+    scales: str  # "by tensor", "by channel" or "in blocks of 32"
+    tensors: int
+    bytes: int  # without the scales
+
+
+@dataclass(frozen=True)
 class NodeInfo:
     index: int
     op: str
@@ -102,6 +112,8 @@ class Inspection:
     placement: list[Placement]  # of the nodes that `arena` covers; empty for the device "cpu"
     ir: str | None = None  # what will be lowered, if that was asked for
     bundle: BundleInfo | None = None  # what the model came in
+    composites: dict[str, int] = field(default_factory=dict)  # how many nodes have each name
+    quantized_weights: list[WeightFormat] = field(default_factory=list)  # the most bytes first
 
 
 def inspect(
@@ -141,7 +153,30 @@ def inspect(
         ir=plan.ir,
         subgraphs=list(map(_subgraph, graphs)),
         bundle=bundle.describe() if bundle else None,
+        composites=_composites(model_file.model),
+        quantized_weights=_quantized_weights(model_file.model),
     )
+
+
+def _composites(model: schema.Model) -> dict[str, int]:
+    nodes = (node for graph in model.subgraphs for node in graph.operators if not node.is_custom)
+    names = Counter(node.options["name"] or "unnamed" for node in nodes if node.name == "STABLEHLO_COMPOSITE")
+    return dict(names.most_common())
+
+
+def _quantized_weights(model: schema.Model) -> list[WeightFormat]:
+    kinds: dict[tuple[str, str], dict[int, int]] = {}
+    for tensor in (each for graph in model.subgraphs for each in graph.tensors):
+        if tensor.data is not None and tensor.quantization and (scales := _granularity(tensor.quantization)):
+            kinds.setdefault((tensor.type.lower(), scales), {})[id(tensor.data)] = tensor.data.nbytes
+    formats = (WeightFormat(*kind, len(sizes), sum(sizes.values())) for kind, sizes in kinds.items())
+    return sorted(formats, key=lambda each: -each.bytes)
+
+
+def _granularity(quantization: schema.Quantization) -> str | None:
+    if block := quantization.block:
+        return f"in blocks of {list(block.shape) or block.block_size}"
+    return {0: None, 1: "by tensor"}.get(quantization.scales.size, "by channel")
 
 
 def _signature(signature: schema.Signature, graph: schema.Subgraph) -> SignatureInfo:

@@ -13,6 +13,7 @@ from commands import HOSTILE, chain, counting_loop, error_of, litejit
 import litejit as api
 from litejit.compiler.plan import PlannedStep
 from litejit.models import ModelBuilder, Spec, one_op
+from litejit.schema import Blockwise
 from litejit.tools.demo import MODEL
 from litejit.tools.profiling.measure import _Timer
 
@@ -219,3 +220,35 @@ def test_bench_races_the_peer_or_says_why_not():
     assert api.bench(chain(), seconds=0, peer=False).peer is None
     report = api.bench(MODEL, seconds=0)
     assert report.peer is None and "TruncatedNormal" in report.notes[-1]
+
+
+def test_inspect_sums_up_a_transformer_on_one_screen(saved):
+    main, row = ModelBuilder(), Spec((1, 64))
+    inner = main.subgraph()
+    inner.output(inner.op("NEG", [inner.input(row)], row))
+    x = main.input(Spec((1, 64), name="x"))
+    for layer in range(40):
+        block = Blockwise(main.tensor(np.ones((64, 2), np.float16)), -1, 32)
+        levels = np.random.default_rng(layer).integers(-8, 8, (64, 64), np.int8)
+        x = main.op("FULLY_CONNECTED", [x, Spec((64, 64), "INT4", data=levels, block=block), None], row)
+        x = main.op("STABLEHLO_COMPOSITE", [x], row, {"name": "odml.norm", "decomposition_subgraph_index": inner.index})
+        main.output(main.op("ADD", [x, Spec((1, 64), name=f"cache_{layer}")], Spec((1, 64), name=f"new_{layer}")))
+    for name in ["ABS", "SIN", "COS", "EXP", "LOG", "SQRT", "RSQRT", "TANH", "FLOOR", "CEIL", "Mystery"]:
+        x = main.op(name, [x], row)
+    main.output(x)
+    model = saved(main.build())
+    report = litejit("inspect", model, "--json").json
+    assert report["composites"] == {"odml.norm": 40}
+    assert report["quantized_weights"] == [{"type": "int4", "scales": "in blocks of 32", "tensors": 40, "bytes": 81920}]
+    summary = litejit("inspect", model).out.partition("Mystery")[0]
+    assert len(summary.splitlines()) < 24
+    for fact in (
+        "40 int4 in blocks of 32 (80",
+        "40 odml.norm",
+        "40 inputs",
+        "cache_*",
+        "40 FULLY_CONNECTED",
+        "supported",
+    ):
+        assert fact in summary
+    assert "input 40" in litejit("inspect", model, "--tensors").out

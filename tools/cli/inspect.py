@@ -1,7 +1,9 @@
 """`litejit inspect`."""
 
+import re
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,10 +13,12 @@ from . import options
 from .printing import say, say_json, table
 
 if TYPE_CHECKING:
-    from ..inspecting import Inspection
+    from ..inspecting import Inspection, OpUse
     from ..model_file.bundle import BundleInfo
     from ..model_file.tensors import TensorInfo
 
+_MOST_ROWS = 12  # a longer table of inputs, outputs or ops is summed up
+_LINE_WIDTH = 100
 _SOURCES = {
     "unseeded": "unseeded: new numbers in every interpreter",
     "stateless": "stateless: its seed is an input",
@@ -48,14 +52,11 @@ def inspect(
     _overview(report)
     if report.bundle:
         _bundle(report.bundle)
-    _ports("", report.inputs, report.outputs)
+    _ports("", report.inputs, report.outputs, in_full=tensors)
     for other in report.signatures:
         if other.subgraph:
-            _ports(other.key, other.inputs, other.outputs)
-    table(
-        ("op", ">version", ">nodes", "supported"),
-        ((op.name, op.version, op.nodes, "yes" if op.supported else "NO") for op in report.ops),
-    )
+            _ports(other.key, other.inputs, other.outputs, in_full=tensors)
+    _ops(report.ops, in_full=nodes)
     table(("random node", "stream"), ((n.node, _SOURCES.get(n.kind, f"seeds {n.seeds}")) for n in report.random_nodes))
     table(("state", "name"), ((each.kind, each.name) for each in report.state))
     places = (
@@ -81,10 +82,51 @@ def _tensor_row(tensor: "TensorInfo") -> tuple[object, ...]:
     return tensor.name, tensor.type, list(tensor.shape), tensor.quantization
 
 
-def _ports(signature: str, inputs: list["TensorInfo"], outputs: list["TensorInfo"]) -> None:
-    sides = (("input", inputs), ("output", outputs))
-    rows = ((f"{side} {at}", *_tensor_row(each)) for side, tensors in sides for at, each in enumerate(tensors))
+def _ports(signature: str, inputs: list["TensorInfo"], outputs: list["TensorInfo"], in_full: bool) -> None:
+    rows = [*_port_rows("input", inputs, in_full), *_port_rows("output", outputs, in_full)]
     table((signature.lstrip(">"), *_TENSOR_HEADINGS), rows)
+
+
+def _port_rows(side: str, tensors: list["TensorInfo"], in_full: bool) -> Iterator[tuple[object, ...]]:
+    """Among many, those that differ only by the numbers in their names share a row, as a cache's layers do."""
+    families: dict[object, list[int]] = {}
+    for at, each in enumerate(tensors):
+        likeness = _unnumbered(each.name), each.type, each.shape, each.quantization
+        families.setdefault(at if in_full or len(tensors) <= _MOST_ROWS else likeness, []).append(at)
+    for first, *others in families.values():
+        name, *rest = _tensor_row(tensors[first])
+        if others:
+            yield counted(1 + len(others), side), _unnumbered(tensors[first].name), *rest
+        else:
+            yield f"{side} {first}", name, *rest
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "*", name)
+
+
+def _ops(ops: list["OpUse"], in_full: bool) -> None:
+    """Those that are not supported always get a row."""
+    if len(ops) > _MOST_ROWS and not in_full:
+        say()
+        _fact("Ops", [f"{op.nodes} {op.name}" + f" v{op.version}" * (op.version > 1) for op in ops if op.supported])
+        ops = [op for op in ops if not op.supported]
+    table(
+        ("op", ">version", ">nodes", "supported"),
+        ((op.name, op.version, op.nodes, "yes" if op.supported else "NO") for op in ops),
+    )
+
+
+def _fact(name: str, items: list[str]) -> None:
+    """A list goes on in further lines, and breaks only between its items."""
+    label, line = name + ":", ""
+    for item in filter(None, items):
+        if line and len(line) + len(item) > _LINE_WIDTH - 16:
+            say(f"{label:13}{line},")
+            label = line = ""
+        line += ", " * bool(line) + item
+    if line:
+        say(f"{label:13}{line}")
 
 
 def _bundle(bundle: "BundleInfo") -> None:
@@ -98,19 +140,23 @@ def _overview(report: "Inspection") -> None:
     count = counted(sum(len(graph.nodes) for graph in graphs), "node")
     say(f"{report.model}: {byte_size(report.file_bytes)}, {count} in {counted(len(graphs), 'subgraph')}", "bold")
     types = Counter(each.type + " quantized" * bool(each.quantization) for graph in graphs for each in graph.tensors)
-    facts = {
-        "Description": report.description,
-        "Signatures": ", ".join(each.key for each in report.signatures),
-        "Tensors": ", ".join(f"{count} {name}" for name, count in types.most_common()),
-        "Constants": byte_size(report.constant_bytes),
-        "Arena": f"unknown: {report.problem}",
-    }
-    if arena := report.arena:
-        facts["Arena"] = f"{byte_size(arena.size)} (lower bound {byte_size(arena.lower_bound)})"
-        if graphs[0].nodes and not arena.nodes:
-            facts["Arena"] = "known only in a run, as the first node's shapes depend on data"
-        elif arena.nodes < len(graphs[0].nodes):
-            facts["Arena"] += f" for the first {counted(arena.nodes, 'node')}; later shapes are known only in a run"
-    for name, text in facts.items():
-        if text:
-            say(f"{name + ':':13}{text}")
+    weights = report.quantized_weights
+    _fact("Description", [report.description])
+    _fact("Signatures", [each.key for each in report.signatures])
+    _fact("Tensors", [f"{count} {name}" for name, count in types.most_common()])
+    _fact("Constants", [byte_size(report.constant_bytes)])
+    _fact("Quantized", [f"{each.tensors} {each.type} {each.scales} ({byte_size(each.bytes)})" for each in weights])
+    _fact("Composites", [f"{count} {name}" for name, count in report.composites.items()])
+    _fact("Arena", [_arena(report)])
+
+
+def _arena(report: "Inspection") -> str:
+    arena, nodes = report.arena, report.subgraphs[0].nodes
+    if arena is None:
+        return f"unknown: {report.problem}"
+    if nodes and not arena.nodes:
+        return "known only in a run, as the first node's shapes depend on data"
+    text = f"{byte_size(arena.size)} (lower bound {byte_size(arena.lower_bound)})"
+    if arena.nodes < len(nodes):
+        text += f" for the first {counted(arena.nodes, 'node')}; later shapes are known only in a run"
+    return text
