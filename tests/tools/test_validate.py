@@ -6,6 +6,7 @@ from commands import chain, counting_loop, error_of, litejit
 
 import oracle
 from litejit import custom_op, run, validate
+from litejit.compiler.lowering.products import narrow
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.schema import Blockwise
 from litejit.testing import assert_matches_peer
@@ -302,3 +303,53 @@ def test_a_peer_that_is_not_there_is_an_error(tmp_path):
     (tmp_path / "python").write_text("#!/bin/sh\nexit 1")
     (tmp_path / "python").chmod(0o755)
     assert "does not start" in error_of("validate", tmp_path / "model.tflite", "--peer-python", tmp_path / "python")
+
+
+def test_a_fault_in_a_weight_only_product_is_not_rounding(monkeypatch):
+    """The node is checked with its DEQUANTIZE, since plain floats would take other kernels."""
+    rng, builder = np.random.default_rng(15), ModelBuilder()  # no other test may find this model's stored plan
+    levels = Spec.constant(rng.integers(-127, 128, (256, 256), np.int8), scale=0.01)
+    weights = builder.op("DEQUANTIZE", [levels], Spec((256, 256)), version=2)
+    builder.output(builder.op("FULLY_CONNECTED", [Spec((2, 256)), weights, np.ones(256, np.float32)], Spec((2, 256))))
+    bind = narrow.bind_narrow
+    monkeypatch.setattr(narrow, "bind_narrow", lambda to, work, codes: bind(to, work._replace(clamp=(-1, 1)), codes))
+    report = validate(builder.build())
+    assert (report.status, report.divergence.op) == ("mismatch", "FULLY_CONNECTED")
+
+
+def quantized_transformer():
+    """With the attention composite, only one of the peer's kernel sets counts, so they have no spread."""
+    rng, main, rows, heads = np.random.default_rng(0), ModelBuilder(), Spec((64, 64)), Spec((1, 64, 2, 32))
+    inner = main.subgraph()
+    query, *_ = map(inner.input, [heads] * 3)
+    inner.output(inner.op("NEG", [query], heads))
+    name = "odml.scaled_dot_product_attention"
+    attention = {"name": name, "decomposition_subgraph_index": inner.index, "composite_attributes": b""}
+    x, column = main.input(rows), Spec((64, 1))
+    for _ in range(6):
+        mean = main.op("MEAN", [main.op("MUL", [x, x], rows), np.int32([1])], column, {"keep_dims": True})
+        scale = main.op("RSQRT", [main.op("ADD", [mean, np.float32([1e-6])], column)], column)
+        weights = Spec.constant(
+            rng.integers(-127, 128, (64, 64), np.int8), scale=np.full(64, 0.002), zero_point=[0] * 64
+        )
+        operands = [main.op("MUL", [x, scale], rows), weights, np.zeros(64, np.float32)]
+        y = main.op("FULLY_CONNECTED", operands, rows, {"asymmetric_quantize_inputs": True}, version=12)
+        y = main.op("RESHAPE", [y, list(heads.shape)], heads)
+        y = main.op("STABLEHLO_COMPOSITE", [y, y, y], heads, attention)
+        x = main.op("ADD", [x, main.op("RESHAPE", [y, [64, 64]], rows)], rows)
+    main.output(x)
+    return main.build()
+
+
+@pytest.mark.skipif("litert" not in oracle.peer.__name__, reason="tflite-runtime has no composites")
+def test_fusing_may_tip_the_rounding_of_a_dynamic_range_model(monkeypatch):
+    assert_matches_peer(model := quantized_transformer())
+    ours = sides.Sides.ours
+
+    def wrong_when_fused(self, content, inputs):
+        gain = np.float32(1.2 if content == model and not self.engine.preserve else 1)
+        return [[gain * each for each in arrays] for arrays in ours(self, content, inputs)]
+
+    monkeypatch.setattr(sides.Sides, "ours", wrong_when_fused)
+    report = validate(model)
+    assert (report.status, report.divergence) == ("mismatch", None)

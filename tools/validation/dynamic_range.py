@@ -4,6 +4,7 @@ How much that may change the result is measured, by moving the inputs as far as 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from ... import schema
 from ...jit import Array
 from ..model_file.graphs import with_callees
 from ..model_file.tensors import is_float
+from .division import Division
 from .measures import ordinary_sizes
 from .sides import Invokes
+from .surgery import cut
 
 _STEPS = 127  # from zero to the largest value
 _DRAWS = 2
@@ -35,6 +38,28 @@ def jittered(inputs: Invokes, exact: bool) -> Iterator[Invokes]:
         for sign in (1, -1):  # one of the two crosses each tie
             rng = np.random.default_rng(seed)
             yield [[_moved(array, sign * reach, rng) for array in arrays] for arrays in inputs]
+
+
+def jittered_models(model: schema.Model, division: Division) -> Iterator[bytes]:
+    """The shared nodes, with each dynamic-range one's input moved by up to half a step. Nothing if there is none."""
+    graph = model.subgraphs[0]
+    for seed in range(_DRAWS):
+        rng, tensors, nodes = np.random.default_rng(seed), list(graph.tensors), []
+        for node in division.nodes:
+            x = graph.tensors[node.inputs[0]] if node.inputs and is_dynamic_range(model, node) else None
+            if x is None or x.type != "FLOAT32":
+                nodes.append(node)
+                continue
+            gains = 1 + rng.uniform(-0.5, 0.5, max([1, *(x.shape_signature or x.shape)[-1:]])) / _STEPS
+            at, data = len(tensors), schema.pack("FLOAT32", gains.astype(np.float32))
+            tensors += schema.Tensor("", "FLOAT32", gains.shape, data=data), replace(x, data=None, is_variable=False)
+            product = schema.Operator(
+                "MUL", False, 1, (node.inputs[0], at), (at + 1,), (), schema.builtin_options("MUL", {})
+            )
+            nodes += product, replace(node, inputs=(at + 1, *node.inputs[1:]))
+        if len(nodes) > len(division.nodes):
+            moved = replace(model, subgraphs=(replace(graph, tensors=tuple(tensors)), *model.subgraphs[1:]))
+            yield cut(moved, nodes, division.inputs, division.compared)
 
 
 def _moved(array: Array, steps: float, rng: np.random.Generator) -> Array:

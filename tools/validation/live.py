@@ -13,6 +13,7 @@ from ..model_file.model import ModelFile
 from ..peer.client import Peer, PeerFailure
 from ..units import counted
 from .division import Division, foreign_nodes, unseeded_nodes
+from .dynamic_range import jittered_models
 from .measures import WIDENED, Measure, Tolerance
 from .nodes import first_divergence, sampled_difference
 from .report import Difference, Divergence, Validation, status_of
@@ -113,7 +114,7 @@ class LiveValidation:
             if every_node or widened or not all(check.passed for check in self._checks):
                 all_agree = self._check_nodes(division, given)
                 if all_agree and not all(check.passed for check in self._checks):
-                    self._explain(shared, given, measures, actual)
+                    self._explain(division, shared, given, measures, actual, expected)
         for number in sampled:
             arrays = [ours[0][at] for at in fed_inputs(graph, graph.operators[number])]
             if difference := sampled_difference(model, number, replace(sides, restart=False), arrays):
@@ -151,11 +152,22 @@ class LiveValidation:
         )
         return not skipped
 
-    def _explain(self, content: bytes, inputs: Invokes, measures: list[Measure], actual: Invokes) -> None:
+    def _explain(
+        self,
+        division: Division,
+        content: bytes,
+        inputs: Invokes,
+        measures: list[Measure],
+        actual: Invokes,
+        expected: Invokes,
+    ) -> None:
         """The nodes agree and the outputs do not. It is only rounding if the whole is the sum of those nodes."""
         sides = self._sides
         apart = replace(sides, engine=replace(sides.engine, preserve=True)).ours(content, inputs)
-        if not all(each.passed for each in compare(measures, actual, apart, Tolerance(), [0] * len(measures))):
+        # Fusing reorders sums. A last bit may then tip an 8-bit level, and that builds up from node to node.
+        nearby = () if sides.engine.exact else jittered_models(self._model, division)
+        spreads = spreads_of(measures, [sides.theirs(each, inputs) for each in nearby], expected)
+        if not all(each.passed for each in compare(measures, actual, apart, Tolerance(), spreads)):
             self._notes.append("litejit's own result changes when its nodes are fused or share memory")
             return
         for at, (check, measure) in enumerate(zip(self._checks, measures)):

@@ -23,12 +23,14 @@ def first_divergence(model: schema.Model, division: Division, sides: Sides, inpu
     recorded = sides.theirs(cut(model, division.nodes, division.inputs, division.computed), inputs)
     values = {at: column(inputs, position) for position, at in enumerate(division.inputs)}
     values |= {at: column(recorded, position) for position, at in enumerate(division.computed)}
-    constants: dict[int, Array] = {}  # such as dequantized weights, which a node must still see as constants
+    constants: dict[int, Array] = {}  # which a node must still see as constants
+    decoders: dict[int, schema.Operator] = {}  # of weights. They go with their readers, whose kernels may take them in.
     for number, node in zip(division.shared, division.nodes):
         if needs_company(model, node):
             continue
-        fed = [at for at in fed_inputs(graph, node) if at not in constants]
-        alone = cut(model, [node], fed, node.outputs, constants)
+        fed = [at for at in fed_inputs(graph, node) if at not in constants and at not in decoders]
+        before = [decoders[at] for at in dict.fromkeys(node.inputs) if at in decoders]
+        alone = cut(model, [*before, node], fed, node.outputs, constants)
         given, expected = ([[values[at][n] for at in side] for n in range(len(inputs))] for side in (fed, node.outputs))
         measures = [Measure.of(graph.tensors[at].name or f"tensor {at}", graph, at) for at in node.outputs]
         nearby = jittered(given, sides.engine.exact) if is_dynamic_range(model, node) else ()
@@ -37,7 +39,9 @@ def first_divergence(model: schema.Model, division: Division, sides: Sides, inpu
         for difference in differences:
             if not difference.passed:
                 return Divergence(number, node.name, difference)
-        if not fed and _is_pure(model, node):
+        if not (fed or before) and node.name == "DEQUANTIZE":
+            decoders |= dict.fromkeys(node.outputs, node)
+        elif not fed and _is_pure(model, node):
             constants |= {at: values[at][0] for at in node.outputs}
     return None
 
