@@ -186,5 +186,7 @@ if __name__ == "__main__":
         for name, member in sorted(vars(kind).items()):
             if name[0] != "_" and not isinstance(member, property):
                 parameters = inspect.signature(getattr(kind, name)).parameters.values()
-                print(name, [(p.name, p.default) for p in parameters if p.name not in ("custom_ops", "seed")])
+                print(
+                    name, [(p.name, p.default) for p in parameters if p.name not in ("custom_ops", "seed", "precision")]
+                )
     print(CompiledModel.__module__, file=sys.stderr)
