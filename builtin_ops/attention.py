@@ -100,4 +100,5 @@ def attention(node: Node, attributes: bytes) -> None:
     mixed = output.reshaped(placed.shape) if placed.is_dense else _temporary(node, placed.shape)
     _grouped_product(node, shares, values, False, mixed)
     if not placed.is_dense:
-        describe(node, Copy(mixed, Layout.dense(mixed.shape), output, placed))
+        taken = Layout.dense(mixed.shape).transposed(_HEADS_FIRST)  # a gather, which the attention pass can take over
+        describe(node, Copy(mixed, taken, output, Layout.dense(output.shape)))

@@ -81,6 +81,8 @@ def _keeps_rows_apart(work: ir.Instruction, rows: int) -> bool:
             return all(x.ndim < rank or x.shape[0] == 1 if x.is_constant else x.ndim == rank for x in work.inputs)
         case ir.RowOp():
             return work.x.ndim > 1
+        case ir.Norm():
+            return not work.x.size // work.length % rows
         case ir.Reduce():
             return 0 not in work.axes
         case ir.Join() | ir.Split():

@@ -145,7 +145,7 @@ class _Match:
         work = self._writer(value)
         if _applies(work, NEGATE):
             return _operands(work)[0]
-        for x, factor in itertools.permutations(_operands(work)) if _applies(work, MULTIPLY) else ():
+        for x, factor in itertools.permutations(_operands(work), 2) if _applies(work, MULTIPLY) else ():
             if factor.is_constant and factor.size == 1 and factor.data.item() == -1:
                 return x
         return None

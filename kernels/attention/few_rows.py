@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, cpu, inline, kernel, round_up, simd
-from .operands import LOWEST, Factor, Job, capped, factors, span_of, weight
+from ..reductions.softmax import LOWEST
+from .operands import Factor, Job, capped, factors, masked, span_of, weight
 
 MOST_ROWS = 4  # that share one reading of the keys and values
 _SPARE = 4 * LANES  # that a last tile may run into
@@ -80,7 +81,7 @@ def _softmax(job: Job, scratch: Any, line: Scalar, row: Scalar, slot: Scalar, co
     def finish_scores(at: Vector, peak: Vector) -> Vector:
         scores = capped(job, simd.load(scratch, line + at))
         if job.mask is not None:
-            scores += simd.load(job.mask.data, job.mask.rows[row] * job.slots + slot + at)
+            scores = masked(scores, simd.load(job.mask.data, job.mask.rows[row] * job.slots + slot + at))
         scores = simd.where(simd.first_lanes(count - at), scores, -math.inf)
         simd.store(scratch, line + at, scores)
         return simd.maximum(peak, scores)

@@ -13,7 +13,8 @@ import numpy as np
 
 from ...jit import LANES, Array, Part, Scalar, Vector, cpu, inline, kernel, round_up, simd
 from ..reductions.rows import transposed
-from .operands import LOWEST, Factor, Job, Matrices, capped, factors, span_of, weight
+from ..reductions.softmax import LOWEST
+from .operands import Factor, Job, Matrices, capped, factors, masked, span_of, weight
 
 HEIGHT = (4 if cpu.NEON else 2) * LANES  # queries in a tile
 _BLOCK = 96  # slots
@@ -92,7 +93,7 @@ class _Tile:
         def add(rows: list[Vector], column: Vector, places: list[Vector]) -> None:
             vectors = [simd.load(self.job.mask.data, row * self.job.slots + slot + column) for row in rows]
             for place, vector in zip(places, transposed(vectors)):
-                simd.store(self.scores, place, simd.load(self.scores, place) + vector)
+                simd.store(self.scores, place, masked(simd.load(self.scores, place), vector))
 
         self._squares(self.job.mask.rows, count, add)
 

@@ -3,14 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..maths import vector_math
 from ..reductions.softmax import power_of_two
 
 SHUT = -1e30  # a mask at or below this leaves a slot no weight beside an open one
-LOWEST = float(np.finfo(np.float32).min)  # a peak starts here, so that a score of -inf has the weight 0
 _LEAST_OCTAVE = -64.0  # smaller weights add nothing, and their products could be denormal, which is slow
 
 
@@ -132,6 +129,11 @@ def span_of(job: Job, first_row: Scalar, height: Scalar) -> Span:
 
 def capped(job: Job, scores: Vector) -> Vector:
     return scores if job.cap is None else vector_math.tanh(scores) * job.cap
+
+
+def masked(scores: Vector, mask: Vector) -> Vector:
+    """A shut slot loses its score, even a NaN, as the mask may stand for a selection."""
+    return simd.where(mask <= SHUT, mask, scores + mask)
 
 
 def weight(scores: Vector, peak: Vector) -> Vector:

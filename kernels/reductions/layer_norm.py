@@ -10,7 +10,7 @@ from .rows import Layout, add, open_block
 
 
 class Terms(NamedTuple):
-    share: np.float32  # of one element in a mean
+    length: np.float32  # sums are divided by it, so that the mean of equal numbers can be exact
     epsilon: np.float32
     gain: np.float32
     scales: Any  # by column, or None
@@ -36,8 +36,8 @@ def norm_kernel(centres: bool) -> Kernel:
             return x if terms.offsets is None else x + simd.load(terms.offsets, columns[0])
 
         block, zero = open_block(source, layout, index, 0), simd.constant(0, np.float32)
-        means = block.fold(add, zero, lambda x, _: x) * terms.share if centres else simd.splat(zero)
-        factors = terms.gain / simd.sqrt(block.fold(add, zero, square, means) * terms.share + terms.epsilon)
+        means = block.fold(add, zero, lambda x, _: x) / terms.length if centres else simd.splat(zero)
+        factors = terms.gain / simd.sqrt(block.fold(add, zero, square, means) / terms.length + terms.epsilon)
         if plain is not None:
             block.store(plain, normalized, means, factors)
         block.store(target, result, means, factors)

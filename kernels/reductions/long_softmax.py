@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
-from .softmax import power_of_two
+from .softmax import LOWEST, power_of_two
 
 PIECE = 2048
 _WIDE = 4 * LANES
-_LOWEST = float(np.finfo(np.float32).min)  # a peak starts here, so that a piece of -inf has the weight 0
 
 
 @inline
@@ -38,7 +37,7 @@ def _softmax_row(source: Any, target: Any, peaks: Any, start: Scalar, length: Sc
             return total + weights
 
         def higher(at: Vector, highest: Vector) -> Vector:
-            return simd.maximum(highest, simd.load_first(source, at, stop - at, _LOWEST))
+            return simd.maximum(highest, simd.load_first(source, at, stop - at, LOWEST))
 
         (before, total), (first, whole, stop) = so_far, bounds(piece)
         wide = simd.loop(
@@ -55,7 +54,7 @@ def _softmax_row(source: Any, target: Any, peaks: Any, start: Scalar, length: Sc
         simd.loop(first, whole, _WIDE, lambda at: simd.store(target, at, simd.load(target, at, _WIDE) * share))
         simd.loop(whole, stop, LANES, lambda at: simd.store_first(target, at, simd.load(target, at) * share, stop - at))
 
-    peak, totals = simd.loop(0, length, PIECE, weigh_piece, (simd.constant(_LOWEST, np.float32), zeros[:LANES]))
+    peak, totals = simd.loop(0, length, PIECE, weigh_piece, (simd.constant(LOWEST, np.float32), zeros[:LANES]))
     total = simd.reduce_sum(totals)
     simd.loop(0, length, PIECE, scale_piece)
 

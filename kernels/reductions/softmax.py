@@ -13,6 +13,7 @@ from ..maths.vector_math import polynomial
 from .folds import least
 from .rows import Block, add
 
+LOWEST = float(np.finfo(np.float32).min)  # a running peak starts here, so that a piece of -inf has the weight 0
 _POWER_OF_TWO = (0.0013264742, 0.009671518, 0.055507336, 0.24022242, 0.693147, 1.0)  # minimax, from -1/2 to 1/2
 _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a float32's exponent field in the low bits
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from passes import ShortGraph, kinds_of
+from passes import ShortGraph, ir_of, kinds_of
 
 from litejit.interpreter import Interpreter, OpResolverType
 from litejit.ir import Layout
-from litejit.models import ModelBuilder, Spec
+from litejit.models import ModelBuilder, Spec, one_op
 from oracle import run, run_peer
 
 RNG = np.random.default_rng(0)
@@ -121,11 +121,42 @@ def test_weights_that_are_summed_over_the_queries_stay():
     assert kinds_of(model, "attention") == ["product", "rows", "product"]
 
 
-def test_a_boolean_mask():
+@pytest.mark.parametrize("rows", [4, 12])
+def test_a_boolean_mask_drops_even_a_nan(rows):
     g = Graph()
-    q, k, v = (g.given(floats(2, 12, 8)) for _ in range(3))
-    scores = g("SELECT_V2", g.given(np.tri(12, k=-1, dtype=bool)), g("BATCH_MATMUL", q, k, adj_y=True), float(LOWEST))
-    g.check(g.mix(scores, v), left=["elementwise", "attention"])
+    q, k, v = (g.given(floats(2, length, 8)) for length in (rows, 12, 12))
+    keep = np.tri(rows, 12, k=-1, dtype=bool) & (np.arange(12) != 1)  # the first row keeps nothing
+    g.arrays[1][:, 1] = np.nan
+    scores = g("SELECT_V2", g.given(keep), g("BATCH_MATMUL", q, k, adj_y=True), float(LOWEST))
+    model = g.check(g.mix(scores, v), left=["elementwise", "attention"])
+    assert np.isfinite(run(model, *g.arrays)[0]).all()
+
+
+def test_the_named_op_needs_no_copies():
+    query, grouped = Spec([2, 5, 4, 8]), Spec([2, 7, 2, 8])
+    model = one_op("odml.scaled_dot_product_attention", [query, grouped, grouped], query, b"")
+    assert kinds_of(model, "attention") == ["attention"]
+
+
+def test_equal_layers_in_a_loop():
+    main, spec, number = ModelBuilder(), Spec([2, 12, 8]), Spec([], np.int32)
+    test, body = main.subgraph(), main.subgraph()
+    count, _ = test.input(number), test.input(spec)
+    test.output(test.op("LESS", [count, np.int32(3)], Spec([], bool)))
+    count, x = body.input(number), body.input(spec)
+    for _ in range(3):
+        squares = body.op("MEAN", [body.op("SQUARE", [x], spec), [2]], column := Spec([2, 12, 1]), {"keep_dims": True})
+        x = body.op("MUL", [body.op("MUL", [x, body.op("RSQRT", [squares], column)], spec), floats(8)], spec)
+        scores = body.op("BATCH_MATMUL", [x, x], square := Spec([2, 12, 12]), {"adj_y": True})
+        weights = body.op("SOFTMAX", [body.op("ADD", [scores, floats(12, 12)], square)], square, {"beta": 1.0})
+        x = body.op("ADD", [x, body.op("BATCH_MATMUL", [weights, x], spec)], spec)
+    body.output(body.op("ADD", [count, np.int32(1)], number), x)
+    options = {"cond_subgraph_index": test.index, "body_subgraph_index": body.index}
+    main.output(main.op("WHILE", [np.int32(0), spec], [number, spec], options)[1])
+    model, x = main.build(), floats(2, 12, 8)
+    text = ir_of(model, "attention", "norms")
+    assert text.count("= attention") == text.count("= rms_norm") == 3
+    np.testing.assert_allclose(run(model, x)[0], run_peer(model, x)[0], atol=1e-4, rtol=1e-4)
 
 
 def test_weights_that_are_read_elsewhere_stay():

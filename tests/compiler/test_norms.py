@@ -75,6 +75,17 @@ def test_a_mean_that_is_read_elsewhere_stays():
     assert fused(with_mean, (7, 7)) == ["reduce", "layer_norm"]
 
 
+@pytest.mark.parametrize("length", [41, 768])
+def test_rows_far_from_zero(length):
+    g = Graph((3, length))
+    x = np.float32([np.ones(length), 1000 + RNG.standard_normal(length), -1e15 * (3 + RNG.standard_normal(length))])
+    centred = g("SUB", g.x, g.mean(g.x))
+    model = g.build(g("MUL", centred, g("RSQRT", g("ADD", g.mean(g("SQUARE", centred)), 1e-12))))
+    exact = x - x.mean(1, np.float64, keepdims=True)
+    assert kinds_of(model, "norms") == ["layer_norm"]
+    np.testing.assert_allclose(run(model, x)[0], exact / np.sqrt(exact.var(1, keepdims=True) + 1e-12), atol=3e-4)
+
+
 def not_centred(g):
     return [g("MUL", g.x, g.moments()[1])]
 

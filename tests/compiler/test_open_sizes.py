@@ -147,6 +147,10 @@ def batched(name):
     size = builder.op("SHAPE", [x], pair := Spec([2], np.int32))
     if name == "rows apart":
         x = builder.op("RESHAPE", [builder.op("SOFTMAX", [x], rows, {"beta": 1}), size], rows)
+    elif "norm" in name:
+        axes, shape = ([1], spec(-1, 1)) if name == "norm" else ([0, 1], Spec([1, 1]))
+        squares = builder.op("MEAN", [builder.op("SQUARE", [x], rows), np.int32(axes)], shape, {"keep_dims": True})
+        x = builder.op("MUL", [x, builder.op("RSQRT", [squares], shape)], rows)
     elif name == "mean of the batch":
         x = builder.op("SUB", [x, builder.op("MEAN", [x, np.int32([0])], Spec([1, 32]), {"keep_dims": True})], rows)
     elif name == "times the batch's size":
@@ -162,7 +166,16 @@ def batched(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["rows apart", "mean of the batch", "times the batch's size", "cut to an even size", "reversed"]
+    "name",
+    [
+        "rows apart",
+        "norm",
+        "batch's norm",
+        "mean of the batch",
+        "times the batch's size",
+        "cut to an even size",
+        "reversed",
+    ],
 )
 def test_a_batch_borrows_a_larger_plan_only_if_its_rows_are_apart(name):
     model, borrowed = batched(name), []
@@ -173,7 +186,7 @@ def test_a_batch_borrows_a_larger_plan_only_if_its_rows_are_apart(name):
         np.testing.assert_allclose(result, run_peer(model, x)[0], atol=1e-3)
         np.testing.assert_array_equal(result, run(model, x, time_limit=600)[0])
         borrowed += [rows] * interpreter._core.main.frame.is_borrowed
-    assert borrowed == ([60, 29, 57, 60, 31] if name == "rows apart" else [])
+    assert borrowed == ([60, 29, 57, 60, 31] if name in ("rows apart", "norm") else [])
     interpreter.get_state()  # which prepares the nodes after all
     for _ in range(2):
         np.testing.assert_array_equal(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), result)
