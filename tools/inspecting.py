@@ -37,6 +37,12 @@ class OpUse:
 
 
 @dataclass(frozen=True)
+class CompositeUse:
+    name: str
+    nodes: int
+
+
+@dataclass(frozen=True)
 class WeightFormat:
     """The quantized constants of one kind. Those that share their bytes count once."""
 
@@ -112,8 +118,8 @@ class Inspection:
     placement: list[Placement]  # of the nodes that `arena` covers; empty for the device "cpu"
     ir: str | None = None  # what will be lowered, if that was asked for
     bundle: BundleInfo | None = None  # what the model came in
-    composites: dict[str, int] = field(default_factory=dict)  # how many nodes have each name
-    quantized_weights: list[WeightFormat] = field(default_factory=list)  # the most bytes first
+    composites: tuple[CompositeUse, ...] = ()
+    quantized_weights: tuple[WeightFormat, ...] = ()  # the most bytes first
 
 
 def inspect(
@@ -158,19 +164,19 @@ def inspect(
     )
 
 
-def _composites(model: schema.Model) -> dict[str, int]:
+def _composites(model: schema.Model) -> tuple[CompositeUse, ...]:
     nodes = (node for graph in model.subgraphs for node in graph.operators if not node.is_custom)
     names = Counter(node.options["name"] or "unnamed" for node in nodes if node.name == "STABLEHLO_COMPOSITE")
-    return dict(names.most_common())
+    return tuple(CompositeUse(*each) for each in names.most_common())
 
 
-def _quantized_weights(model: schema.Model) -> list[WeightFormat]:
+def _quantized_weights(model: schema.Model) -> tuple[WeightFormat, ...]:
     kinds: dict[tuple[str, str], dict[int, int]] = {}
     for tensor in (each for graph in model.subgraphs for each in graph.tensors):
         if tensor.data is not None and tensor.quantization and (scales := _granularity(tensor.quantization)):
             kinds.setdefault((tensor.type.lower(), scales), {})[id(tensor.data)] = tensor.data.nbytes
     formats = (WeightFormat(*kind, len(sizes), sum(sizes.values())) for kind, sizes in kinds.items())
-    return sorted(formats, key=lambda each: -each.bytes)
+    return tuple(sorted(formats, key=lambda each: -each.bytes))
 
 
 def _granularity(quantization: schema.Quantization) -> str | None:

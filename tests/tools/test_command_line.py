@@ -238,7 +238,7 @@ def test_inspect_sums_up_a_transformer_on_one_screen(saved):
     main.output(x)
     model = saved(main.build())
     report = litejit("inspect", model, "--json").json
-    assert report["composites"] == {"odml.norm": 40}
+    assert report["composites"] == [{"name": "odml.norm", "nodes": 40}]
     assert report["quantized_weights"] == [{"type": "int4", "scales": "in blocks of 32", "tensors": 40, "bytes": 81920}]
     summary = litejit("inspect", model).out.partition("Mystery")[0]
     assert len(summary.splitlines()) < 24

@@ -146,7 +146,7 @@ def _overview(report: "Inspection") -> None:
     _fact("Tensors", [f"{count} {name}" for name, count in types.most_common()])
     _fact("Constants", [byte_size(report.constant_bytes)])
     _fact("Quantized", [f"{each.tensors} {each.type} {each.scales} ({byte_size(each.bytes)})" for each in weights])
-    _fact("Composites", [f"{count} {name}" for name, count in report.composites.items()])
+    _fact("Composites", [f"{each.nodes} {each.name}" for each in report.composites])
     _fact("Arena", [_arena(report)])
 
 
