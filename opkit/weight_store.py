@@ -1,6 +1,7 @@
 """Constants and their packed forms, made once for all the nodes, plans and interpreters of a model."""
 
 import dataclasses
+import functools
 import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ class WeightStore:
     def __init__(self, model: schema.Model | None = None, stored: Mapping[str, Any] | None = None) -> None:
         tensors = [tensor for graph in (model.subgraphs if model else ()) for tensor in graph.tensors]
         self._numbers = {id(part): at for at, each in enumerate(tensors) for part in (each.data, each.sparsity)}
+        self._graphs = model.subgraphs if model else ()
         self._stored = stored or {}
         self.unsaved: dict[str, Any] = {}
         self._constants: dict[Hashable, Array] = {}
@@ -50,6 +52,35 @@ class WeightStore:
         if table is None:
             return None
         return self.packed([table], "digest", lambda: _digest(table))
+
+    @functools.cached_property
+    def _dense_weights(self) -> dict[int, list[tuple[schema.Tensor, Sequence[schema.Tensor]]]]:
+        """Of the plain dense layers with float inputs, by buffer. Each comes with the tensors of its graph."""
+        found: dict[int, list[tuple[schema.Tensor, Sequence[schema.Tensor]]]] = {}
+        for graph in self._graphs:
+            for op in graph.operators:
+                if op.name == "FULLY_CONNECTED" and not op.is_custom and len(op.inputs) > 1 and min(op.inputs[:2]) >= 0:
+                    x, weights = (graph.tensors[at] for at in op.inputs[:2])
+                    if x.type == "FLOAT32" and weights.data is not None and not op.options["quant_spec"]:
+                        found.setdefault(id(weights.data), []).append((weights, graph.tensors))
+        return found
+
+    def is_tied(self, subgraph: int, index: int) -> bool:
+        """Whether a dense layer of any subgraph has this quantized tensor, or its equal on one buffer, as weights."""
+
+        def reading(tensor: schema.Tensor, tensors: Sequence[schema.Tensor]) -> Hashable:
+            if (how := tensor.quantization) is None or tensor.sparsity:
+                return None
+            if not (block := how.block):
+                return tensor.type, tensor.shape, self.digest(how.scales)
+            tables = [tensors[at] for at in (block.scales_tensor, block.zero_points_tensor) if 0 <= at < len(tensors)]
+            digests = [self.digest(self.constant(each)) for each in tables if each.data is not None]
+            return tensor.type, tensor.shape, block.block_size, block.shape, *digests
+
+        tensors = self._graphs[subgraph].tensors if self._graphs else ()
+        layers = self._dense_weights.get(id(tensors[index].data), ()) if index < len(tensors) else ()
+        own = reading(tensors[index], tensors) if layers else None
+        return own is not None and any(reading(*layer) == own for layer in layers)
 
     def lasts(self, array: Array) -> bool:
         return id(array) in self._names

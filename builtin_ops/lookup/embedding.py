@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ...ir import Blocks, Encoded
-from ...jit import Array, View
+from ...jit import Array, View, padded_copy
+from ...jit.forking import fork_lock
 from ...kernels.lookup import embedding
 from ...opkit import Node, Tensor, define, value_of
 from ...opkit.node import site_of
@@ -43,17 +44,38 @@ def _blocks(node: Node, table: Tensor, width: int) -> Blocks:
     return Blocks(width, quantization.scales, None)
 
 
-def _dequantize_rows(node: Node, ids: Tensor, table: Tensor, levels: View, bits: int, blocks: Blocks) -> None:
-    def floats(array: Array | None) -> View | None:
-        if array is None:
-            return None
-        dtype = np.float16 if array.dtype == np.float16 else np.float32
-        store = site_of(node).settings.weights
-        return store.packed([array], "floats", lambda: View.of(np.ravel(array).astype(dtype, copy=False)).readonly)
+def _floats(node: Node, array: Array) -> View:
+    dtype = np.float16 if array.dtype == np.float16 else np.float32
+    store = site_of(node).settings.weights
+    return store.packed([array], "floats", lambda: View.of(np.ravel(array).astype(dtype, copy=False)).readonly)
 
-    output, rows = node.output, table.shape[0]
-    args = levels, *map(floats, blocks[1:]), ids.flat, output.flat, rows, output.size // ids.size // blocks.size
-    node.run_parallel(embedding.dequantize_rows(8 // bits), ids.size, *args, blocks.size, cycles=output.size / 4)
+
+def _tied_rows(node: Node, ids: Tensor, table: Tensor, blocks: Blocks) -> tuple[View, View, View | None] | None:
+    """The wanted rows, if they can come from the packed weights of a dense layer."""
+    site, value = site_of(node), value_of(table)
+    if site.settings.device != "cpu" or table.ndim != 2 or not table.is_constant:
+        return None
+    if not site.settings.weights.is_tied(site.subgraph_index, site.spec.inputs[1]):
+        return None
+    with fork_lock:
+        from . import tied  # most models never need it
+
+    if isinstance(value, Encoded):
+        return tied.narrow_rows(node, ids, table, value.codes, blocks)
+    if table.dtype == np.int8 and not blocks_of(node, table):
+        return tied.int8_rows(node, ids, table, _floats(node, blocks.scales))
+    return None
+
+
+def _dequantize_rows(node: Node, ids: Tensor, table: Tensor, levels: View, bits: int, blocks: Blocks) -> None:
+    output = node.output
+    if found := _tied_rows(node, ids, table, blocks):
+        source = *found, View.of(padded_copy(np.arange(ids.size), np.int32)).readonly, output.flat, ids.size
+    else:
+        zero_points = None if blocks.zero_points is None else _floats(node, blocks.zero_points)
+        source = levels, _floats(node, blocks.scales), zero_points, ids.flat, output.flat, table.shape[0]
+    args = *source, output.size // ids.size // blocks.size, blocks.size
+    node.run_parallel(embedding.dequantize_rows(8 // bits), ids.size, *args, cycles=output.size / 4)
 
 
 def embedding_lookup(node: Node) -> None:

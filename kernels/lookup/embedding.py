@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,29 @@ def dequantize_rows(per_byte: int) -> Kernel:
                     _store_floats(target, at + offset, values, block - offset)
 
     return look_up_rows
+
+
+class RowPlaces(NamedTuple):
+    """Rows `start` to `stop` of a table of `rows` lie interleaved, in panels of `width`."""
+
+    rows: int
+    start: int
+    stop: int
+    width: int
+    panel_bytes: int
+    row_bytes: int  # from the start of one row of a panel to that of the next
+    flipped: int = 0  # the bits of each byte that packing has inverted
+
+
+@kernel
+def collect_rows(part: Part, source: Array, places: RowPlaces, offsets: Array, ids: Array, target: Array) -> None:
+    """A row's bytes lie at `offsets` from its start. They are too far apart for vectors."""
+    for pick in range(part.start, part.stop):
+        row = checked_index(ids, pick, places.rows) - places.start
+        if (row >= 0) & (row < places.stop - places.start):
+            start = row // places.width * places.panel_bytes + row % places.width * places.row_bytes
+            for at in range(offsets.size):
+                target[pick * offsets.size + at] = source[start + offsets[at]] ^ places.flipped
 
 
 @kernel

@@ -27,6 +27,7 @@ from ....kernels.products.matrix import (
 )
 from ....kernels.products.packing import constant
 from ....kernels.products.tiles import Panels, Slab
+from ....opkit.dense_weights import int8_panels
 from ..builder import Builder
 from . import operands
 from .geometry import (
@@ -124,7 +125,8 @@ def _run(
     streams = walk.is_dense and is_packed and weights.nbytes >= _STREAMED_BYTES
     kernels = _kernels(numerics.arithmetic, numerics.epilogue, (tile, *slab.relatives), streams)
     arguments = x, weights, out, Rows(rows.total, per_block, *rows[2:]), walk.taps, walk.run, numerics.terms, panels
-    builder.run_any(kernels, count, *arguments, cycles=slab.cycles * len(bases))
+    cycles = max(slab.cycles * len(bases), weights.nbytes / 12)  # few rows wait on memory
+    builder.run_any(kernels, count, *arguments, cycles=cycles)
 
 
 def _slab(builder: Builder, arithmetic: Arithmetic, panels: Panels, walk: Walk, in_order: bool = False) -> Slab:
@@ -207,6 +209,14 @@ def _has_open_matrices(builder: Builder, product: Product) -> bool:
     return bool(builder.open and (builder.open.inner or product.x.ndim <= 2))
 
 
+def _is_dense_int8(product: Product, numerics: Numerics) -> bool:
+    """Whether its weights could be a lookup's table too."""
+    weights = product.weights
+    if not (numerics.quantizes and weights.is_constant and weights.dtype == numerics.weight_type == np.int8):
+        return False
+    return product.weight_axes == (0, 1) and weights.data is weights.array  # the store knows it by its identity
+
+
 def _bind_pass(
     builder: Builder, product: Product, numerics: Numerics, x: View, sweeps: Sequence[Sweep], walk: Walk
 ) -> None:
@@ -244,6 +254,8 @@ def _bind_pass(
             weights = View.of(
                 packing.pack(np.zeros((1, width, 1, 1), numerics.weight_type), 0, panels, group)
             ).readonly.flat
+        elif _is_dense_int8(product, numerics):
+            weights = int8_panels(builder, product.weights.data, panels, group)
         else:
             # The run grows when the image is as narrow as the window, and each run is padded on its own.
             key = taps, walk.run, panels

@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from ....ir import Blocks, Codes, Product
-from ....jit import LANES, Array, View, ceil_div, round_up
-from ....kernels.products import narrow_bytes, narrow_floats, narrow_layout
+from ....jit import LANES, Array, ceil_div, round_up
+from ....kernels.products import narrow_bytes, narrow_floats
 from ....kernels.products.narrow_layout import WIDTH, Format
 from ....kernels.products.narrow_tiles import SPAN, Shape
 from ....kernels.products.row_quantizer import CHUNK, Form
+from ....opkit.dense_weights import fits_narrow, narrow_panels
 from ..builder import Builder
 from .numerics import float_epilogue, weight_scales
 from .operands import quantized_rows
 
-_DEEPEST = 1 << 19  # an int32 sums a block
 _BLOCK_BYTES = 128 << 10  # of the input
 _DECODED_ROWS = 192  # that share one decoding of a panel
 
@@ -24,15 +24,12 @@ def _quantizes(product: Product, codes: Codes) -> bool:
 
 
 def suits(product: Product, codes: Codes) -> bool:
-    """Each column's weights must start on a byte, and each of its blocks on a word."""
     depth, blocks = product.channels, codes.blocks or product.blocks
     if product.axes or product.x_by_columns or not product.has_one_matrix or product.x.dtype != np.float32:
         return False
-    if product.weight_axes[-2] > product.weight_axes[-1] or not 0 < depth <= _DEEPEST:
+    if product.weight_axes[-2] > product.weight_axes[-1]:
         return False
-    size = blocks.size if blocks else depth
-    is_padded = size == depth and _quantizes(product, codes)
-    return size * codes.bits % (8 if is_padded else 32) == 0
+    return fits_narrow(codes.bits, depth, blocks.size if blocks else depth, _quantizes(product, codes))
 
 
 def _channel_scales(product: Product) -> Array:
@@ -40,22 +37,6 @@ def _channel_scales(product: Product) -> Array:
     weight_scales(product)  # checks them
     assert product.weights.quantization is not None
     return product.weights.quantization.scales
-
-
-def _packed(builder: Builder, product: Product, codes: Codes, blocks: Blocks, form: Format, block: int) -> list[View]:
-    columns, depth = product.columns, product.channels
-
-    def by_column(table: Array) -> Array:
-        return np.broadcast_to(table.reshape(-1, depth // blocks.size), (columns, depth // blocks.size))
-
-    @np.errstate(all="ignore")
-    def pack() -> list[View]:
-        rows = codes.stored.ravel().view(np.uint8)[: columns * depth * codes.bits // 8].reshape(columns, -1)
-        zero_points = by_column(blocks.zero_points) if blocks.zero_points is not None and form.has_zero_points else None
-        packed = narrow_layout.pack(form, rows, block, by_column(blocks.scales), zero_points)
-        return [View.of(each).readonly for each in packed]
-
-    return builder.packed([codes.stored], (form, columns, depth, block, *map(builder.digest, blocks[1:])), pack)
 
 
 def _shape(builder: Builder, product: Product, form: Format, block: int, per_block: int, tall: int) -> Shape:
@@ -70,11 +51,7 @@ def _shape(builder: Builder, product: Product, form: Format, block: int, per_blo
 def bind_narrow(builder: Builder, product: Product, codes: Codes) -> None:
     depth, quantizes, out = product.channels, _quantizes(product, codes), product.output.target
     blocks = codes.blocks or product.blocks or Blocks(depth, _channel_scales(product), None)
-    zeros = blocks.zero_points
-    has_zero_points = zeros is not None and builder.packed([zeros], "any", lambda: bool(zeros.any()))
-    block = round_up(depth, CHUNK) if blocks.size == depth and quantizes else blocks.size
-    form = Format(codes.bits, blocks.scales.dtype == np.float16, has_zero_points)
-    weights, weight_sums = _packed(builder, product, codes, blocks, form, block)
+    form, block, (weights, weight_sums) = narrow_panels(builder, codes, blocks, product.columns, depth, quantizes)
     epilogue, terms = float_epilogue(product, "hybrid" if quantizes else "none")
     work = (product.rows + 1) * product.columns * depth / LANES
     operands: tuple[object, ...]
@@ -90,4 +67,4 @@ def bind_narrow(builder: Builder, product: Product, codes: Codes) -> None:
         kernel = narrow_floats.product(form, epilogue)
         operands, cycles = (product.x.flat, weights, decoded), work / 2
     count = ceil_div(shape.rows, shape.per_block) * shape.groups
-    builder.run_parallel(kernel, count, *operands, out, shape, terms, cycles=cycles)
+    builder.run_parallel(kernel, count, *operands, out, shape, terms, cycles=max(cycles, weights.nbytes / 12))

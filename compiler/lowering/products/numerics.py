@@ -13,11 +13,11 @@ from ....kernels.products.arithmetic import BFLOAT16, BYTES, FLOAT32, FLOAT64, P
 from ....kernels.products.bfloat16 import HAS_BFLOAT16_DOT
 from ....kernels.products.epilogue import Epilogue, Terms
 from ....kernels.products.packing import constant
+from ....opkit.dense_weights import DEEPEST_INT8, INT8_ARITHMETIC
 from ..builder import Builder
 from .weights import from_store
 
 _UNCACHED_WEIGHTS = 1 << 14
-_MOST_INT32_DEPTH = 1 << 15  # products of two 9-bit values that an int32 can sum
 
 
 class Numerics(NamedTuple):
@@ -107,10 +107,10 @@ def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
     terms = terms._replace(
         scales=constant(np.ones(product.columns) if by_blocks else weight_scales(product), np.float32)
     )
-    if depthwise or by_blocks or product.depth > 2 * _MOST_INT32_DEPTH:
+    if depthwise or by_blocks or product.depth > DEEPEST_INT8:
         return Numerics(FLOAT32, epilogue, terms, np.dtype(np.float32), converts=True, quantizes=True)
     has_known_sums = product.weights.is_constant and product.has_one_matrix
-    arithmetic = BYTES if integer_simd.HAS_BYTE_DOT and has_known_sums else PAIRS
+    arithmetic = INT8_ARITHMETIC if has_known_sums else PAIRS
     return Numerics(arithmetic, epilogue, terms, np.dtype(np.int8), converts=True, quantizes=True)
 
 
