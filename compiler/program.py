@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..jit import Array, loader, padded_copy, padded_zeros
+from ..jit import Array, loader, padded_copy, padded_zeros, targets
 from ..jit.forking import fork_lock
 from ..jit.memory import BYTE, address_of
 from ..jit.step_table import BUDGET, NEXT, RAISED, START, STEP_WORDS, UNLIMITED
@@ -51,7 +51,7 @@ class Program:
         self._budget = 1  # the weight of the steps between returns, where a loop or a deadline calls for them
         # Where one native call is all of a run. If it returns anything but 0, raise `failure()`.
         self.run_whole: Callable[[], int] | None = None
-        if plan.kernels:
+        if plan.kernels and not targets.IS_CROSS:
             self._link()
 
     @property
@@ -121,6 +121,8 @@ class Program:
                 raise self.failure()
             return
         plan = self.plan
+        if plan.kernels:
+            loader.require_runnable()
         if plan.shares_work and not self._workers.running:
             self._workers.start(*self._thread_kernels)
         at, end = 0, len(plan.places)

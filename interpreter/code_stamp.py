@@ -6,10 +6,7 @@ import time
 
 import numpy as np
 
-from ..jit import cache, cpu, system
-
-_ROOT = os.path.dirname(os.path.dirname(__file__))
-_PACKAGES = ("builtin_ops", "compiler", "custom_ops", "interpreter", "ir", "jit", "kernels", "opkit", "schema")
+from ..jit import cache, cpu, system, targets
 
 
 def _sources(folder: str) -> int:
@@ -30,5 +27,8 @@ def _sources(folder: str) -> int:
 
 
 # It is taken as the code is imported, since the files may be replaced while a process runs.
-_FILES = [_sources(os.path.join(_ROOT, package)) for package in _PACKAGES]
-STAMP = cache.key_for(repr((_FILES, cpu.TRIPLE, cpu.NAME, cpu.FEATURES, np.__version__, sys.version_info[:2])))
+if targets.STAMP:
+    STAMP = f"{targets.STAMP} {np.__version__.partition('.')[0]}"  # NumPy 1 cannot read all of NumPy 2's pickles
+else:
+    _FILES = [_sources(os.path.join(targets.ROOT, package)) for package in targets.PACKAGES]
+    STAMP = cache.key_for(repr((_FILES, cpu.TRIPLE, cpu.NAME, cpu.FEATURES, np.__version__, sys.version_info[:2])))

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from .. import schema
-from ..compiler.compile import compile_region
+from ..compiler.compile import Compiled, compile_region
 from ..compiler.kernels import Needs
 from ..compiler.passes.pipeline import run_passes
 from ..compiler.program import Program, StepError
@@ -164,6 +164,11 @@ class Graph:
         compiled = compile_region(region, settings, (id(self), prepared.start), apart, workspace, spare)
         follows = [(slot, slot.memory) for slot in last.dynamic] if last else []
         return Stage(prepared.end, compiled, prepared.dynamic, follows, prepared.guards)
+
+    def rehearse(self, slots: list[Slot], start: int | None) -> None:
+        """Compile the stage that begins at this node, or the first, for the sake of its kernels."""
+        self._place_given(slots)
+        self._stage(slots, None if start is None else Stage(start, cast(Compiled, None), (), (), ()))
 
     def _apart(self, slots: list[Slot]) -> set[Block]:
         """The outputs' blocks, which stay out of the arena."""

@@ -55,7 +55,7 @@ class Preparation:
     def __init__(
         self, order: Order, scope: Scope, slots: list[Slot], exposed: Collection[int], start: int | None = None
     ) -> None:
-        self._order, self._slots, self._has_data = order, slots, start is not None
+        self._order, self._slots, self.has_data = order, slots, start is not None
         self.start = self.end = start or 0
         self.dynamic: list[Slot] = []
         self.guards: list[tuple[Array, object]] = []
@@ -84,7 +84,7 @@ class Preparation:
         return (self.start, self.end) == (0, len(self._order.nodes))
 
     def _read_value(self, slot: Slot) -> Array:
-        is_written = self._has_data and self._order.writer.get(slot.index, -1) < self.start
+        is_written = self.has_data and self._order.writer.get(slot.index, -1) < self.start
         if not is_written or (slot.is_mutable and self.end != self.start):
             raise ValueNeeded
         if not slot.is_placed:

@@ -10,7 +10,7 @@ import numpy as np
 from . import cache, interrupts, loader, system
 from .arguments import TupleKind, describe, flatten
 from .collector import without_collector
-from .fingerprint import Fingerprint, toolchain
+from .fingerprint import digest_of, toolchain
 from .forking import fork_lock
 from .loader import ALWAYS_CHECKED
 from .memory import View, address_of, is_padded, padded_copy
@@ -36,12 +36,12 @@ class Kernel:
 
     @functools.cached_property
     def _digest(self) -> str:
-        return Fingerprint(self.function).digest
+        return digest_of(self.function)
 
     def key(self, signature: TupleKind, checked: bool) -> str:
         key = self._keys.get((signature, checked))
         if key is None:
-            digest = self._digest if self._settled else Fingerprint(self.function).digest
+            digest = self._digest if self._settled else digest_of(self.function)
             key = cache.key_for(f"{toolchain()} {digest} {describe(signature)} {checked}")
             if self._settled:
                 self._keys[signature, checked] = key
@@ -65,6 +65,7 @@ class Kernel:
 
     def bound(self, *args: Any) -> Callable[[], None]:
         """Compile now, and return a function that runs the kernel on these arguments."""
+        loader.require_runnable()
         words, views, places = list[int](), list[View](), list[int]()
         signature = TupleKind(None, flatten(args, words, views, places))
         for place, view in zip(places, views):

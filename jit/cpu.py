@@ -6,7 +6,7 @@ from typing import Any
 
 import llvmlite
 
-from . import cache, interrupts, system
+from . import cache, interrupts, system, targets
 
 # LLVM knows what a CPU name implies but has no call that tells, so the common narrower settings are listed.
 _AVX2_CPUS = ("haswell", "broadwell", "skylake", "core-avx2", "x86-64-v3", "znver1", "znver2", "znver3")
@@ -33,10 +33,13 @@ def _host() -> list[str]:
     return [system.kernel_triple(triple), name, ",".join(dict.fromkeys(flags))]
 
 
-_HOST_TRIPLE, _HOST_NAME, _HOST_FEATURES = _host()
-TRIPLE = os.environ.get("LITEJIT_CROSS_TRIPLE") or _HOST_TRIPLE  # code for another triple can be read but not run
-NAME = os.environ.get("NUMBA_CPU_NAME") or _HOST_NAME
-FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if NAME == "generic" else _HOST_FEATURES)
+if targets.TARGET:
+    TRIPLE, NAME, FEATURES = targets.TARGET.triple, targets.TARGET.cpu, targets.TARGET.features
+else:
+    _HOST_TRIPLE, _HOST_NAME, _HOST_FEATURES = _host()
+    TRIPLE = os.environ.get("LITEJIT_CROSS_TRIPLE") or _HOST_TRIPLE  # code for another triple can be read but not run
+    NAME = os.environ.get("NUMBA_CPU_NAME") or _HOST_NAME
+    FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if NAME == "generic" else _HOST_FEATURES)
 
 
 def _enabled_features() -> frozenset[str]:

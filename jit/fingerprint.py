@@ -14,21 +14,26 @@ from typing import Any
 import llvmlite
 import numpy as np
 
-from . import cpu, loader
+from . import cpu, loader, targets
 
 # These are covered by `toolchain`, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
 _VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics"))
 # These shape no machine code.
 _RUN_TIME_MODULES = """
-    __init__ cache cache_size collector compiled elf forking interrupts loader memory parallel steps system workers
+    __init__ cache cache_size collector compiled elf forking interrupts loader memory parallel steps system
+    targets workers
 """.split()  # noqa: SIM905
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum, type(...))
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, enum.Enum, type(...))
+
+
+def toolchain() -> str:
+    """A digest of everything outside a kernel that shapes its code."""
+    return targets.STAMP or _installed_toolchain()
 
 
 @functools.cache
-def toolchain() -> str:
-    """A digest of everything outside a kernel that shapes its code."""
+def _installed_toolchain() -> str:
     # Importing Numba to ask its version would cost more than the cache saves.
     numba = importlib.machinery.PathFinder.find_spec("numba")
     here, sources = os.path.dirname(__file__), []
@@ -101,7 +106,9 @@ class Fingerprint:
         self._parts.append(")")
 
     def _visit(self, item: Any, names: tuple[str, ...]) -> None:
-        if isinstance(item, _PLAIN):
+        if isinstance(item, np.generic):  # its `repr` depends on NumPy's version and print options
+            self._parts.append(f"{item.dtype} {item.tobytes().hex()}")
+        elif isinstance(item, _PLAIN):
             self._parts.append(f"{type(item).__name__} {item!r}")
         elif isinstance(item, types.ModuleType):
             self._module(item, names)
@@ -161,10 +168,47 @@ class Fingerprint:
                 self._visit(members, names)
 
 
+class _PortableFingerprint(Fingerprint):
+    """For a target's cache, whose stamp covers our sources. It names our code by its place, as every Python does."""
+
+    def _function(self, function: types.FunctionType) -> None:
+        module, code = function.__globals__.get("__name__", ""), function.__code__
+        if not _is_stamped(module):
+            self._parts.append(_installed_toolchain())
+            return super()._function(function)
+        twin = _lambdas(module, code.co_firstlineno).index(code) if code.co_name == "<lambda>" else 0
+        self._parts.append(f"{module} {code.co_name} {code.co_firstlineno} {twin}")
+        given = [cell.cell_contents for cell in function.__closure__ or ()]
+        self._visit_all([function.__defaults__, function.__kwdefaults__, *given], _facts(code)[1])
+
+    def _class(self, kind: type, names: tuple[str, ...]) -> None:
+        if _is_stamped(kind.__module__) and "<locals>" not in kind.__qualname__:
+            self._parts.append(f"{kind.__module__}.{kind.__qualname__}")
+        else:
+            super()._class(kind, names)
+
+
+def _is_stamped(module: str) -> bool:
+    return module.startswith(tuple(f"litejit.{package}." for package in targets.PACKAGES))
+
+
+@functools.cache
+def _lambdas(module: str, line: int) -> list[types.CodeType]:
+    """Several may share a line."""
+    found = [sys.modules[module].__spec__.loader.get_code(module)]  # type: ignore[union-attr]
+    for code in found:  # it grows
+        found += [item for item in code.co_consts if isinstance(item, types.CodeType)]
+    return [code for code in found if (code.co_name, code.co_firstlineno) == ("<lambda>", line)]
+
+
+def digest_of(function: Callable[..., Any]) -> str:
+    return (_PortableFingerprint if targets.STAMP else Fingerprint)(function).digest
+
+
 def _opaque(item: Any) -> str:
     if type(item).__module__.startswith("llvmlite"):
         return str(item)
     try:
-        return pickle.dumps(item).hex()
+        return pickle.dumps(item, 4).hex()
     except (pickle.PicklingError, TypeError, AttributeError, ValueError):
         return os.urandom(16).hex()  # what cannot be described is never taken for unchanged

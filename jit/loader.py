@@ -7,7 +7,7 @@ import os
 import pickle
 from typing import Any
 
-from . import cache, cpu, elf, interrupts, system
+from . import cache, cpu, elf, interrupts, system, targets
 from .forking import fork_lock
 
 # Checked code tests every array access. It is for tests and for debugging a kernel.
@@ -19,6 +19,7 @@ ENTRY = "litejit_entry"
 Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 _addresses: dict[str, int] = {}
+_NOWHERE = 1  # the address of code for another CPU
 
 
 class _Raised(ctypes.Structure):
@@ -47,6 +48,15 @@ def add(key: str, package: bytes) -> int:
     """The address of a kernel that was just compiled."""
     cache.store(key, package)
     return _link(key, package)
+
+
+def loaded_keys() -> list[str]:
+    return list(_addresses)
+
+
+def require_runnable() -> None:
+    if targets.IS_CROSS:
+        raise RuntimeError("a kernel for another CPU cannot run here")
 
 
 def packaged(image: bytes, imports: list[str]) -> bytes:
@@ -79,7 +89,7 @@ def _link_with_llvm(key: str, image: bytes, imports: list[str]) -> int:
 def _link(key: str, package: bytes) -> int:
     """Return the address of the code's entry point. Code stays loaded for the life of the process."""
     imports, _, image = package.partition(b"\n")
-    if address := elf.map_object(image, ENTRY):
+    if address := _NOWHERE if targets.IS_CROSS else elf.map_object(image, ENTRY):
         _addresses[key] = address
     else:
         with interrupts.deferred():  # LLVM would refuse a second try under the same key

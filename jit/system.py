@@ -11,7 +11,7 @@ from ctypes import byref, c_char_p, c_double, c_int, c_size_t, c_uint32, c_void_
 from io import FileIO
 from typing import Any
 
-WINDOWS, MACOS = sys.platform == "win32", sys.platform == "darwin"
+LINUX, WINDOWS, MACOS = sys.platform == "linux", sys.platform == "win32", sys.platform == "darwin"
 # Windows would lock a mapped file against deletion, and its `st_ctime` does not tell that a file has changed.
 MAPS_FILES = not WINDOWS
 # Apple's libraries may crash in a fork that runs on.
@@ -277,6 +277,12 @@ def feature_words() -> list[int]:
 def cpu_identity() -> tuple[object, ...] | None:
     """All that LLVM's view of the CPU depends on, where it is known."""
     return (listed, feature_words(), MACHINE) if (listed := _cpu_description()) else None
+
+
+def x86_features() -> set[str]:
+    """Linux's flags, without the vectors that Valgrind or an emulator hides."""
+    flags = {word for line in _cpu_description() for word in str(line).split()}
+    return flags - {name for name, bit in (("avx2", 5), ("avx512f", 16)) if not feature_words()[5] >> bit & 1}
 
 
 def arm_features() -> list[str]:

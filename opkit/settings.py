@@ -1,6 +1,6 @@
 """What an interpreter's nodes have in common."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,8 @@ class Settings:
     sizes_are_open: bool = False  # those of the stage that is being prepared are likely to change
     compress_zero_points: bool = False  # in a tensor's details
     skipped_passes: Collection[str] | None = None  # None leaves it to the environment
+    # Given a fold's region and what runs it, this fills in the results. Code for another CPU cannot.
+    run_fold: Callable[[Any, Callable[[], None]], None] | None = None
     limits: schema.Limits = field(default_factory=schema.Limits)
     ledger: Ledger = field(default_factory=Ledger)
     weights: WeightStore = field(default_factory=WeightStore)

@@ -1,15 +1,19 @@
 """Fills the cache ahead of time."""
 
 import contextlib
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..compiler.kernels import load_kernels
 from ..interpreter import Interpreter
 from ..interpreter.core import core_of, runtime_of
 from ..jit import cache, cpu
+from ..jit.targets import TARGETS
+from .cross import fill_cache
 from .engine import Engine
 from .inputs.fitting import Reading, Values
 from .inputs.source import GivenInputs, Inputs
@@ -20,7 +24,7 @@ from .peer.worker import invoke
 @dataclass(frozen=True)
 class Compilation:
     model: str
-    kernels: int  # that an invoke runs
+    kernels: int  # that an invoke runs; for a target, all that the model may need
     seconds: float
     cache_directory: str
     cpu: str
@@ -39,16 +43,33 @@ def compile(
     rate: int | None = None,
     values: Values | None = None,
     columns: str | Sequence[str] | None = None,
+    target: str | None = None,
+    out: str | os.PathLike[str] | None = None,
 ) -> Compilation:
     """Put a model's kernels, plans and packed weights into the cache, for every signature unless one is named.
 
     It invokes each once, since nodes whose shapes depend on data are compiled only then.
+
+    With a `target`, such as "pi5", it fills the folder `out` instead, to be the cache of a Linux device of that kind.
     """
+    if target is not None and target not in TARGETS:
+        raise ValueError(f"there is no target {target!r}; choose from {', '.join(sorted(TARGETS))}")
+    if bool(target) != bool(out):
+        raise ValueError("give both a target and the folder `out` to fill for it, or neither")
     start, first = time.perf_counter(), ModelFile(model, signature)
     others = [] if signature else [each.key for each in first.model.signatures if each.subgraph]
     keys: set[str] = set()
     source = Inputs(first, inputs, None, Reading(pixels, rate, values, columns))
     engine = Engine(custom_ops, num_threads, precision=precision)
+    if target and out:
+        files, folder = [ModelFile(model, key) for key in others], os.path.abspath(out)
+        sources = {first.subgraph_index: source} | {each.subgraph_index: Inputs(each, None, None) for each in files}
+        os.makedirs(folder, 0o700, exist_ok=True)
+        count, notes = fill_cache(
+            target, folder, model if isinstance(model, bytes) else Path(model).read_bytes(), sources, engine
+        )
+        notes = [note for each in sources.values() if not each.missing_paths for note in each.notes] + notes
+        return Compilation(first.name, count, time.perf_counter() - start, folder, target, notes)
     notes = _run_once(first, source, engine, keys)
     for key in others:
         other = ModelFile(model, key)

@@ -38,7 +38,11 @@ def fold_constants(region: Region, settings: Settings) -> Region:
     for block in blocks:
         block.bytes = padded_zeros(block.nbytes, np.uint8)
     try:
-        Program(*assemble([] if settings.plan_only else steps, {}, 0, settings), settings.workers).run()
+        program = Program(*assemble([] if settings.plan_only else steps, {}, 0, settings), settings.workers)
+        if settings.run_fold and program.plan.kernels:
+            settings.run_fold(region, program.run)
+        else:
+            program.run()
     except StepError:
         return unfolded  # the invoke may never reach it
     return Region((), tuple(value.over(value.data) if value.block else value for value in results))
