@@ -68,7 +68,7 @@ def _run(arguments: list[str]) -> None:
         return
     if not os.path.exists(sys.argv[0]):
         sys.exit(f"litejit.compat: there is no file {sys.argv[0]!r}")
-    if not sys.flags.safe_path:
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
         sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))  # as `python SCRIPT` has it
     runpy.run_path(sys.argv[0], run_name="__main__")
 

@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import schema
 from ..interpreter import Interpreter, OpResolverType
@@ -14,6 +14,9 @@ from ..opkit import Trait
 from ..opkit.slot import Slot
 from .options import CpuKernelMode, Environment, HardwareAccelerator, Options
 from .tensor_buffer import TensorBuffer, buffer_of, type_name
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 T = TypeVar("T")
 
@@ -109,7 +112,7 @@ class CompiledModel:
         custom_ops: Any = (),
         seed: int | None = None,
         precision: str = "float32",
-    ) -> Self:
+    ) -> "Self":
         arguments = _arguments(hardware_accel, options) | {"precision": precision}
         return cls._load("file", environment, model_path=model_path, custom_ops=custom_ops, seed=seed, **arguments)
 
@@ -124,12 +127,12 @@ class CompiledModel:
         custom_ops: Any = (),
         seed: int | None = None,
         precision: str = "float32",
-    ) -> Self:
+    ) -> "Self":
         arguments = _arguments(hardware_accel, options) | {"precision": precision}
         return cls._load("buffer", environment, model_content=model_data, custom_ops=custom_ops, seed=seed, **arguments)
 
     @classmethod
-    def _load(cls, source: str, environment: Environment | None, **arguments: Any) -> Self:
+    def _load(cls, source: str, environment: Environment | None, **arguments: Any) -> "Self":
         if environment and environment.closed:
             raise ValueError("Environment is no longer valid: it is closed")
         try:
@@ -153,7 +156,7 @@ class CompiledModel:
             if self._runtime.closed:
                 self._signatures = []
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -3,7 +3,10 @@
 import enum
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class HardwareAccelerator(enum.IntFlag):
@@ -63,7 +66,7 @@ class Options:
         self.intel_openvino_options = self.intel_openvino_options or SimpleNamespace()
 
     @classmethod
-    def create(cls) -> Self:
+    def create(cls) -> "Self":
         return cls()
 
 
@@ -92,7 +95,7 @@ class Environment:
         compiler_plugin_path: str = "",
         dispatch_library_path: str = "",
         compiler_cache_dir: str = "",
-    ) -> Self:
+    ) -> "Self":
         """Give `options` or the keywords. A string stands for `runtime_path`."""
         if isinstance(options, str):
             if runtime_path is not None:
@@ -107,7 +110,7 @@ class Environment:
         """Models that were made with it go on working."""
         self.closed = True
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

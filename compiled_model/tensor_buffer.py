@@ -1,6 +1,6 @@
 """`TensorBuffer`: memory that the caller owns and a model reads or writes."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,6 +9,9 @@ from ..interpreter.buffers import Buffer
 from ..jit import Array, Shape, padded_copy
 from ..jit.memory import ALIGNMENT, address_of
 from ..schema import type_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # What LiteRT reads and writes, and what else it has a name for.
 _MOVED = ("FLOAT32", "FLOAT16", "BFLOAT16", "FLOAT8_E4M3FN", "FLOAT8_E5M2", "INT64", "INT32", "INT8", "UINT8", "BOOL")
@@ -43,7 +46,7 @@ class TensorBuffer:
         raise TypeError("a TensorBuffer cannot be pickled or copied; read() it into an array")
 
     @classmethod
-    def create_from_host_memory(cls, data_array: Array) -> Self:
+    def create_from_host_memory(cls, data_array: Array) -> "Self":
         """A buffer of rank 1 over the array's memory if that is aligned to 64 bytes, and otherwise over a copy."""
         _require_array(data_array)
         _require_supported(data_array.dtype)

@@ -5,7 +5,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterable, Sequence
 from operator import index
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy import ndarray
@@ -22,6 +22,8 @@ from .shared_model import shared_model
 from .signature import SignatureRunner
 
 if TYPE_CHECKING:
+    from typing_extensions import Self
+
     from ..schema import Limits
     from .resolver import Resolver
     from .state.seeds import RandomNode
@@ -147,7 +149,7 @@ class Interpreter(CoreOwner):
         """Free the ops, threads and memory now, and not when the interpreter is collected. It may be called twice."""
         self._core.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         self._gate.require_open()
         return self
 

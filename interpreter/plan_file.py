@@ -99,7 +99,7 @@ class PlanFile:
         self._layers: list[dict[Hashable, bytes]] = []
         token = b""
         while name and (layer := cache.map_data(self._key(len(self._layers)))) is not None:
-            length = int.from_bytes(layer[-_LENGTH_BYTES:].tobytes())
+            length = int.from_bytes(layer[-_LENGTH_BYTES:].tobytes(), "big")
             parent, own, records = pickle.loads(layer[-_LENGTH_BYTES - length : -_LENGTH_BYTES].data)
             if parent != token:
                 break
@@ -121,5 +121,5 @@ class PlanFile:
             return
         writer, token = _Writer(self._regions, chain), os.urandom(8)
         index = pickle.dumps((chain.token, token, {name: writer.pickled(each) for name, each in records.items()}))
-        if cache.store_data(self._key(chain.length), [*writer.parts, index, len(index).to_bytes(_LENGTH_BYTES)]):
+        if cache.store_data(self._key(chain.length), [*writer.parts, index, len(index).to_bytes(_LENGTH_BYTES, "big")]):
             self._chain = _Chain(chain.length + 1, token, writer.written)

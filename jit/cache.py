@@ -40,7 +40,7 @@ def _data_header(key: str, parts: Sequence[bytes | Array]) -> bytes:
     checksum = zlib.crc32(key.encode())
     for part in parts:
         checksum = zlib.crc32(part, checksum)  # type: ignore[arg-type]
-    return (DATA + checksum.to_bytes(4) + sum(map(len, parts)).to_bytes(8)).ljust(ALIGNMENT, b"\0")
+    return (DATA + checksum.to_bytes(4, "big") + sum(map(len, parts)).to_bytes(8, "big")).ljust(ALIGNMENT, b"\0")
 
 
 def _trusted_size(file: FileIO) -> int:

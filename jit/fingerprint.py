@@ -63,7 +63,8 @@ def _is_library(module: str | None) -> bool:
 def _facts(code: types.CodeType) -> tuple[str, tuple[str, ...]]:
     """The digest of a code object without its place in a file, and the names that it or its inner functions use."""
     names = set(code.co_names)
-    parts: list[Any] = [code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames, code.co_freevars]
+    handlers = getattr(code, "co_exceptiontable", b"")  # Python 3.10 has them in the code
+    parts: list[Any] = [code.co_code, handlers, code.co_names, code.co_varnames, code.co_freevars]
     for item in code.co_consts:
         if isinstance(item, types.CodeType):
             digest, inner = _facts(item)

@@ -75,7 +75,7 @@ def _shared_out(jobs: Sequence[Callable[[], bytes]]) -> Generator[tuple[int, byt
         waiting.register(finished)
         while waiting.poll(1000 * _PATIENCE) and (done := os.read(finished, 1)):
             body = done[0] * _SLOT_BYTES + _LENGTH_BYTES
-            yield done[0], slots[body : body + int.from_bytes(slots[body - _LENGTH_BYTES : body])]
+            yield done[0], slots[body : body + int.from_bytes(slots[body - _LENGTH_BYTES : body], "big")]
 
 
 def _start(
@@ -124,7 +124,7 @@ def _help(jobs: Sequence[Callable[[], bytes]], queue: int, reporting: int, slots
         for number in _taken(queue):
             result, body = jobs[number](), number * _SLOT_BYTES + _LENGTH_BYTES
             if len(result) <= _SLOT_BYTES - _LENGTH_BYTES:
-                slots[body - _LENGTH_BYTES : body + len(result)] = len(result).to_bytes(_LENGTH_BYTES) + result
+                slots[body - _LENGTH_BYTES : body + len(result)] = len(result).to_bytes(_LENGTH_BYTES, "big") + result
                 os.write(reporting, bytes([number]))
     finally:
         os._exit(0)

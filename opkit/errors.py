@@ -23,6 +23,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else ascii(text)
 
 
+def add_note(error: BaseException, note: str) -> None:
+    """Python 3.10 lacks the method, and leaves notes out of tracebacks. The command line prints them all the same."""
+    vars(error).setdefault("__notes__", []).append(note)
+
+
 def node_error(place: str, phase: str, cause: BaseException) -> BaseException:
     if isinstance(cause, OpError | MemoryError):
         return cause

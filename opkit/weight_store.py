@@ -131,7 +131,7 @@ class WeightStore:
 
 
 def _digest(table: Array) -> int:
-    return int.from_bytes(hashlib.sha256(table.dtype.name.encode() + table.tobytes()).digest())
+    return int.from_bytes(hashlib.sha256(table.dtype.name.encode() + table.tobytes()).digest(), "big")
 
 
 def _parts(value: object) -> Iterator[object]:

@@ -1,5 +1,9 @@
-import tomllib
 from pathlib import Path
+
+try:
+    import tomllib
+except ImportError:  # on Python 3.10, where pytest brings this
+    import tomli as tomllib
 
 ROOT = Path(__file__).parents[1]
 NOT_SHIPPED = {"benchmarks", "build", "dist", "docs", "examples", "tests"}

@@ -77,7 +77,9 @@ def _encode_base64(node: Node) -> None:
 
 def _decode_base64(node: Node) -> None:
     def decode(string: bytes) -> bytes:
-        if not re.fullmatch(rb"(?:[\w-]{4})*+(?:[\w-]{2}(?:==)?|[\w-]{3}=?)?", string):
+        letters = string.rstrip(b"=")
+        missing = -len(letters) % 4
+        if not re.fullmatch(rb"[\w-]*", letters) or missing == 3 or len(string) - len(letters) not in (0, missing):
             raise ValueError(f"{string[:100]!r} is not base64 in the alphabet for URLs")
         return base64.urlsafe_b64decode(string + b"==")
 

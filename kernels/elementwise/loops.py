@@ -65,7 +65,7 @@ def _picked(value: Vector, picks: Vector) -> Vector:
     picks = picks.astype(f"uint{8 * value.dtype.itemsize}")
     if cpu.NEON and value.lanes * (size := value.dtype.itemsize) == 16:
         # Each byte of a lane gets the position of the picked lane's first byte, plus its own place.
-        places = picks * int.from_bytes(bytes([size] * size)) + int.from_bytes(bytes(range(size)), "little")
+        places = picks * int.from_bytes(bytes([size] * size), "little") + int.from_bytes(bytes(range(size)), "little")
         source, places = value.view("uint8"), places.view("uint8")
         picked = call_function("llvm.aarch64.neon.tbl1.v16i8", source.ir.type, source.ir, places.ir)
         return source.like(picked).view(value.dtype)

@@ -38,6 +38,8 @@ def catches_signals(callback: F) -> F:
 
     Python would raise it on entry, and ctypes would drop it. It skips that check where `RESUME` follows a `yield from`.
     """
+    if "RESUME" not in dis.opmap:  # Python 3.10 never checks just before a `try`
+        return callback
     code = bytearray(callback.__code__.co_code)
     code[2 * code[::2].index(dis.opmap["RESUME"]) + 1] = 2
     callback.__code__ = callback.__code__.replace(co_code=bytes(code))

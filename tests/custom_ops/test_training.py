@@ -14,7 +14,7 @@ def gradients_by_taps(x, filter, slopes, stride, dilation, before):
         for pixel in np.ndindex(slopes.shape[1:3]):
             row, column = np.multiply(pixel, stride) + np.multiply(tap, dilation) - before
             if 0 <= row < x.shape[1] and 0 <= column < x.shape[2]:
-                slope = slopes[:, *pixel].reshape(len(x), groups, -1).astype("f8")
+                slope = slopes[(slice(None), *pixel)].reshape(len(x), groups, -1).astype("f8")
                 of_x[:, row, column] += np.einsum("ngo,cgo->ngc", slope, filter[tap].reshape(-1, *slope.shape[1:]))
                 inputs = x[:, row, column].reshape(len(x), groups, -1)
                 of_filter[tap] += np.einsum("ngc,ngo->cgo", inputs, slope).reshape(filter.shape[2:])

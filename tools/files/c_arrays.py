@@ -7,10 +7,10 @@ import numpy as np
 
 from .dumps import Block, Dump, block_of
 
-_NOT_CODE = re.compile(r'"(?:[^"\\\n]|\\.)*+"|//[^\n]*+|/\*.*?(?:\*/|\Z)|^[ \t]*+#[^\n]*+', re.S | re.M)
-_DEFINE = re.compile(r"^[ \t]*+#[ \t]*+define[ \t]++(\w++)[ \t]++(\{[^\n]*+)", re.M)
-_WITHOUT_EQUALS = re.compile(r"(?<=[\w\]])\s*+\{(?=[\s{]*+[-+.\d])")
-_CAST = re.compile(r"\([A-Za-z_][\w ]*+\)")
+_NOT_CODE = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*#[^\n]*', re.S | re.M)
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+(\{[^\n]*)", re.M)
+_WITHOUT_EQUALS = re.compile(r"(?<=[\w\]])\s*\{(?=[\s{]*[-+.\d])")
+_CAST = re.compile(r"\([A-Za-z_][\w ]*\)")
 _SUFFIX = re.compile(r"(?<=[\d.])f$|[ul]{1,3}$", re.I)
 _TYPES = {
     "i1": ("int8_t", "signed char", "q7_t"),

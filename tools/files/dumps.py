@@ -9,8 +9,8 @@ import numpy as np
 
 from ...jit import Array
 
-DECIMAL = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:e[-+]?\d++)?|nan|infinity|inf)"
-HEX = r"0x[\da-f]{1,16}+"
+DECIMAL = r"[-+]?(?:(?:\d+(?:\.\d*|(?!\.))|\.\d+)(?:e[-+]?\d+)?|nan|infinity|inf)"
+HEX = r"0x[\da-f]{1,16}"
 
 _is_hex = re.compile(HEX, re.I).fullmatch
 _is_number = re.compile(rf"-?{HEX}|{DECIMAL}", re.I | re.A).fullmatch

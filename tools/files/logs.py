@@ -9,17 +9,17 @@ from .dumps import DECIMAL, HEX, Block, Dump, block_of
 
 _BYTE = r"[\da-f]{2}"
 _WORD = rf"(?:-?{HEX}|{DECIMAL}|{_BYTE})(?!\w|\.\d)"
-_RUN = re.compile(rf"(?<![\w.+-]){_WORD}(?:(?:\],\s*\[| \| |[,;\s])++{_WORD})*+", re.I | re.A)
+_RUN = re.compile(rf"(?<![\w.+-]){_WORD}(?:(?:\],\s*\[| \| |[,;\s])+{_WORD})*", re.I | re.A)
 _NUMERIC = re.compile(r"\d|nan|inf|[\s,]", re.I)  # unlike a lone "be"
 _AFTER_LABEL = re.compile(r"(?:[:>]\s|=)[\s[({]*$")
 _COUNTER = re.compile(r"\b(0x[\da-f]+|\d\w*)", re.I)  # a time, an address or an index
 _NAME = re.compile(r"[^\W\d]\w*")
-_LAST_WHOLE = re.compile(r"(?<!\d)(\d{1,9})\D*+$")
+_LAST_WHOLE = re.compile(r"(?<!\d)(\d{1,9})\D*$")
 _is_byte = re.compile(_BYTE, re.I).fullmatch
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{3,9}\b)?(?:,\d{3}(?=\]))?|\d{4}-\d\d-\d\d"
-_ADDRESS = rf"(?:0x[\da-f]{{8}}|0[\da-f]{{3,7}})(?= {{2,}}+{_BYTE}\b)"  # before the bytes of a hex dump
+_ADDRESS = rf"(?:0x[\da-f]{{8}}|0[\da-f]{{3,7}})(?= {{2,}}{_BYTE}\b)"  # before the bytes of a hex dump
 _NO_DATA = re.compile(rf"\b(?:{_CLOCK}|{_ADDRESS})", re.I)
 _POWER_OF_TWO = re.compile(r"\b(\d\.\d{1,9})\*2\^(-?[01]?\d?\d)\b")  # as TensorFlow Lite Micro prints a float
 _FEWEST_BYTES, _LONGEST_HEADING = 4, 200

@@ -31,8 +31,8 @@ class Table:
 
 
 def _number_pattern(point: str, separator: str) -> re.Pattern[str]:
-    whole = rf"[1-9]\d{{0,2}}([{separator}' ]\d{{3}})+|\d++"
-    return re.compile(rf"[-+]?((({whole})([{point}]\d*+)?|[{point}]\d++)(e[-+]?\d+)?|nan|inf|infinity)", re.I | re.A)
+    whole = rf"[1-9]\d{{0,2}}([{separator}' ]\d{{3}})+|\d+"
+    return re.compile(rf"[-+]?((({whole})([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.I | re.A)
 
 
 _WITH_POINT, _WITH_COMMA = _number_pattern(".", ","), _number_pattern(",", ".")

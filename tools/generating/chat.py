@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from ...compiled_model import CompiledModel, CpuOptions, Options
 from ...schema.bundle import SENTENCEPIECE, TOKENIZER_JSON
@@ -19,6 +19,9 @@ from .stream import Stops, TextStream
 from .template import render
 from .tokenizer import HuggingFaceTokenizer, SentencePieceTokenizer, Tokenizer
 from .tokenizer_files import conventions_beside, read_text, read_tokenizer, tokenizer_file
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _EMBEDDERS = {"embeddings": "tf_lite_embedder", "per_layer_embeddings": "tf_lite_per_layer_embedder"}
 _MOST_LETTERS_IN_A_TOKEN = 1024
@@ -197,7 +200,7 @@ class Chat:
         """Free the model's threads and memory now. It may be called twice."""
         self._models.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

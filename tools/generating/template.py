@@ -33,7 +33,7 @@ def _render_jinja(template: str, variables: Mapping[str, object]) -> str:
         raise RuntimeError(f"the prompt template needs the package `jinja2`; {INSTALL_HINT}")
     job = json.dumps([template, variables, _MOST_SECONDS]).encode()
     try:
-        done = subprocess.run([sys.executable, "-P", _RENDERER], input=job, capture_output=True, timeout=_MOST_SECONDS)
+        done = subprocess.run([sys.executable, _RENDERER], input=job, capture_output=True, timeout=_MOST_SECONDS)
     except subprocess.TimeoutExpired:
         raise ValueError(f"the prompt template ran for over {_MOST_SECONDS} seconds") from None
     if done.returncode:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ... import schema
 from ...jit import Array
+from ...opkit.errors import add_note
 from ..files.arrays import as_array
 from ..files.dumps import Dump
 from ..files.loading import SOUNDS, Loaded, load
@@ -65,7 +66,7 @@ class Inputs:
             yield
         except RuntimeError as error:
             if self.random_names and ", invoke: " in str(error):
-                error.add_note(f"(the values of {', '.join(self.random_names)} were random; try real ones)")
+                add_note(error, f"(the values of {', '.join(self.random_names)} were random; try real ones)")
             raise
 
     def _add(self, key: str | int | None, source: Any) -> None:

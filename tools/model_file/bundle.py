@@ -4,12 +4,15 @@ import mmap
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from ...interpreter.load import FilePart
 from ...schema.bundle import MAIN_ROLE, METADATA, MODEL, Bundle, read_bundle
 from .conventions import Conventions, litertlm_conventions, task_conventions
 from .model import ModelFile, ModelSource, naming
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class BundleFile:
         self._source, self._bundle = source, bundle
 
     @classmethod
-    def open(cls, source: ModelSource) -> Self | None:
+    def open(cls, source: ModelSource) -> "Self | None":
         """None if it is no bundle."""
         content: bytes | mmap.mmap = source if isinstance(source, bytes) else b""
         if not isinstance(source, bytes) and os.stat(source).st_size:  # a pipe has none, and can be read only once

@@ -7,11 +7,14 @@ import subprocess
 import sys
 import tempfile
 from multiprocessing.connection import Pipe
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from ...jit import Array, system
 from ..files.writing import PathLike
 from . import worker
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _SECONDS_TO_START = 120
 _LONGEST_MESSAGE = 300  # a peer may repeat its complaint for every tensor
@@ -44,7 +47,7 @@ class Peer:
         self._process: subprocess.Popen[bytes] | None = None
         self._start()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

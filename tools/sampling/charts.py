@@ -37,11 +37,12 @@ def histograms(statistics: OutputStatistics, values: Array | None, element: int 
     place = [int(at) for at in np.unravel_index(element, shape)]
     title, found = f"the value at {place}" if size > 1 else "the value", []
     if frequencies is not None and frequencies.shape != shape:
-        return [_classes(title, frequencies[*place])]
+        return [_classes(title, frequencies[tuple(place)])]
     if values is not None and values.dtype.kind != "c":
         found.append(_values(title, values.reshape(len(values), -1)[:, element]))
     if frequencies is not None and mean is not None and mean.min() >= 0 and np.allclose(mean.sum(-1), 1, atol=0.05):
-        found.append(_classes("the best class" + f" at {place[:-1]}" * (size > shape[-1]), frequencies[*place[:-1]]))
+        title = "the best class" + f" at {place[:-1]}" * (size > shape[-1])
+        found.append(_classes(title, frequencies[tuple(place[:-1])]))
     return found
 
 

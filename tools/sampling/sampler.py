@@ -24,6 +24,7 @@ from ...jit import Array, View, padded_copy, padded_zeros
 from ...jit.steps import Call, Host, Step
 from ...kernels.movement.copy import copy_bytes
 from ...kernels.random.monte_carlo import ROW, ROWS, SAMPLE, keep_row, next_sample, seed_for_sample, seed_words
+from ...opkit.errors import add_note
 from .baseline import Baseline
 from .effects import effects_of, is_undeclared, overwrites_inputs
 
@@ -153,7 +154,7 @@ class Sampler:
                 left = stop - int(cursor[SAMPLE])
                 yield self._python_block(left) if self._rows is None else self._native_block(left, self._rows)
         except RuntimeError as error:
-            error.add_note(f"(in sample {cursor[SAMPLE]} of seed {self._seed})")
+            add_note(error, f"(in sample {cursor[SAMPLE]} of seed {self._seed})")
             raise
 
     def _native_block(self, left: int, rows: list[Array]) -> list[Array]:
