@@ -39,7 +39,8 @@ else:
     _HOST_TRIPLE, _HOST_NAME, _HOST_FEATURES = _host()
     TRIPLE = os.environ.get("LITEJIT_CROSS_TRIPLE") or _HOST_TRIPLE  # code for another triple can be read but not run
     NAME = os.environ.get("NUMBA_CPU_NAME") or _HOST_NAME
-    FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if NAME == "generic" else _HOST_FEATURES)
+    _IS_GENERIC = os.environ.get("NUMBA_CPU_NAME") == "generic"  # LLVM also says so of a core that it does not know
+    FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if _IS_GENERIC else _HOST_FEATURES)
 
 
 def _enabled_features() -> frozenset[str]:
