@@ -4,8 +4,6 @@ import importlib
 import os
 from typing import Any
 
-import llvmlite
-
 from . import cache, interrupts, system, targets
 
 # LLVM knows what a CPU name implies but has no call that tells, so the common narrower settings are listed.
@@ -17,9 +15,14 @@ def llvm() -> Any:
     return importlib.import_module("llvmlite.binding")
 
 
+def llvmlite_version() -> str:
+    """A device that starts from a target's cache never asks, so it need not have the package."""
+    return str(importlib.import_module("llvmlite").__version__)
+
+
 def _host() -> list[str]:
     """LLVM's triple, name and features for this machine, remembered under the CPU's identity."""
-    identity = repr((*known, llvmlite.__version__)) if (known := system.cpu_identity()) else None
+    identity = repr((*known, llvmlite_version())) if (known := system.cpu_identity()) else None
     facts = cache.load(cache.key_for(identity)) if identity else None
     if facts is None:
         with interrupts.deferred():

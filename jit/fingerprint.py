@@ -11,7 +11,6 @@ from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import llvmlite
 import numpy as np
 
 from . import cpu, loader, targets
@@ -42,7 +41,7 @@ def _installed_toolchain() -> str:
         sources += [os.path.join(folder, name) for name in names if name[:-3] not in _RUN_TIME_MODULES]
     if numba and numba.origin:
         sources.append(os.path.join(os.path.dirname(numba.origin), "_version.py"))
-    versions = llvmlite.__version__, np.__version__, sys.version_info[:2]
+    versions = cpu.llvmlite_version(), np.__version__, sys.version_info[:2]
     facts = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, loader.ENTRY, versions
     digest = blake2b(repr(facts).encode())
     for source in sources:

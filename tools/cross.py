@@ -32,6 +32,7 @@ from ..jit import Array, Shape, cache, loader, padded_copy, targets
 from ..jit.native_loop import THREAD_KERNELS
 from .engine import Engine
 from .inputs.source import Inputs
+from .ops_file import modules_of_files
 from .units import WARNING
 
 _THREADS = 1, 2, 3, 4  # a plan is for one count, and a Pi has four cores
@@ -178,6 +179,8 @@ def fill_cache(
     job = content, _record(content, sources, engine), engine.custom_ops, engine.threads, engine.precision
     from numba import cloudpickle  # it also takes ops that no other process could import
 
+    for module in modules_of_files():
+        cloudpickle.register_pickle_by_value(module)
     try:
         pickled = cloudpickle.dumps(job)
     except (pickle.PicklingError, TypeError, ValueError) as error:

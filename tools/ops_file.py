@@ -10,6 +10,8 @@ from ..opkit import Definition
 from ..opkit.authoring import definition_of, ops_in
 from ..opkit.c_ops.op import load_op
 
+_MODULE_PREFIX = "_litejit_ops_"
+
 
 def load_ops(path: str | os.PathLike[str]) -> list[Definition]:
     """Run the file and return its `OPS` or, without that list, every `@custom_op` in it.
@@ -30,7 +32,7 @@ def run_file(path: str | os.PathLike[str]) -> types.ModuleType:
     """As with a script, it can import the files beside it."""
     file = Path(path).resolve()
     code = compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
-    module = types.ModuleType(f"_litejit_ops_{file.stem}")
+    module = types.ModuleType(_MODULE_PREFIX + file.stem)
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
     # Last, so that a stray file there cannot replace a library that is imported later.
@@ -38,3 +40,8 @@ def run_file(path: str | os.PathLike[str]) -> types.ModuleType:
         sys.path.append(str(file.parent))
     exec(code, vars(module))
     return module
+
+
+def modules_of_files() -> list[types.ModuleType]:
+    """What `run_file` has made. No other process can import them, so they must be pickled by value."""
+    return [module for name, module in sys.modules.copy().items() if name.startswith(_MODULE_PREFIX)]

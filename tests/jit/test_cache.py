@@ -47,7 +47,7 @@ def outcome(process):
 def test_a_warm_start_loads_neither_numba_nor_llvm(tmp_path):
     assert outcome(start(tmp_path / "cache")) == ("compiled", True)
     assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
-    has_own_loader = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    has_own_loader = sys.platform == "linux"
     assert outcome(start(tmp_path / "cache")) == ("cached", not has_own_loader)
 
 

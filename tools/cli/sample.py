@@ -72,7 +72,7 @@ def sample(
     if out:
         check_format(out, len(kept))
     custom_ops = options.custom_ops(ops)
-    with _cluster(scheduler, ops or []) as client:
+    with _cluster(scheduler) as client:
         report = sample(
             model,
             options.inputs(inputs),
@@ -113,7 +113,7 @@ def sample(
 
 
 @contextlib.contextmanager
-def _cluster(address: str | None, ops: list[Path]) -> Iterator[Any]:
+def _cluster(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
@@ -122,8 +122,10 @@ def _cluster(address: str | None, ops: list[Path]) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
-    for file in filter(Path.exists, ops):  # the workers cannot import it; a C op's library they load by its path
-        cloudpickle.register_pickle_by_value(sys.modules[f"_litejit_ops_{file.resolve().stem}"])
+    from ..ops_file import modules_of_files
+
+    for module in modules_of_files():
+        cloudpickle.register_pickle_by_value(module)
     with Client(address, set_as_default=False) as client:
         yield client
 
