@@ -13,7 +13,6 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import NoReturn
 
@@ -90,7 +89,7 @@ def _start(
     stack.callback(os.close, finished)
     # No object of the program may be finalized in a helper: a file would be flushed twice, or a connection be ended.
     # A fork drops the dictionaries of other threads' locals, and a collection may be due before the helper can stop it.
-    dictionaries = list(filter(dict.__instancecheck__, chain.from_iterable(map(gc.get_objects, range(3)))))
+    dictionaries = [each for each in gc.get_objects() if type(each) is dict]  # `isinstance` would wake a proxy
     stack.callback(dictionaries.clear)
     with open(reporting, "wb"), warnings.catch_warnings(), _no_collections():
         warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads

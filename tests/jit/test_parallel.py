@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+import weakref
 
 import numba  # noqa: F401 (with it loaded, this process takes jobs too)
 import pytest
@@ -63,6 +64,13 @@ def test_it_works_where_nothing_may_fork(monkeypatch):
     assert delivered == {at: bytes([at]) for at in range(8)}
 
 
+def test_a_dead_proxy_among_the_programs_objects_is_left_alone():
+    proxy = weakref.proxy(threading.Event())
+    assert processes_used(lambda: None) - {os.getpid()}
+    with pytest.raises(ReferenceError):
+        proxy.is_set()
+
+
 def test_helpers_finalize_none_of_the_programs_objects(monkeypatch):
     parent, (reading, writing) = os.getpid(), os.pipe()
 
@@ -85,7 +93,7 @@ def test_helpers_finalize_none_of_the_programs_objects(monkeypatch):
         return [[] for _ in range(10_000)], processes_used(lambda: None)  # a collection is due
 
     local, barrier = threading.local(), threading.Barrier(2)
-    (thread := threading.Thread(target=hold)).start()
+    (thread := threading.Thread(target=hold, daemon=True)).start()
     barrier.wait()
     monkeypatch.setattr(sys, "stdout", Resource(b"stdout "))  # a file would write its buffer a second time
     without_collector(compile_beside_garbage)
