@@ -3,6 +3,7 @@ what it needs."""
 
 import contextvars
 import gc
+import linecache
 import os
 import random
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 
 import litejit
 from litejit import Interpreter, custom_op
+from litejit.jit.forking import fork_lock
 from litejit.models import ModelBuilder, Spec
 
 SOURCE = os.path.dirname(litejit.__file__)
@@ -114,7 +116,8 @@ def interrupted(action, line=None, visit=0):
     def trace(frame, event, _):
         if not frame.f_code.co_filename.startswith(SOURCE) or frame.f_code.co_filename.startswith(SKIPPED):
             return None
-        if event == "line":
+        # Python handles no signal between a block and the release of a native lock, but a trace function runs there.
+        if event == "line" and "with fork_lock" not in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
             visits[here := (frame.f_code.co_filename, frame.f_lineno)] += 1
             if (here, visits[here]) == (line, visit):
                 raise KeyboardInterrupt
@@ -152,4 +155,4 @@ def test_an_interrupt_at_every_line():
                     serving.assert_sound((name, begin.__name__, line))
     assert len(tried) > 1500
     Serving("fused product").open()
-    assert gc.isenabled()
+    assert gc.isenabled() and not fork_lock._is_owned()
