@@ -295,7 +295,6 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.select: _select,
     np.nan_to_num: _nan_to_num,
     np.clip: _clip,
-    np.astype: Traced.astype,
     np.copy: Traced.copy,
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
@@ -305,3 +304,5 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
     np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
 }
+if hasattr(np, "astype"):  # since NumPy 2
+    _FUNCTIONS[np.astype] = Traced.astype
