@@ -1,10 +1,10 @@
 """A subgraph that one control-flow node calls."""
 
-import functools
 from collections.abc import Hashable, Sequence
 
 from ..ir import Region, Value
 from ..jit import Array
+from ..jit.lazy import cached_property
 from ..opkit import Tensor
 from .frame import Frame
 from .graph import Graph, zero_of
@@ -32,7 +32,7 @@ class Callee(Graph):
             return None
         return prepared.region(0, prepared.end)._replace(results=tuple([slot.value for slot in self.outputs]))
 
-    @functools.cached_property
+    @cached_property
     def _used_inputs(self) -> list[int]:
         """Their positions. A loop's test often ignores the tensor that grows, and then one plan serves it."""
         used = self.order.last_reader

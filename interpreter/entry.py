@@ -2,7 +2,6 @@
 one that another interpreter or process has shared, one for a slightly larger batch, or else a new one.
 """
 
-import functools
 from collections.abc import Hashable
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..compiler.snapshot import Snapshot, snapshot_of
 from ..compiler.workspace import Workspace
 from ..ir import Region
 from ..jit import Array
+from ..jit.lazy import cached_property
 from ..jit.memory import address_of
 from ..opkit.slot import Slot
 from .borrowing import Lenders
@@ -29,11 +29,11 @@ class Entry(Graph):
     shelf: Shelf | None = None  # what it shares with other interpreters
     _is_probed = False
 
-    @functools.cached_property
+    @cached_property
     def unresolved(self) -> list[Operation]:
         return [node for member in self.family() for node in member.nodes if not node.definition]
 
-    @functools.cached_property
+    @cached_property
     def _is_repeatable(self) -> bool:
         return self._keeps_frames and all(node.is_repeatable for each in self.family() for node in each.nodes)
 
@@ -107,7 +107,7 @@ class Entry(Graph):
             self._kept.clear()
         self.frame = frame
 
-    @functools.cached_property
+    @cached_property
     def _lenders(self) -> Lenders:
         return Lenders(self)
 

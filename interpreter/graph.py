@@ -1,6 +1,5 @@
 """One subgraph at run time: its nodes, and the frame that they run in. It is an `Entry` or a `Callee`."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import cast
 
@@ -14,6 +13,7 @@ from ..compiler.program import Program, StepError
 from ..compiler.workspace import Workspace
 from ..ir import Outline, Region
 from ..jit import Shape
+from ..jit.lazy import cached_property
 from ..jit.memory import Block
 from ..opkit import Trait
 from ..opkit.settings import Settings
@@ -73,13 +73,13 @@ class Graph:
     def outline(self) -> Outline:
         return Outline(self.spec.tensors, [node.pending() for node in self.nodes], self.spec.outputs)
 
-    @functools.cached_property
+    @cached_property
     def order(self) -> Order:
         return Order(run_passes("outline", self.outline(), self.settings))
 
     # Changing shapes
 
-    @functools.cached_property
+    @cached_property
     def _keeps_frames(self) -> bool:
         """A kept plan spares Prepare, which is sound only for ops that keep nothing; and users' ops are promised it."""
         family = list(self.family())
@@ -143,7 +143,7 @@ class Graph:
         frame.ports = {slot.index: slot.array for slot in ports if _is_port(slot)}
         return frame
 
-    @functools.cached_property
+    @cached_property
     def _callees(self) -> list["Graph"]:
         return list(self.family())[1:]
 

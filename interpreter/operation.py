@@ -1,7 +1,6 @@
 """One node with its op, and the Prepare that turns it into instructions."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Callable, Collection, Sequence
 
@@ -11,6 +10,7 @@ from .. import schema
 from ..compiler.passes.pipeline import run_passes
 from ..ir import Encoded, Instruction, Opaque, Pending, Region
 from ..jit import Array, Shape
+from ..jit.lazy import cached_property
 from ..jit.steps import Binder, Host, Step
 from ..opkit import Definition, Node, Op, Trait
 from ..opkit.errors import node_error
@@ -60,7 +60,7 @@ class Operation(Site):
             op.share(self.settings.shared)
         return op
 
-    @functools.cached_property
+    @cached_property
     def traits(self) -> Trait:
         """A user's op declares its stream and its state by defining `reseed` and `get_state`."""
         traits = self.definition.traits if self.definition else Trait.NONE
@@ -90,7 +90,7 @@ class Operation(Site):
             self.binder = None
         return work
 
-    @functools.cached_property
+    @cached_property
     def is_pure(self) -> bool:
         return Trait.PURE in self.traits
 

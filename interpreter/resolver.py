@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import schema
 from ..jit.forking import fork_lock
+from ..jit.lazy import cached_property
 from ..opkit import Definition
 from ..opkit.authoring import definition_of, ops_in
 from ..opkit.errors import printable
@@ -64,7 +65,7 @@ class Resolver:
         self.users = definitions_in(custom_ops)
         self.plugin_failures: list[str] = []
 
-    @functools.cached_property
+    @cached_property
     def _plugins(self) -> list[Definition]:
         """Every installed plugin's ops. The model has no say in what is imported."""
         # Importing this and scanning the installed packages is slow, so only a model that needs a plugin pays.

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import time
 from collections.abc import Callable, Mapping
 from graphlib import TopologicalSorter
@@ -15,6 +14,7 @@ from ..builtin_ops.output_types import with_output_types
 from ..compiler.passes.pipeline import skipped_by_user
 from ..jit import Array
 from ..jit.collector import without_collector
+from ..jit.lazy import cached_property
 from ..opkit import OpError
 from ..opkit.errors import node_error
 from ..opkit.settings import Settings
@@ -129,7 +129,7 @@ class Runtime:
                 for inner in (inner for graph in cast(Graph, initializer).family() for inner in graph.nodes):
                     inner.initializes = True
 
-    @functools.cached_property
+    @cached_property
     def state(self) -> "StateManager":
         from .state.manager import StateManager  # most programs never need it
 

@@ -12,6 +12,7 @@ from .arguments import TupleKind, describe, flatten
 from .collector import without_collector
 from .fingerprint import digest_of, toolchain
 from .forking import fork_lock
+from .lazy import cached_property
 from .loader import ALWAYS_CHECKED
 from .memory import View, address_of, is_padded, padded_copy
 
@@ -34,7 +35,7 @@ class Kernel:
         self._settled = function.__module__.startswith("litejit.")
         self._keys: dict[tuple[TupleKind, bool], str] = {}
 
-    @functools.cached_property
+    @cached_property
     def _digest(self) -> str:
         return digest_of(self.function)
 

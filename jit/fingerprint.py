@@ -20,7 +20,7 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes
 _VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics"))
 # These shape no machine code.
 _RUN_TIME_MODULES = """
-    __init__ cache cache_size collector compiled elf forking interrupts loader memory parallel steps system
+    __init__ cache cache_size collector compiled elf forking interrupts lazy loader memory parallel steps system
     targets workers
 """.split()  # noqa: SIM905
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, enum.Enum, type(...))

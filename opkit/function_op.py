@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import Array
+from ..jit.lazy import cached_property
 from .node import Node
 from .op import Op
 from .tensor import as_strings
@@ -30,7 +31,7 @@ class WithOptions:
         self.function = function
         self.name = getattr(function, "__name__", "the function")
 
-    @functools.cached_property
+    @cached_property
     def _parameters(self) -> list[Parameter]:
         if isinstance(self.function, np.ufunc):  # its other parameters are not for a model to set
             return [Parameter(f"x{at}", Parameter.POSITIONAL_ONLY) for at in range(self.function.nin)]

@@ -1,7 +1,6 @@
 """Constants and their packed forms, made once for all the nodes, plans and interpreters of a model."""
 
 import dataclasses
-import functools
 import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 
 from .. import schema
 from ..jit import Array, View, cache
+from ..jit.lazy import cached_property
 from ..jit.memory import address_of
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class WeightStore:
             return None
         return self.packed([table], "digest", lambda: _digest(table))
 
-    @functools.cached_property
+    @cached_property
     def _dense_weights(self) -> dict[int, list[tuple[schema.Tensor, Sequence[schema.Tensor]]]]:
         """Of the plain dense layers with float inputs, by buffer. Each comes with the tensors of its graph."""
         found: dict[int, list[tuple[schema.Tensor, Sequence[schema.Tensor]]]] = {}

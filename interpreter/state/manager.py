@@ -1,11 +1,11 @@
 """What `Interpreter.reseed`, `get_state` and `set_state` do."""
 
 import contextlib
-import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 
 from ...jit import Array
+from ...jit.lazy import cached_property
 from ...opkit.errors import node_error
 from ..entry import Entry as EntryGraph
 from ..graph import Graph
@@ -23,7 +23,7 @@ class StateManager:
         self.holders = Holders(self.flow)
         self.seeds = Seeds(self.flow, self.holders)
 
-    @functools.cached_property
+    @cached_property
     def _digest(self) -> str:
         return hashlib.sha256(self._content.data).hexdigest()
 

@@ -57,8 +57,9 @@ def no_copies(monkeypatch):
 
 @pytest.mark.skipif(peer.__name__.startswith("tflite_runtime"), reason="compares with LiteRT's newer API")
 def test_one_program_prints_the_same_on_both_runtimes(tmp_path):
+    python = sys.executable, "-Wignore:ai-edge-litert support for Python"
     theirs, ours = (
-        subprocess.run([sys.executable, *prefix, TOUR], cwd=tmp_path, capture_output=True, text=True)
+        subprocess.run([*python, *prefix, TOUR], cwd=tmp_path, capture_output=True, text=True)
         for prefix in ([], ["-m", "litejit.compat"])
     )
     assert (theirs.returncode, ours.returncode) == (0, 0), theirs.stderr + ours.stderr

@@ -12,7 +12,7 @@ from toy_ops import allocated, call, chain, ints
 
 from litejit import Op, custom_op, kernel
 from litejit.interpreter import resolver
-from litejit.jit import atomics, cache, compiler, padded_zeros
+from litejit.jit import atomics, cache, compiled, compiler, padded_zeros
 from litejit.models import Spec
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -146,4 +146,26 @@ def test_a_fork_during_another_threads_compile(monkeypatch):
 
 
 def test_a_fork_during_another_threads_import_of_an_op(monkeypatch):
+    monkeypatch.setattr(cache, "map_data", lambda _: None)  # a stored plan would import no op
     fork_in_the_middle(monkeypatch, resolver, "_ops_of", lambda: allocated(chain("NEG")))
+
+
+def test_a_fork_while_another_thread_finds_a_kernels_key(monkeypatch):
+    forked, inside, digest_of = threading.Event(), threading.Event(), compiled.digest_of
+
+    def slow(function):
+        if threading.current_thread() is not threading.main_thread():
+            inside.set()
+            forked.wait(150)
+        return digest_of(function)
+
+    def work():
+        return compiled.Kernel(meet_kernel.function)._digest
+
+    monkeypatch.setattr(compiled, "digest_of", slow)
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(work)
+        assert inside.wait(60)
+        succeeded = succeeds_in_a_child(work)
+        forked.set()
+    assert succeeded and result.result() == work()

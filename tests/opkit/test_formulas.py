@@ -79,7 +79,8 @@ def test_operands_broadcast_and_types_follow_numpy():
     counts = RNG.integers(0, 9, 37, np.int32)
     results = results_of(mixed, [X, counts], [np.float32, np.uint8], {"limits": [-1.0, 1.5]})
     for result, expected in zip(results, mixed(X, counts, limits=[-1.0, 1.5])):
-        np.testing.assert_allclose(result, expected, 1e-6, strict=True)
+        assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+        np.testing.assert_allclose(result, expected, 1e-6)
 
 
 def test_float16_is_computed_in_float32_and_a_float64_number_does_not_widen():
@@ -138,6 +139,7 @@ def test_a_choice_among_numbers_does_not_widen_float32():
     assert re.search(r"elementwise exp\(", ir_of(one_op("Op", [Spec([4])], Spec([4])), formula(sloped)))
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="these are the rules and functions of NumPy 2")
 def test_numbers_beside_small_integers_follow_numpy():
     def bounded(x):
         pieces = np.select([x < 5, (x < 300) & np.less(-200, x) & (x != 256)], [x, 1], 0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...compiled_model import CompiledModel, TensorBuffer
 from ...jit import Array
+from ...jit.lazy import cached_property
 
 Details: TypeAlias = Mapping[str, Mapping[str, Any]]
 Lookup: TypeAlias = Callable[[Sequence[int]], Array]
@@ -56,11 +57,11 @@ class _Signature:
         self.fed = {name: each for name, each in self.details.items() if name not in cache}
         self.length = next((math.prod(self.fed[name]["shape"]) for name in _POSITIONS & self.fed.keys()), 0)
 
-    @functools.cached_property
+    @cached_property
     def inputs(self) -> dict[str, TensorBuffer]:
         return {name: self._model.create_input_buffer_by_name(self._key, name) for name in self.fed} | {**self._cache}
 
-    @functools.cached_property
+    @cached_property
     def outputs(self) -> dict[str, TensorBuffer]:
         names = [name for name in self._model.get_signature_list()[self._key]["outputs"] if name not in self._cache]
         return {name: self._model.create_output_buffer_by_name(self._key, name) for name in names} | {**self._cache}

@@ -21,6 +21,7 @@ from ...interpreter.stages import Order, Preparation
 from ...interpreter.state.dataflow import with_inner_nodes
 from ...ir import Once, Opaque, Region, Value, While
 from ...jit import Array, View, padded_copy, padded_zeros
+from ...jit.lazy import cached_property
 from ...jit.steps import Call, Host, Step
 from ...kernels.movement.copy import copy_bytes
 from ...kernels.random.monte_carlo import ROW, ROWS, SAMPLE, keep_row, next_sample, seed_for_sample, seed_words
@@ -163,7 +164,7 @@ class Sampler:
         self.graph.invoke()
         return [each[: self._cursor[ROW]] for each in rows]
 
-    @functools.cached_property
+    @cached_property
     def _open_sample(self) -> Program:
         settings = self.graph.settings
         return Program(*assemble(self._opening, {}, 0, settings), settings.workers)

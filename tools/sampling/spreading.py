@@ -1,6 +1,5 @@
 """Runs a job's ranges here, on threads or on a Dask cluster, and gives the results in order."""
 
-import functools
 import math
 import pickle
 from collections import deque
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ...jit import ceil_div
+from ...jit.lazy import cached_property
 from .job import Job, Piece
 
 Pieces = Generator[Piece, None, None]
@@ -57,7 +57,7 @@ class _Parcel:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Parcel, (self._content,)
 
-    @functools.cached_property
+    @cached_property
     def _job(self) -> Job:
         return Job(pickle.loads(self._content))
 
