@@ -17,7 +17,7 @@ from . import cpu, loader, targets
 
 # These are covered by `toolchain`, which holds their versions and this package's source.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "ml_dtypes"}
-_VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "trace", "atomics"))
+_VECTOR_LAYER = tuple(f"litejit.jit.{name}" for name in ("simd", "integer_simd", "neon", "trace", "atomics"))
 # These shape no machine code.
 _RUN_TIME_MODULES = """
     __init__ cache cache_size collector compiled elf forking interrupts lazy loader memory parallel steps system

@@ -1,12 +1,13 @@
 """Integer vector operations that CPUs have special instructions for, each with a portable form."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from . import cpu, simd
+from . import cpu, neon, simd
 from .cpu import LANES
-from .trace import AnyArray, Vector, call_function, inline, ir_type
+from .trace import AnyArray, Operand, Vector, call_function, inline, ir_type
 
 _BITS = 8 * cpu.VECTOR_BYTES
 _VNNI = "avx512vnni" in cpu.ENABLED if cpu.AVX512 else "avxvnni" in cpu.ENABLED and cpu.AVX2
@@ -14,6 +15,7 @@ _SDOT = cpu.NEON and "dotprod" in cpu.ENABLED
 
 # Whether `dot_bytes` is one instruction. Where it is not, `dot_pairs` on int16 is the faster product.
 HAS_BYTE_DOT = _VNNI or _SDOT
+HAS_PACKS = cpu.AVX2 or cpu.NEON
 # The type of the left operand of `dot_bytes`: x86 multiplies unsigned by signed bytes, Arm signed by signed.
 DOT_BYTE: np.dtype[Any] = np.dtype(np.int8 if cpu.NEON else np.uint8)
 
@@ -34,8 +36,8 @@ def dot_bytes(total: Vector, left: Vector, right: Vector) -> Vector:
     """Add to each int32 lane the products of four `DOT_BYTE` values of `left` with four int8 values of `right`."""
     if total.lanes == LANES and _VNNI:
         return _native(f"llvm.x86.avx512.vpdpbusd.{_BITS}", np.int32, total, left, right)
-    if total.lanes == LANES and _SDOT:
-        return _native("llvm.aarch64.neon.sdot.v4i32.v16i8", np.int32, total, left, right)
+    if total.lanes == LANES and _SDOT:  # only its last operand can be a lane
+        return _native("llvm.aarch64.neon.sdot.v4i32.v16i8", np.int32, total, right, left)
     return _portable_dot(total, left, right)
 
 
@@ -48,6 +50,32 @@ def dot_pairs(total: Vector, left: Vector, right: Vector) -> Vector:
         name = "avx512.pmaddw.d.512" if cpu.AVX512 else "avx2.pmadd.wd" if cpu.AVX2 else "sse2.pmadd.wd"
         return total + _native(f"llvm.x86.{name}", np.int32, left, right)
     return _portable_dot(total, left, right)
+
+
+def saturated_bytes(words: Sequence[Vector], dtype: np.dtype[Any], offset: Operand | None = None) -> Vector:
+    """Four registers of int32, plus any `offset`, as one register of int8 or uint8. It needs `HAS_PACKS`."""
+
+    def pack(left: Vector, right: Vector, narrow: np.dtype[Any]) -> Vector:
+        if cpu.NEON:
+            return simd.concatenate(neon.narrowed(left, narrow), neon.narrowed(right, narrow))
+        name = "packssdw" if narrow.itemsize == 2 else "packsswb" if narrow.kind == "i" else "packuswb"
+        return _native(f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}", narrow, left, right)
+
+    low, high = (pack(words[at], words[at + 1], np.dtype(np.int16)) for at in (0, 2))
+    if offset is not None:
+        low, high = simd.saturating_add(low, offset), simd.saturating_add(high, offset)
+    # On x86, packing stays within each 16 bytes.
+    order = [4 * chunk + word for word in range(4) for chunk in range(LANES // 4)]
+    return simd.shuffle(pack(low, high, dtype).view(np.int32), order).view(dtype)
+
+
+def interleaved(parts: Sequence[Vector]) -> Vector:
+    """`simd.interleave`. On NEON four rows of bytes go in two rounds, which LLVM would turn into a slow lookup."""
+    if not (cpu.NEON and len(parts) == 4):
+        return simd.interleave(*parts)
+    pairs = (simd.interleave(*parts[at : at + 2]) for at in (0, 2))
+    left, right = (simd.concatenate(*map(simd.opaque, simd.split(pair.view(np.int16), 8))) for pair in pairs)
+    return simd.interleave(left, right).view(parts[0].dtype)
 
 
 @inline

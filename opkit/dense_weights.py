@@ -8,14 +8,15 @@ import numpy as np
 from ..ir import Blocks, Codes
 from ..jit import Array, View, integer_simd, round_up
 from ..kernels.products import narrow_layout, packing
-from ..kernels.products.arithmetic import BYTES, PAIRS
+from ..kernels.products.arithmetic import BYTES, SHORTS, WIDENS_BYTES
 from ..kernels.products.narrow_layout import Format
 from ..kernels.products.row_quantizer import CHUNK
 from ..kernels.products.tiles import Panels
 
 T = TypeVar("T")
 
-INT8_ARITHMETIC = BYTES if integer_simd.HAS_BYTE_DOT else PAIRS  # of float inputs with one constant matrix
+# Of float inputs with one constant matrix, unless its weights go beyond the specification's -127.
+INT8_ARITHMETIC = BYTES if integer_simd.HAS_BYTE_DOT or WIDENS_BYTES else SHORTS
 DEEPEST_INT8 = 1 << 16  # an int32 sums a row
 _DEEPEST_NARROW = 1 << 19  # an int32 sums a block
 

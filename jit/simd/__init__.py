@@ -39,7 +39,7 @@ from .arithmetic import (
     trunc,
     where,
 )
-from .control import branch, loop, require, when
+from .control import branch, loop, opaque, require, when
 from .conversions import bitcast, cast, from_bfloat16, from_float16, round_to_int32, saturate, to_bfloat16, to_float16
 from .horizontal import all, any, bitmask, compress, first_lanes, reduce_max, reduce_min, reduce_sum
 from .lanes import concatenate, constant, from_lanes, interleave, iota, lane, shuffle, splat, split
@@ -78,6 +78,7 @@ __all__ = [
     "loop",
     "maximum",
     "minimum",
+    "opaque",
     "prefetch",
     "reduce_max",
     "reduce_min",

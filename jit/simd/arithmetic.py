@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .. import trace
+from .. import cpu, trace
 from ..llvm_ir import ir
 from ..trace import Operand, Vector, builder, call_function, inline, mangled, unify
 from .lanes import from_lanes
@@ -72,6 +72,8 @@ def maximum(left: Operand, right: Operand) -> Vector:
 @inline
 def clamp(value: Operand, low: Operand, high: Operand) -> Vector:
     """NaN stays NaN."""
+    if cpu.NEON and (alike := unify(value, low, high))[0].dtype.kind == "f":
+        return intrinsic("minimum", intrinsic("maximum", alike[0], alike[1].ir), alike[2].ir)
     return minimum(maximum(value, low), high)
 
 

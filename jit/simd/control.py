@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, overload
 
-from .. import trace
+from .. import cpu, trace
 from ..llvm_ir import ir
 from ..trace import INT64, Operand, Vector, as_value, builder, inline
 
@@ -23,6 +23,13 @@ def require(condition: Operand, message: str) -> None:
     """Fail the kernel with a ValueError unless the condition holds."""
     with builder().if_then((~as_value(condition)).ir, likely=False):
         trace.emitter().raise_error(ValueError, message)
+
+
+def opaque(value: Vector, in_order: bool = False) -> Vector:
+    """The same scalar or register, with its origin hidden from LLVM. Those `in_order` also keep their order."""
+    register = "r" if not value.lanes else "w" if cpu.NEON else "v"
+    barrier = ir.InlineAsm(ir.FunctionType(value.ir.type, [value.ir.type]), "", f"={register},0", side_effect=in_order)
+    return value.like(builder().call(barrier, [value.ir]))
 
 
 def _leaves(nest: Any) -> list[Vector]:

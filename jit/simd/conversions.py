@@ -45,6 +45,8 @@ def round_to_int32(value: Vector) -> Vector:
         return Vector(call_function("llvm.x86.avx512.mask.cvtps2dq.512", rest[0].type, value.ir, *rest), _INT32, 16)
     if cpu.AVX2 and value.lanes == 8:
         return Vector(call_function("llvm.x86.avx.cvt.ps2dq.256", ir_type(_INT32, 8), value.ir), _INT32, 8)
+    if cpu.NEON and value.lanes == 4:
+        return Vector(call_function("llvm.aarch64.neon.fcvtns.v4i32.v4f32", ir_type(_INT32, 4), value.ir), _INT32, 4)
     return rint(value).astype(np.int32)
 
 

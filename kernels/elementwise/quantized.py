@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Operand, Vector, cpu, integer_simd, simd, trace
+from ...jit import LANES, Operand, Vector, cpu, integer_simd, neon, simd, trace
 from ..maths.fixed_point import doubling_high_multiply, rescale, rounding_shift_right
 from .loops import Formula
 
@@ -27,28 +27,15 @@ class Scaling(NamedTuple):
     shift: Any
 
 
-def _packed(words: list[Vector], dtype: np.dtype[Any], offset: Operand) -> Vector:
-    """Four registers of int32 as one of saturated bytes, with `offset` added. For x86."""
-
-    def pack(name: str, narrow: np.dtype[Any], left: Vector, right: Vector) -> Vector:
-        name = f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}"
-        lanes = 2 * left.lanes
-        return Vector(trace.call_function(name, trace.ir_type(narrow, lanes), left.ir, right.ir), narrow, lanes)
-
-    halves = [pack("packssdw", np.dtype(np.int16), *words[at : at + 2]) for at in (0, 2)]
-    halves = [simd.saturating_add(half, offset) for half in halves]
-    mixed = pack("packsswb" if dtype.kind == "i" else "packuswb", dtype, *halves).view(np.int32)
-    # Packing stays within each 16 bytes.
-    return simd.shuffle(mixed, [4 * chunk + word for word in range(4) for chunk in range(LANES // 4)]).view(dtype)
-
-
 def _nearest(levels: Vector, target: Target, offset: Operand = 0) -> Vector:
     """Round floats, and add `offset`. NaN gives the lowest level."""
     low, high = ((end.astype(np.int32) - offset).astype(np.float32) for end in (target.low, target.high))
-    if cpu.AVX2 and levels.lanes == 4 * LANES and target.low.dtype.itemsize == 1:
-        # What is too low for an int32 converts to the lowest one.
-        words = [simd.round_to_int32(part) for part in simd.split(simd.minimum(levels, high))]
-        return simd.maximum(_packed(words, target.low.dtype, offset), target.low)
+    if integer_simd.HAS_PACKS and levels.lanes == 4 * LANES and target.low.dtype.itemsize == 1:
+        # On x86, NaN and whatever lies beyond an int32 convert to the lowest one. NEON saturates, but takes NaN to 0.
+        bounded = neon.maximum_number(levels, low) if cpu.NEON else simd.minimum(levels, high)
+        words = [simd.round_to_int32(part) for part in simd.split(bounded)]
+        packed = integer_simd.saturated_bytes(words, target.low.dtype, offset)
+        return simd.minimum(packed, target.high) if cpu.NEON else simd.maximum(packed, target.low)
     words = [simd.round_to_int32(part) for part in simd.split(simd.minimum(simd.maximum(low, levels), high))]
     return (simd.concatenate(*words) + offset).astype(target.low.dtype)
 

@@ -1,16 +1,17 @@
 """Depthwise convolution: a tile is a few pixels of one row by one vector of channels.
 
 Neighbouring pixels share the input columns that they overlap on. Integer rows are interleaved in groups, so that one
-dot instruction sums a column of the window. The input is not padded: edge tiles mask what lies outside it.
+dot instruction sums a column of the window. The input is not padded: edge tiles test what lies outside it.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Array, Kernel, Operand, Part, Vector, inline, kernel, simd
-from .arithmetic import Arithmetic, accumulate, as_operand
+from ...jit import LANES, Array, Kernel, Operand, Part, Vector, inline, integer_simd, kernel, simd
+from .arithmetic import SHORTS, Arithmetic, accumulate, as_operand
 from .epilogue import Epilogue, starting_sums, store_tile
 
 
@@ -24,9 +25,9 @@ class Strip(NamedTuple):
     weight_terms: int  # int8 values that add up to each weight
 
     @property
-    def columns(self) -> list[int]:
-        """The input columns that a tile reads, in steps of the dilation."""
-        return sorted({self.stride * pixel + tap for pixel in range(self.pixels) for tap in range(self.window_width)})
+    def span(self) -> int:
+        """From the first input column that a tile reads to the last, in steps of the dilation."""
+        return self.stride * (self.pixels - 1) + self.window_width - 1
 
     @property
     def schedule(self) -> list[tuple[int, int, int]]:
@@ -49,6 +50,19 @@ class Image(NamedTuple):
     pad_left: int
 
 
+def _stepping(first: Vector, step: Vector) -> Callable[[int], Vector]:
+    """`first + count * step`, each from an earlier one. LLVM would compute all of them ahead, and spill them."""
+    known = {0: simd.opaque(first)}
+
+    def at(count: int) -> Vector:
+        if count not in known:
+            before = max(each for each in known if each < count)
+            known[count] = simd.opaque(known[before] + (count - before) * step)
+        return known[count]
+
+    return at
+
+
 @functools.cache
 def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kernel:
     group, lanes, width = arithmetic.group, strip.lanes, min(strip.lanes, LANES)
@@ -64,42 +78,43 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
         left = pixel * strip.stride - image.pad_left
         groups = (image.window_height + strip.rows_together - 1) // strip.rows_together
         groups = 1 if strip.has_one_group else groups
-        columns = [left + column * image.column_dilation for column in strip.columns]
+        step = image.column_dilation * image.channels
         first_group: Operand = 0
         last_group = groups
-        if group == 1:  # rows of zeros can be skipped
+        if not arithmetic.is_integer:  # rows of zeros can be skipped
             first_group = simd.maximum((image.row_dilation - 1 - top) // image.row_dilation, 0)
             last_group = simd.minimum((image.height - top + image.row_dilation - 1) // image.row_dilation, groups)
 
-        def input_rows(index: Vector, channel: Vector) -> list[Any]:
+        def input_rows(index: Vector) -> list[Any]:
             lines = []
             for member in range(strip.rows_together):
                 y = top + (index * strip.rows_together + member) * image.row_dilation
-                if group == 1:
-                    lines.append(simd.window(x, image_start + y * row_size + channel, row_size - channel))
-                else:
-                    inside = (y >= 0) & (y < image.height)
-                    line = simd.window(x, image_start + simd.where(inside, y, 0) * row_size, row_size)
-                    lines.append(simd.window(simd.either(inside, line, padding), channel, row_size - channel))
+                inside = (y >= 0) & (y < image.height) if arithmetic.is_integer else True
+                line = simd.window(x, image_start + simd.where(inside, y, 0) * row_size, row_size)
+                lines.append(simd.either(inside, line, padding) if arithmetic.is_integer else line)
             return lines
 
-        def read(lines: list[Any], column: Vector, at_edge: bool) -> list[Vector]:
-            at = (simd.clamp(column, 0, image.width - 1) if at_edge else column) * image.channels
-            parts = [simd.load(line, at, lanes) for line in lines]
-            if group == 2:
+        def operands(parts: list[Vector]) -> list[Vector]:
+            if arithmetic == SHORTS:
                 parts = [part.astype(np.int16) for part in parts]
-            values = simd.interleave(*parts, *parts[-1:] * (group - len(parts))) if group > 1 else parts[0]
-            if at_edge:
-                word = f"i{values.dtype.itemsize * group}"
-                keep = -((column >= 0) & (column < image.width)).astype(word)
-                fill = simd.splat(padding[0], values.dtype, values.lanes).view(word) if group > 1 else 0
-                values = ((values.view(word) & keep) | (fill & ~keep)).view(values.dtype)
+            values = integer_simd.interleaved(parts + parts[-1:] * (group - len(parts)))
             return simd.split(as_operand(arithmetic, values), group * width)
+
+        def read(lines: list[Any], at: Vector, at_edge: bool) -> list[Vector]:
+            def inside() -> list[Vector]:
+                return [simd.load(line, at, lanes) for line in lines]
+
+            def outside() -> list[Vector]:
+                return [simd.load(padding, 0, lanes)] * len(lines)
+
+            is_inside = at.view(np.uint64) < row_size.view(np.uint64)
+            return operands(simd.branch(is_inside, inside, outside) if at_edge else inside())
 
         def channel_block(channel: Vector, at_edge: bool) -> None:
             def add_group(index: Vector, sums: Any) -> Any:
-                lines, sums = input_rows(index, channel), list(sums)
+                lines, sums = input_rows(index), list(sums)
                 position = (channel // lanes * groups + index) * group_weights
+                place = _stepping(left * image.channels + channel, step)
 
                 @functools.cache
                 def factors(number: int) -> list[Vector]:
@@ -107,14 +122,11 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
                         simd.load(weights, position + number * group * lanes, group * lanes), group * width
                     )
 
-                @functools.cache
-                def values(column: int) -> Any:
-                    return read(lines, columns[strip.columns.index(column)], at_edge)
-
+                values = functools.cache(lambda column: read(lines, place(column), at_edge))
                 for column, tap, each in strip.schedule:
                     for term in range(strip.weight_terms):
-                        operands = zip(sums[each], values(column), factors(tap * strip.weight_terms + term))
-                        sums[each] = [accumulate(arithmetic, *three) for three in operands]
+                        triples = zip(sums[each], values(column), factors(tap * strip.weight_terms + term))
+                        sums[each] = [accumulate(arithmetic, *three) for three in triples]
                 return sums
 
             biases = [
@@ -122,13 +134,13 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
             ]
             sums = simd.loop(first_group, last_group, 1, add_group, [biases] * strip.pixels)
             numbers = [row * image.out_width + pixel + each * image.column_dilation for each in range(strip.pixels)]
-            places = [number * image.channels + channel for number in numbers]
+            places = list(map(_stepping(numbers[0] * image.channels + channel, step), range(strip.pixels)))
             store_tile(epilogue, terms, sums, numbers, channel, image.channels - channel, out, places)
 
         def all_channels(at_edge: bool) -> None:
             simd.loop(0, image.channels, lanes, lambda channel: channel_block(channel, at_edge), at_least_once=True)
 
-        is_inside = (columns[0] >= 0) & (columns[-1] < image.width)
+        is_inside = (left >= 0) & (left + strip.span * image.column_dilation < image.width)
         simd.branch(is_inside, lambda: all_channels(False), lambda: all_channels(True))
 
     @kernel

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...jit import LANES, Vector, cpu, simd
-from ...jit.trace import call_function, ir_type
+from ...jit import LANES, Vector, cpu, integer_simd, neon, simd
 from ..maths import fixed_point
 from .arithmetic import BYTE_OFFSET
 
@@ -14,8 +13,8 @@ from .arithmetic import BYTE_OFFSET
 class Epilogue(NamedTuple):
     """The compile-time half. The run-time half is `Terms`, whose absent members are None."""
 
-    # "none"; "hybrid" (to float, by row and column); "float" (fast, within a step); or one of LiteRT's exact forms:
-    # "fixed", "wide" (fixed point on 64-bit sums) and "double".
+    # "none"; "hybrid" (to float, by row and column); "float" or NEON's "fraction" (fast, within a step); or one of
+    # LiteRT's exact forms: "fixed", "wide" (fixed point on 64-bit sums) and "double".
     rescale: str = "none"
     activation: Callable[..., Any] | None = None  # an inline function of a float vector, after the clamp
     gates: bool = False  # the residual multiplies the result instead
@@ -77,6 +76,8 @@ def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column:
     scales = simd.load(terms.scales, column, sums.lanes)
     if epilogue.rescale == "float":
         return simd.round_to_int32(simd.fma(sums.astype(np.float32), scales, terms.zero_point))
+    if epilogue.rescale == "fraction":  # its zero point is added as it narrows, to twice the lanes at once
+        return neon.times_fraction(sums, scales)
     if epilogue.rescale == "double":
         scaled = simd.round_away(simd.clamp(sums.astype(np.float64) * scales, -(2.0**30), 2.0**30)).astype(np.int32)
     else:
@@ -87,22 +88,14 @@ def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column:
     return scaled + terms.zero_point
 
 
-def _pack(name: str, left: Vector, right: Vector, dtype: Any) -> Vector:
-    dtype = np.dtype(dtype)
-    name = f"llvm.x86.avx512.{name}.512" if cpu.AVX512 else f"llvm.x86.avx2.{name}"
-    return Vector(call_function(name, ir_type(dtype, 2 * left.lanes), left.ir, right.ir), dtype, 2 * left.lanes)
-
-
-def _narrow(vectors: Sequence[Vector], terms: Any, dtype: np.dtype[Any]) -> Vector:
+def _narrow(epilogue: Epilogue, vectors: Sequence[Vector], terms: Any, dtype: np.dtype[Any]) -> Vector:
     """Clamp up to four int32 vectors, and join them in the output's type."""
-    if dtype.itemsize > 1 or len(vectors) == 1 or not cpu.AVX2 or vectors[0].lanes != LANES:
+    offset = terms.zero_point if epilogue.rescale == "fraction" else None
+    is_worth_packing = vectors[0].lanes == LANES and (len(vectors) > 1 or cpu.NEON)
+    if dtype.itemsize > 1 or not (integer_simd.HAS_PACKS and is_worth_packing):
         return simd.concatenate(*(simd.clamp(each, terms.low, terms.high).astype(dtype) for each in vectors))
-    # The saturating packs work inside 128-bit lanes, so one permute puts the bytes back in order.
-    low = _pack("packssdw", vectors[0], vectors[1], np.int16)
-    high = _pack("packssdw", vectors[2], vectors[-1], np.int16) if len(vectors) > 2 else low
-    packed = simd.clamp(_pack("packsswb" if dtype.kind == "i" else "packuswb", low, high, dtype), terms.low, terms.high)
-    order = [4 * quarter + source for source in range(4) for quarter in range(LANES // 4)]
-    return simd.shuffle(packed.view(np.int32), order).view(dtype)[: len(vectors) * LANES]
+    packed = integer_simd.saturated_bytes(([*vectors] * 4)[:4], dtype, offset)
+    return simd.clamp(packed, terms.low, terms.high)[: len(vectors) * LANES]
 
 
 def store_tile(
@@ -135,9 +128,9 @@ def store_tile(
                     put(at * lanes, places[first], value)
             elif together == 1:
                 for at in range(0, width, 4):
-                    put(at * lanes, places[first], _narrow(results[0][at : at + 4], terms, out.dtype))
+                    put(at * lanes, places[first], _narrow(epilogue, results[0][at : at + 4], terms, out.dtype))
             else:
-                joined = _narrow([value for result in results for value in result], terms, out.dtype)
+                joined = _narrow(epilogue, [value for result in results for value in result], terms, out.dtype)
                 for place, value in zip(places[first:], simd.split(joined, width * lanes)):
                     put(0, place, value)
 

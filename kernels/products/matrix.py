@@ -5,12 +5,13 @@
 A dense layer has one tap. A convolution has one for each contiguous run of its window, over a padded input.
 """
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, inline, kernel, simd
-from .arithmetic import Arithmetic, accumulate, as_operand, as_weights
+from ...jit import LANES, Array, Kernel, Part, Scalar, Vector, cpu, inline, kernel, simd
+from . import neon_steps
+from .arithmetic import Arithmetic, accumulate, as_operand, as_weights, repeated
 from .epilogue import Epilogue, starting_sums, store_tile
 
 
@@ -55,14 +56,6 @@ class Rows(NamedTuple):
 X_OFFSET, WEIGHT_OFFSET, OUT_OFFSET, COLUMN, COUNT, ROW_OFFSET = range(6)
 PANEL_WORDS = 6
 SHARES = 16  # the first tiles that pass over a panel each prefetch this much of the next
-
-
-def repeated(values: Vector, lanes: int) -> Vector:
-    """Fill a vector with copies of a short one, through the widest scalar so that it is one broadcast load."""
-    unit = min(8, values.lanes * values.dtype.itemsize)
-    words = values.view(f"{'f' if values.dtype.kind == 'f' else 'i'}{unit}")
-    copies = lanes // values.lanes
-    return simd.shuffle(words, list(range(words.lanes)) * copies).view(values.dtype)
 
 
 def _unfolded(sums: list[list[Vector]], tile: Tile) -> list[list[Vector]]:
@@ -110,16 +103,36 @@ def sum_tile(
             updated.append([accumulate(arithmetic, total, operand, each) for total, each in zip(row, columns)])
         return updated
 
-    def add_steps(at: Vector, carry: Any) -> Any:
+    def add_by_lanes(count: int, at: Vector, position: Vector, ways: Any) -> Any:
+        def load(step: int, vector: int, vectors: int) -> Vector:
+            return simd.load(weights, position + step * onward + places[vector], vectors * vector_size)
+
+        # Of a shorter load LLVM would make a broadcast, whose address takes an instruction of its own.
+        size = max(count * depth_step, 8 // arithmetic.operand_bytes)
+        rows = [as_operand(arithmetic, simd.opaque(simd.load(line, at, size))) for line in lines]
+        return neon_steps.add_steps(arithmetic, tile.fold, rows, load, count, ways)
+
+    def add_steps(count: int, at: Vector, carry: Any) -> Any:
         position, ways = carry
         if ahead is not None:
             simd.prefetch(weights, ahead + at * max(tile.columns // SHARES, 1))
-        ways = [add_step(at + way * depth_step, position + way * onward, sums) for way, sums in enumerate(ways)]
-        return position + tile.ways * onward, ways
+        if cpu.NEON:
+            ways = add_by_lanes(count, at, position, ways)
+        else:
+            ways = [add_step(at + way * depth_step, position + way * onward, sums) for way, sums in enumerate(ways)]
+        return position + count * onward, ways
 
     def add_run(start: Vector, length: Vector, carry: Any) -> Any:
-        return simd.loop(start, start + length, tile.ways * depth_step, add_steps, carry, at_least_once=True)
+        stop, many = start + length, neon_steps.steps_per_load(arithmetic, tile.fold) if cpu.NEON else 1
+        if many > tile.ways:
+            rest = start + ((length + (depth_step - 1)) & -(many * depth_step))
+            carry, start = simd.loop(start, rest, many * depth_step, partial(add_steps, many), carry), rest
+        few = partial(add_steps, tile.ways)
+        return simd.loop(start, stop, tile.ways * depth_step, few, carry, at_least_once=many <= tile.ways)
 
+    if neon_steps.joins_rows(arithmetic, tile.rows, tile.fold):
+        _, (sums,) = runs(add_run, (position, [neon_steps.start_joined(biases(), tile.rows, tile.vectors)]))
+        return neon_steps.rows_apart(sums, tile.rows)
     zeros = [[simd.splat(0, arithmetic.total)] * tile.vectors] * tile.rows
     first = [biases()] * tile.rows if tile.fold == 1 else zeros
     _, (sums, *others) = runs(add_run, (position, [first, *[zeros] * (tile.ways - 1)]))
@@ -184,7 +197,7 @@ def tile_product(
     return compute_tile
 
 
-@functools.cache
+@cache
 def product(arithmetic: Arithmetic, tile: Tile, epilogue: Epilogue, prefetches: bool = False) -> Kernel:
     compute_tile, height = tile_product(arithmetic, tile, epilogue, prefetches), tile.rows
 

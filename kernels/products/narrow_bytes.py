@@ -11,8 +11,8 @@ import numpy as np
 
 from ...jit import LANES, Kernel, Scalar, Vector, cpu, inline, integer_simd, simd
 from ...jit.trace import call_function
+from .arithmetic import repeated
 from .epilogue import Epilogue
-from .matrix import repeated
 from .narrow_layout import WIDTH, Format
 from .narrow_tiles import COLUMNS, SPAN, Sums, block_scales, each_panel, spanned, store_sums, walking
 

@@ -11,11 +11,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...jit import LANES, ceil_div, cpu
-from .arithmetic import PAIRS, Arithmetic
+from . import neon_steps
+from .arithmetic import SHORTS, Arithmetic
 from .matrix import Tile
 
 _MOST_ROWS = 8  # each takes a general register
-_MOST_VECTORS, _MOST_SPANNED = 5, 8  # of a panel, and of a tile over several
+_MOST_VECTORS, _MOST_SPANNED = (8, 0) if cpu.NEON else (5, 8)  # of a panel, and of a tile over several
 _SUMS_IN_FLIGHT = 6  # fewer independent sums than this leave the multipliers waiting
 _STEP_OVERHEAD = 60
 
@@ -57,10 +58,13 @@ def _registers(arithmetic: Arithmetic) -> int:
 
 def _tiles(arithmetic: Arithmetic, vectors: int, fold: int, rows: int, most_ways: int) -> Iterator[Tile]:
     spare = _registers(arithmetic) - 1 - (arithmetic.group > 1) - vectors
-    tallest = max(1, min(spare // vectors, _MOST_ROWS, rows))
+    fitting = neon_steps.most_rows(arithmetic, vectors, fold) if cpu.NEON else spare // vectors
+    tallest = max(1, min(fitting, _MOST_ROWS, rows))
     yield Tile(tallest, vectors, fold)
     if 2 < tallest < rows < 8 * tallest:
         yield Tile(ceil_div(rows, ceil_div(rows, tallest)), vectors, fold)
+    if neon_steps.joins_rows(arithmetic, tallest, fold):
+        return
     for ways in (2, 4) if tallest * vectors < _SUMS_IN_FLIGHT else ():
         if ways <= most_ways and ways * tallest * vectors <= spare:
             yield Tile(tallest, vectors, fold, ways)
@@ -69,9 +73,12 @@ def _tiles(arithmetic: Arithmetic, vectors: int, fold: int, rows: int, most_ways
 def _rates(arithmetic: Arithmetic, tile: Tile, rows: int) -> tuple[float, float, float]:
     """The cycles that one panel takes for each step, for each tap, and once."""
     sums, tiles = tile.rows * tile.vectors, ceil_div(rows, tile.rows)
+    if cpu.NEON:
+        step, once = neon_steps.instructions(arithmetic, tile.rows, tile.vectors, tile.fold)
+        return tiles * max(step, _SUMS_IN_FLIGHT / tile.ways), tiles * (8 + 2 * tile.rows), tiles * once
     row_loads = tile.rows * (0.6 if 4 * tile.fold < LANES else 1.2)
     row_cost = 0.5 if arithmetic.group == 4 else 0.25  # bytes may need their sign flipped
-    vector_cost = 0.5 if arithmetic == PAIRS else 0.25  # weights for pairs are widened as they are loaded
+    vector_cost = 0.5 if arithmetic == SHORTS else 0.25  # weights for pairs are widened as they are loaded
     step = max(
         sums + row_cost * tile.rows + vector_cost * tile.vectors,
         row_loads + tile.vectors,
@@ -141,9 +148,11 @@ def _widths(arithmetic: Arithmetic, columns: int, run: int, may_fold: bool) -> I
         yield Panels(vectors, 1, 0, columns)
     for fold in (1 << power for power in range(1, LANES.bit_length() if may_fold else 0)):
         # A float past the end of the run may be NaN, which a zero weight does not cancel.
-        is_safe = arithmetic.total == "int32" or run % (fold * arithmetic.group) == 0
+        is_safe = arithmetic.is_integer or run % (fold * arithmetic.group) == 0
         if is_safe and (vectors := ceil_div(columns * fold, LANES)) <= most:
             yield Panels(vectors, fold, 0, columns)
+    if may_fold and neon_steps.joins_rows(arithmetic, 2, 2):
+        yield from (Panels(vectors, 2, 0, columns) for vectors in (4, 6, 8) if 2 * vectors < columns)
 
 
 def _cost(arithmetic: Arithmetic, panels: Panels, taps: int, run: int, mix: _Mix) -> float:
@@ -174,7 +183,7 @@ def layout(
 
     cost, single = best_single(columns)
     choices: list[tuple[float, tuple[Panels, ...]]] = [(cost, (single,))]
-    for panels in _widths(arithmetic, columns, run, False):
+    for panels in _widths(arithmetic, columns, run, may_fold):
         if 0 < (rest := columns % panels.width) < columns:
             first, (cost, last) = panels._replace(stop=columns - rest), best_single(rest)
             cost += _cost(arithmetic, first, taps, run, mix) + second_read

@@ -80,8 +80,8 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
         builder.run_parallel(kernel, ceil_div(x.size, LANES), x, repeated, cycles=repeated.size / 8)
         x = repeated.readonly
 
-    weight_terms = 1
-    if arithmetic.group > 1:
+    weight_terms, zero_point = 1, product.x.zero_point if arithmetic.is_integer else 0
+    if arithmetic.is_integer:
         values = stored_weights(product).reshape(channels, -1)
         terms = terms._replace(bias=corrected_bias(product, numerics, values.sum(1, np.int64), values.shape[1]))
         if arithmetic == BYTES:
@@ -90,7 +90,7 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
     groups = ceil_div(down.window, arithmetic.group)
     together = ceil_div(down.window, groups)
     lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
-    if arithmetic.group > 1 and across.window < 5 and _fills_two_vectors(channels):
+    if arithmetic.is_integer and across.window < 5 and _fills_two_vectors(channels):
         lanes = 2 * LANES
     widths = _open_pixels(across, numerics, lanes) if builder.has_open_images else [_pixels(across, numerics, lanes)]
     strips = [Strip(each, lanes, across.window, across.stride, together, groups == 1, weight_terms) for each in widths]
@@ -107,7 +107,7 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
         return packed
 
     weights = operands.packed_weights(builder, product, numerics, ("depthwise", lanes, down.window), pack)
-    padding = constant(np.full(across.size * channels, product.x.zero_point) if arithmetic.group > 1 else [0], x.dtype)
+    padding = constant(np.full(across.size * channels if arithmetic.is_integer else 1, zero_point), x.dtype)
     sizes = down.size, across.size, channels, down.out_size, across.out_size, down.window
     image = Image(*sizes, down.stride, down.dilation, across.dilation, down.pad, across.pad)
     starts = constant(_tile_starts(across, widths[0]))

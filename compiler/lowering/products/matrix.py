@@ -69,7 +69,7 @@ def _avoids_padding(builder: Builder, product: Product, numerics: Numerics, swee
         _SMALL_IMAGE_BYTES, 16 * product.weights.size
     ):
         return False
-    if numerics.arithmetic.group > 1:
+    if numerics.arithmetic.is_integer:
         return True
     # Floats must round alike either way, as fusing a PAD may change this answer. They do if no sum is folded.
     whole = [each[0] for each in sweeps]
@@ -170,7 +170,7 @@ def _slabs(
         and not product.transposed
         and any(sweep.outputs < axis.out_size for sweep, axis in zip(sweeps, product.axes))
     )
-    in_order = is_edge and arithmetic.group == 1  # so that floats round as they do in one pass
+    in_order = is_edge and not arithmetic.is_integer  # so that floats round as they do in one pass
     parts = tiles.layout(arithmetic, product.columns // product.groups, *shape, may_fold=not in_order)
     pixels = walk.rows.total // product.batch
     if builder.open and not builder.open.inner and pixels >= _ROWS_OF_AN_IMAGE:  # one image's tile serves any batch

@@ -9,15 +9,16 @@ from ....ir import Product
 from ....ir.values import nonzero_scale, scale_or_zero
 from ....jit import Array, View, cpu, integer_simd
 from ....kernels.maths.multipliers import fixed_point_multipliers
-from ....kernels.products.arithmetic import BFLOAT16, BYTES, FLOAT32, FLOAT64, PAIRS, Arithmetic
+from ....kernels.products.arithmetic import BFLOAT16, BYTES, FLOAT32, FLOAT64, SHORTS, WIDENS_BYTES, Arithmetic, pairs_fit_int16
 from ....kernels.products.bfloat16 import HAS_BFLOAT16_DOT
 from ....kernels.products.epilogue import Epilogue, Terms
 from ....kernels.products.packing import constant
-from ....opkit.dense_weights import DEEPEST_INT8, INT8_ARITHMETIC
+from ....opkit.dense_weights import DEEPEST_INT8
 from ..builder import Builder
-from .weights import from_store
+from .weights import from_store, stored_weights
 
 _UNCACHED_WEIGHTS = 1 << 14
+_LEAST_FRACTION = 2.0**-18  # 31 bits hold it well enough that no output is off by 1/64 of a step
 
 
 class Numerics(NamedTuple):
@@ -101,7 +102,20 @@ def _suits_bfloat16(builder: Builder, product: Product) -> bool:
     )
 
 
-def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
+def _suits_bytes(builder: Builder, product: Product) -> bool:
+    def columns() -> Array:
+        values = stored_weights(product).reshape(product.columns, -1)
+        if values.dtype == np.int8:
+            return values
+        # The kernel also multiplies by a column of the zero point; see `_row_excess`.
+        return (np.vstack([values, np.full_like(values[0], product.weights.zero_point)]) ^ 0x80).view(np.int8)
+
+    if not WIDENS_BYTES:
+        return integer_simd.HAS_BYTE_DOT
+    return from_store(builder, product, "pairs fit int16", lambda: pairs_fit_int16(columns()))
+
+
+def _dynamic_range(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     epilogue, terms = float_epilogue(product, "hybrid")
     by_blocks = product.blocks is not None
     terms = terms._replace(
@@ -110,7 +124,7 @@ def _dynamic_range(product: Product, depthwise: bool) -> Numerics:
     if depthwise or by_blocks or product.depth > DEEPEST_INT8:
         return Numerics(FLOAT32, epilogue, terms, np.dtype(np.float32), converts=True, quantizes=True)
     has_known_sums = product.weights.is_constant and product.has_one_matrix
-    arithmetic = INT8_ARITHMETIC if has_known_sums else PAIRS
+    arithmetic = BYTES if has_known_sums and _suits_bytes(builder, product) else SHORTS
     return Numerics(arithmetic, epilogue, terms, np.dtype(np.int8), converts=True, quantizes=True)
 
 
@@ -123,6 +137,8 @@ def _requantization(builder: Builder, product: Product, bias: Any) -> tuple[Epil
     terms = Terms(bias, zero_point=output.zero_point, low=low, high=high)
     # Below 1, no sum can overflow the conversion back to int32.
     if not builder.reference and x.dtype.itemsize == 1 and reals.max() < 0.99:
+        if cpu.NEON and output.dtype.itemsize == 1 and reals.min() >= _LEAST_FRACTION:
+            return Epilogue("fraction"), terms._replace(scales=constant(np.rint(reals * 2**31), np.int32))
         return Epilogue("float"), terms._replace(
             scales=constant(reals, np.float32), zero_point=np.float32(output.zero_point)
         )
@@ -138,7 +154,7 @@ def _quantized(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     sixteen_bit = x.dtype == np.int16
     bias = _bias(product, np.int64 if sixteen_bit else np.int32)
     weight_type = np.dtype(np.int8 if weights.dtype == np.int8 and not weights.zero_point else np.int16)
-    staged = Numerics(PAIRS, *_requantization(builder, product, bias), weight_type, weights.zero_point, converts=True)
+    staged = Numerics(SHORTS, *_requantization(builder, product, bias), weight_type, weights.zero_point, converts=True)
     is_known = weights.is_constant and (product.bias is None or product.bias.is_constant)
     if sixteen_bit or (depthwise and not is_known):
         weight_type = np.dtype(np.float64 if depthwise else np.int32 if weights.zero_point else weights.dtype)
@@ -146,7 +162,7 @@ def _quantized(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     if depthwise and not integer_simd.HAS_BYTE_DOT:
         return staged._replace(weight_type=np.dtype(np.int16), converts=False, input_offset=x.zero_point)
     is_plain = product.groups == 1 or depthwise or (weights.dtype == np.int8 and not weights.zero_point)
-    if integer_simd.HAS_BYTE_DOT and is_known and is_plain and product.has_one_matrix:
+    if is_known and is_plain and product.has_one_matrix and _suits_bytes(builder, product):
         moved = 0 if x.dtype == BYTES.operand else 128 if x.dtype == np.int8 else -128
         offset = x.zero_point + moved
         return staged._replace(arithmetic=BYTES, weight_type=np.dtype(np.int8), converts=False, input_offset=offset)
@@ -160,7 +176,7 @@ def choose(builder: Builder, product: Product, depthwise: bool) -> Numerics:
         return _floats(builder, product, depthwise)
     if not (product.quantizes_inputs and product.x.size):
         return Numerics(FLOAT32, *float_epilogue(product, "none"), np.dtype(np.float32))
-    return _dynamic_range(product, depthwise)
+    return _dynamic_range(builder, product, depthwise)
 
 
 def choose_tiled(builder: Builder, product: Product) -> Numerics:
