@@ -74,7 +74,7 @@ def interleaved(parts: Sequence[Vector]) -> Vector:
     if not (cpu.NEON and len(parts) == 4):
         return simd.interleave(*parts)
     pairs = (simd.interleave(*parts[at : at + 2]) for at in (0, 2))
-    left, right = (simd.concatenate(*map(simd.opaque, simd.split(pair.view(np.int16), 8))) for pair in pairs)
+    left, right = (simd.opaque(pair.view(np.int16)) for pair in pairs)
     return simd.interleave(left, right).view(parts[0].dtype)
 
 

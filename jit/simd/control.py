@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 from .. import cpu, trace
 from ..llvm_ir import ir
 from ..trace import INT64, Operand, Vector, as_value, builder, inline
+from .lanes import concatenate, split
 
 _Nest = TypeVar("_Nest")
 
@@ -26,7 +27,10 @@ def require(condition: Operand, message: str) -> None:
 
 
 def opaque(value: Vector, in_order: bool = False) -> Vector:
-    """The same scalar or register, with its origin hidden from LLVM. Those `in_order` also keep their order."""
+    """The same value, with its origin hidden from LLVM. Those `in_order` also keep their order."""
+    if value.lanes * value.dtype.itemsize > cpu.VECTOR_BYTES:
+        parts = split(value, cpu.VECTOR_BYTES // value.dtype.itemsize)
+        return concatenate(*(opaque(part, in_order) for part in parts))
     register = "r" if not value.lanes else "w" if cpu.NEON else "v"
     barrier = ir.InlineAsm(ir.FunctionType(value.ir.type, [value.ir.type]), "", f"={register},0", side_effect=in_order)
     return value.like(builder().call(barrier, [value.ir]))

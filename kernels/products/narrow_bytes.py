@@ -5,6 +5,7 @@ takes that off again. They are exact, and then each block is scaled and added in
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ TALL = 8 if cpu.REGISTERS == 32 and cpu.X86 else 6 if cpu.NEON and _HAS_DOT else
 def _multiply_add(partial: Vector, fields: Vector, levels: Vector) -> Vector:
     """With no dot instruction a chunk is summed in int16, which takes half the work of int8 weights."""
     if _HAS_DOT:
-        return integer_simd.dot_bytes(partial, fields.view(integer_simd.DOT_BYTE), levels)
+        operands = (levels, fields.view(np.int8)) if cpu.NEON else (fields, levels)
+        return integer_simd.dot_bytes(partial, *operands)
     if not cpu.AVX2:
         return partial + fields.view(np.int8).astype(np.int16) * levels.astype(np.int16)
     name = "llvm.x86.avx512.pmaddubs.w.512" if cpu.AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
@@ -38,12 +40,19 @@ def _widened(total: Vector, partial: Vector) -> Vector:
 
 def _add_words(bits: int, words: int, lines: Any, at: Vector, weights: Any, places: list[Vector], totals: Sums) -> Sums:
     fields = 8 // bits
+    together = math.gcd(words, 4 // fields) if cpu.NEON else 1  # NEON multiplies by a lane of one load
 
-    def add_word(word: Any, partials: Sums) -> Sums:
-        held = [simd.load(weights, place + word * WIDTH).view(np.uint8) for place in places]
-        for field in range(fields):
+    def add_words(first: Any, partials: Sums) -> Sums:
+        start, steps = at + 4 * fields * first, together * fields
+        loaded = [simd.opaque(simd.load(line, start, 4 * steps)) for line in lines if cpu.NEON]
+        for step in range(steps):
+            word, field = divmod(step, fields)
+            held = [simd.load(weights, place + (first + word) * WIDTH).view(np.uint8) for place in places]
             columns = [(each >> field * bits) & (1 << bits) - 1 for each in held]
-            levels = [repeated(simd.load(line, at + 4 * (word * fields + field), 4), 4 * LANES) for line in lines]
+            if cpu.NEON:
+                levels = [repeated(row, 4 * LANES, 4 * step, 4) for row in loaded]
+            else:
+                levels = [repeated(simd.load(line, start + 4 * step, 4), 4 * LANES) for line in lines]
             partials = [
                 [_multiply_add(partial, each, operand) for partial, each in zip(row, columns)]
                 for row, operand in zip(partials, levels)
@@ -51,10 +60,10 @@ def _add_words(bits: int, words: int, lines: Any, at: Vector, weights: Any, plac
         return partials
 
     if _HAS_DOT:
-        return simd.loop(0, words, 1, add_word, totals, at_least_once=True)
+        return simd.loop(0, words, together, add_words, totals, at_least_once=True)
     zeros = [[simd.splat(0, np.int16, (2 if cpu.AVX2 else 4) * LANES)] * len(places)] * len(lines)
     # Unrolled, LLVM would put the multiplications first and run out of registers.
-    partials = simd.loop(0, words, 1, add_word, zeros, at_least_once=True)
+    partials = simd.loop(0, words, together, add_words, zeros, at_least_once=True)
     return [list(map(_widened, *rows)) for rows in zip(totals, partials)]
 
 

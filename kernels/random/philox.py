@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...jit import Array, Scalar, Vector, inline, kernel, simd
+from ...jit import Array, Scalar, Vector, cpu, inline, kernel, simd
 from .runner import Stream
 
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 ROUNDS = 10
 _WORD = 0xFFFFFFFF
+# x86 multiplies the lower halves of 64-bit lanes, and rubbish in the upper ones does no harm. NEON widens as it does.
+_LANE = np.uint32 if cpu.NEON else np.uint64
 _SCRAMBLING_KEY = 0x02461E293EC8F720  # TensorFlow's
 
 
@@ -39,13 +41,20 @@ def position_of(stream: Stream) -> Position:
     return Position(stream.key[0], stream.counter[0], stream.counter[1])
 
 
+def _product(word: Vector, factor: int) -> tuple[Vector, Vector]:
+    """Its lower word and its upper one."""
+    product = (word.astype(np.uint64) & _WORD) * factor
+    return product.astype(_LANE), (product >> 32).astype(_LANE)
+
+
 def _encrypt(key: Vector, words: list[Vector]) -> Blocks:
-    """In 64-bit lanes a product is one instruction, and the rubbish in the upper halves never gets in the way."""
-    keys = [key, key >> 32]
+    keys, words = ([each.astype(_LANE) for each in given] for given in ([key, key >> 32], words))
     for _ in range(ROUNDS):
-        left, right = ((word & _WORD) * factor for word, factor in zip(words[::2], MULTIPLIERS))
-        words = [(right >> 32) ^ (words[1] ^ keys[0]), right, (left >> 32) ^ (words[3] ^ keys[1]), left]
+        (left, carried), (right, crossed) = map(_product, words[::2], MULTIPLIERS)
+        words = [crossed ^ (words[1] ^ keys[0]), right, carried ^ (words[3] ^ keys[1]), left]
         keys = [key + step for key, step in zip(keys, KEY_STEPS)]
+    if cpu.NEON:
+        return Blocks(simd.interleave(*words[::2]), simd.interleave(*words[1::2]))
     halves, lanes = [word.view(np.uint32) for word in words], 2 * words[0].lanes
     lower_halves = [lane + side for lane in range(0, lanes, 2) for side in (0, lanes)]
     return Blocks(*(simd.shuffle(halves[at], lower_halves, halves[at + 2]) for at in (0, 1)))
