@@ -38,6 +38,12 @@ def load(array: AnyArray, at: Operand, lanes: int = LANES) -> Vector:
     return array.read(at, lanes)
 
 
+def load_at_byte(array: AnyArray, offset: Operand, lanes: int) -> Vector:
+    """NEON cannot scale the index of a vector load, so one that counts bytes saves an instruction."""
+    array = as_array_ref(array)
+    return load(retyped(array, np.uint8), offset, lanes * array.dtype.itemsize).view(array.dtype)
+
+
 @inline
 def load_first(array: AnyArray, at: Operand, count: Operand, fill: Operand = 0, lanes: int = LANES) -> Vector:
     """Like `load`, with `fill` in the lanes from `count` on."""

@@ -72,7 +72,7 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
     def compute_tile(
         x: Any, weights: Any, out: Any, image: Any, padding: Any, terms: Any, row: Any, pixel: Any
     ) -> None:
-        row_size = image.width * image.channels
+        row_size, itemsize = image.width * image.channels, x.dtype.itemsize
         top = row % image.out_height * image.row_stride - image.pad_top
         image_start = row // image.out_height * image.height * row_size
         left = pixel * strip.stride - image.pad_left
@@ -102,19 +102,19 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
 
         def read(lines: list[Any], at: Vector, at_edge: bool) -> list[Vector]:
             def inside() -> list[Vector]:
-                return [simd.load(line, at, lanes) for line in lines]
+                return [simd.load_at_byte(line, at, lanes) for line in lines]
 
             def outside() -> list[Vector]:
                 return [simd.load(padding, 0, lanes)] * len(lines)
 
-            is_inside = at.view(np.uint64) < row_size.view(np.uint64)
+            is_inside = at.view(np.uint64) < (row_size * itemsize).view(np.uint64)
             return operands(simd.branch(is_inside, inside, outside) if at_edge else inside())
 
         def channel_block(channel: Vector, at_edge: bool) -> None:
             def add_group(index: Vector, sums: Any) -> Any:
                 lines, sums = input_rows(index), list(sums)
                 position = (channel // lanes * groups + index) * group_weights
-                place = _stepping(left * image.channels + channel, step)
+                place = _stepping((left * image.channels + channel) * itemsize, step * itemsize)
 
                 @functools.cache
                 def factors(number: int) -> list[Vector]:

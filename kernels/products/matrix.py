@@ -109,7 +109,8 @@ def sum_tile(
 
         # Of a shorter load LLVM would make a broadcast, whose address takes an instruction of its own.
         size = max(count * depth_step, 8 // arithmetic.operand_bytes)
-        rows = [as_operand(arithmetic, simd.opaque(simd.load(line, at, size))) for line in lines]
+        offset = simd.opaque(at * lines[0].dtype.itemsize)  # or else each row gets a pointer of its own to advance
+        rows = [as_operand(arithmetic, simd.opaque(simd.load_at_byte(line, offset, size))) for line in lines]
         return neon_steps.add_steps(arithmetic, tile.fold, rows, load, count, ways)
 
     def add_steps(count: int, at: Vector, carry: Any) -> Any:

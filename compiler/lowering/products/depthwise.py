@@ -90,7 +90,8 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
     groups = ceil_div(down.window, arithmetic.group)
     together = ceil_div(down.window, groups)
     lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
-    if arithmetic.is_integer and across.window < 5 and _fills_two_vectors(channels):
+    pairs_pay = across.window < 5 if arithmetic.is_integer else cpu.NEON and arithmetic == FLOAT32  # NEON loads pairs
+    if pairs_pay and _fills_two_vectors(channels):
         lanes = 2 * LANES
     widths = _open_pixels(across, numerics, lanes) if builder.has_open_images else [_pixels(across, numerics, lanes)]
     strips = [Strip(each, lanes, across.window, across.stride, together, groups == 1, weight_terms) for each in widths]
