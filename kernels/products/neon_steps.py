@@ -11,7 +11,6 @@ Sums: TypeAlias = list[list[Vector]]  # for each row, or pair of rows, and each 
 Weights: TypeAlias = Callable[[int, int, int], Vector]  # loads a step's weights, from a vector and for a number of them
 
 
-
 def joins_rows(arithmetic: Arithmetic, rows: int, fold: int) -> bool:
     """Whether a register holds two rows by two columns, for `smmla`. Its weights are those of a fold of two."""
     return neon.HAS_MATRIX_PRODUCT and arithmetic == BYTES and fold == 2 and rows > 1
@@ -35,7 +34,7 @@ def most_rows(arithmetic: Arithmetic, vectors: int, fold: int) -> int:
 def instructions(arithmetic: Arithmetic, rows: int, vectors: int, fold: int) -> tuple[float, float]:
     """Roughly, of a tile's step, and of its start and end."""
     sums, loads = rows * vectors, (rows + 3) / steps_per_load(arithmetic, fold) + vectors / 2
-    once = 40 + 4 * rows + 6 * rows * math.ceil(vectors / fold)
+    once = 40.0 + 4 * rows + 6 * rows * math.ceil(vectors / fold)
     if joins_rows(arithmetic, rows, fold):
         return math.ceil(rows / 2) * (vectors + 1) + loads, once + sums / 2
     once += 1.5 * sums * (fold > 1)

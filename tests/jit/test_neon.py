@@ -18,7 +18,8 @@ from litejit.models import Spec, one_op
 def show(needs, checked):
     for kernel, signature in needs:
         text = "" if kernel.name == "run_steps" else compiler.assembly(kernel.function, signature)
-        print(kernel.name, *set(re.findall(r"^\\s+(\\w+)\\s+v\\d+\\.", text, re.M)))
+        found = re.findall(r"^\\s+(\\w+)\\s+v\\d+\\..*?(\\]?)$", text, re.M)
+        print(kernel.name, *{name for name, _ in found}, *{name + "[]" for name, by_lane in found if by_lane})
     return dict.fromkeys(needs, "unloaded")
 
 assembly.load_kernels = show
@@ -36,18 +37,30 @@ for name, inputs in (("ADD", [x, x]), ("SOFTMAX", [x]), ("RANDOM_STANDARD_NORMAL
 
 
 @pytest.mark.parametrize(
-    ("name", "features", "integer_product"),
-    [("cortex-a76", "+neon,+dotprod", {"sdot"}), ("cortex-a72", "+neon", {"smlal", "smull"})],
-    ids=["Raspberry Pi 5", "Raspberry Pi 4"],
+    ("name", "features", "dense", "depthwise"),
+    [
+        ("cortex-a72", "+neon", {"smull", "smlal", "sadalp"}, {"smlal"}),
+        ("cortex-a76", "+neon,+dotprod", {"sdot[]"}, {"sdot"}),
+        ("neoverse-v1", "+neon,+dotprod,+i8mm,-sve", {"smmla"}, {"sdot"}),
+    ],
+    ids=["Raspberry Pi 4", "Raspberry Pi 5", "i8mm"],
 )
-def test_hot_kernels_use_neon(name, features, integer_product):
+def test_hot_kernels_use_neon(name, features, dense, depthwise):
     target = {
         "LITEJIT_CROSS_TRIPLE": "aarch64-unknown-linux-gnu",
         "NUMBA_CPU_NAME": name,
         "NUMBA_CPU_FEATURES": features,
     }
     text = subprocess.check_output([sys.executable, "-c", SCRIPT], env={**os.environ, **target}, text=True)
-    sections = [section.split() for section in text.split("#")[1:]]
-    assert len(sections) == 7
-    for op, dtype, *words in sections:
-        assert set(words) & (integer_product if dtype == "int8" else {"fadd"} if op == "ADD" else {"fmla"}), op
+    found = {(op, dtype): set(words) for op, dtype, *words in map(str.split, text.split("#")[1:])}
+    narrowing = {"sqrdmulh", "sqxtn"}
+    wanted = {
+        ("CONV_2D", "float32"): {"fmla[]"},
+        ("DEPTHWISE_CONV_2D", "float32"): {"fmla"},
+        ("CONV_2D", "int8"): dense | narrowing,
+        ("DEPTHWISE_CONV_2D", "int8"): depthwise | narrowing,
+        ("ADD", "float32"): {"fadd"},
+        ("SOFTMAX", "float32"): {"fmla"},
+        ("RANDOM_STANDARD_NORMAL", "float32"): {"umull2", "fmla"},
+    }
+    assert {case: found[case] & wanted[case] for case in found} == wanted

@@ -9,7 +9,16 @@ from ....ir import Product
 from ....ir.values import nonzero_scale, scale_or_zero
 from ....jit import Array, View, cpu, integer_simd
 from ....kernels.maths.multipliers import fixed_point_multipliers
-from ....kernels.products.arithmetic import BFLOAT16, BYTES, FLOAT32, FLOAT64, SHORTS, WIDENS_BYTES, Arithmetic, pairs_fit_int16
+from ....kernels.products.arithmetic import (
+    BFLOAT16,
+    BYTES,
+    FLOAT32,
+    FLOAT64,
+    SHORTS,
+    WIDENS_BYTES,
+    Arithmetic,
+    pairs_fit_int16,
+)
 from ....kernels.products.bfloat16 import HAS_BFLOAT16_DOT
 from ....kernels.products.epilogue import Epilogue, Terms
 from ....kernels.products.packing import constant
@@ -108,7 +117,8 @@ def _suits_bytes(builder: Builder, product: Product) -> bool:
         if values.dtype == np.int8:
             return values
         # The kernel also multiplies by a column of the zero point; see `_row_excess`.
-        return (np.vstack([values, np.full_like(values[0], product.weights.zero_point)]) ^ 0x80).view(np.int8)
+        extended: Array = np.vstack([values, np.full_like(values[0], product.weights.zero_point)])
+        return (extended ^ 0x80).view(np.int8)
 
     if not WIDENS_BYTES:
         return integer_simd.HAS_BYTE_DOT
