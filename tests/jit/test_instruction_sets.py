@@ -1,4 +1,4 @@
-"""The hot kernels compile to NEON. The code is read, not run, so any machine can check it."""
+"""The hot kernels use other CPUs' own instructions. The code is read, not run, so any machine can check it."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ from litejit.models import Spec, one_op
 def show(needs, checked):
     for kernel, signature in needs:
         text = "" if kernel.name == "run_steps" else compiler.assembly(kernel.function, signature)
-        found = re.findall(r"^\\s+(\\w+)\\s+v\\d+\\..*?(\\]?)$", text, re.M)
+        found = re.findall(r"^\\s+(?:{vex}\\s+)?(\\w+)\\s+(?:v\\d+\\.|.*%ymm).*?(\\]?)$", text, re.M)
         print(kernel.name, *{name for name, _ in found}, *{name + "[]" for name, by_lane in found if by_lane})
     return dict.fromkeys(needs, "unloaded")
 
@@ -36,6 +36,22 @@ for name, inputs in (("ADD", [x, x]), ("SOFTMAX", [x]), ("RANDOM_STANDARD_NORMAL
 """
 
 
+def instructions(machine, name, features):
+    """Those on vectors, for each op and type. A name that ends in [] takes a lane."""
+    target = {
+        "LITEJIT_CROSS_TRIPLE": f"{machine}-unknown-linux-gnu",
+        "NUMBA_CPU_NAME": name,
+        "NUMBA_CPU_FEATURES": features,
+    }
+    text = subprocess.check_output([sys.executable, "-c", SCRIPT], env={**os.environ, **target}, text=True)
+    return {(op, dtype): set(words) for op, dtype, *words in map(str.split, text.split("#")[1:])}
+
+
+def test_integer_products_use_avx_vnni():
+    found = instructions("x86_64", "alderlake", "+avx2,+fma,+avxvnni")
+    assert "vpdpbusd" in found["CONV_2D", "int8"] & found["DEPTHWISE_CONV_2D", "int8"]
+
+
 @pytest.mark.parametrize(
     ("name", "features", "dense", "depthwise"),
     [
@@ -46,13 +62,7 @@ for name, inputs in (("ADD", [x, x]), ("SOFTMAX", [x]), ("RANDOM_STANDARD_NORMAL
     ids=["Raspberry Pi 4", "Raspberry Pi 5", "i8mm"],
 )
 def test_hot_kernels_use_neon(name, features, dense, depthwise):
-    target = {
-        "LITEJIT_CROSS_TRIPLE": "aarch64-unknown-linux-gnu",
-        "NUMBA_CPU_NAME": name,
-        "NUMBA_CPU_FEATURES": features,
-    }
-    text = subprocess.check_output([sys.executable, "-c", SCRIPT], env={**os.environ, **target}, text=True)
-    found = {(op, dtype): set(words) for op, dtype, *words in map(str.split, text.split("#")[1:])}
+    found = instructions("aarch64", name, features)
     narrowing = {"sqrdmulh", "sqxtn"}
     wanted = {
         ("CONV_2D", "float32"): {"fmla[]"},
