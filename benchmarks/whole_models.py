@@ -23,7 +23,7 @@ from litejit.interpreter.resolver import Resolver
 from litejit.interpreter.runtime import Runtime
 from litejit.ir import Product
 from litejit.jit import LANES, Array, inline, integer_simd, kernel, padded_zeros, simd
-from litejit.kernels.products.arithmetic import BYTES, FLOAT32, SHORTS, Arithmetic, accumulate
+from litejit.kernels.products.arithmetic import BYTES, FLOAT32, INT16, Arithmetic, accumulate
 from litejit.opkit.settings import Settings
 
 PEERS = {"LiteRT": "ai_edge_litert", "tflite-runtime": "tflite_runtime", "OpenVINO": "openvino"}
@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
-    peaks = {True: peak_products(FLOAT32), False: peak_products(BYTES if integer_simd.HAS_BYTE_DOT else SHORTS)}
+    peaks = {True: peak_products(FLOAT32), False: peak_products(BYTES if integer_simd.HAS_BYTE_DOT else INT16)}
     print(f"{cpu_name()}; one core peaks at {peaks[True] / 5e8:.0f} GFLOP/s and {peaks[False] / 5e8:.0f} int8 GOP/s")
     rows = {}
     for model in sorted(path for path in args.folder.glob("*.tflite") if re.search(args.only, path.stem)):

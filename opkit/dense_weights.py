@@ -8,7 +8,7 @@ import numpy as np
 from ..ir import Blocks, Codes
 from ..jit import Array, View, integer_simd, round_up
 from ..kernels.products import narrow_layout, packing
-from ..kernels.products.arithmetic import BYTES, SHORTS, WIDENS_BYTES
+from ..kernels.products.arithmetic import BYTES, INT16, WIDENS_BYTES
 from ..kernels.products.narrow_layout import Format
 from ..kernels.products.row_quantizer import CHUNK
 from ..kernels.products.tiles import Panels
@@ -16,7 +16,7 @@ from ..kernels.products.tiles import Panels
 T = TypeVar("T")
 
 # Of float inputs with one constant matrix, unless its weights go beyond the specification's -127.
-INT8_ARITHMETIC = BYTES if integer_simd.HAS_BYTE_DOT or WIDENS_BYTES else SHORTS
+INT8_ARITHMETIC = BYTES if integer_simd.HAS_BYTE_DOT or WIDENS_BYTES else INT16
 DEEPEST_INT8 = 1 << 16  # an int32 sums a row
 _DEEPEST_NARROW = 1 << 19  # an int32 sums a block
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ...ir.values import scale_or_zero
 from ...jit import LANES, Array, View, ceil_div, integer_simd, padded_copy, padded_zeros, round_up
 from ...kernels.maths.multipliers import fixed_point_multipliers
-from ...kernels.products.arithmetic import BYTES, FLOAT32, SHORTS, Arithmetic
+from ...kernels.products.arithmetic import BYTES, FLOAT32, INT16, Arithmetic
 from ...kernels.products.packing import constant, pack
 from ...kernels.products.staging import pack_weights
 from ...kernels.products.tiles import Panels
@@ -140,7 +140,7 @@ def matrix(
     first = next(gate for gate in gates if gate is not None)
     depth, is_constant = first.shape[1], all(gate is None or gate.is_constant for gate in gates)
     # Bytes need the sums of the weights, so those must be known.
-    integers = BYTES if integer_simd.HAS_BYTE_DOT and is_constant and wide is None else SHORTS
+    integers = BYTES if integer_simd.HAS_BYTE_DOT and is_constant and wide is None else INT16
     arithmetic, dtype = (FLOAT32, first.dtype) if first.dtype == np.float32 else (integers, np.dtype(wide or np.int8))
     # LiteRT takes uint8 weights of a hybrid op for the int8 values with the same bits.
     stored, zero_point = (first.dtype, first.zero_point) if dtype == np.int16 else (dtype, 0)

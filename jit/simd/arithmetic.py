@@ -71,7 +71,7 @@ def maximum(left: Operand, right: Operand) -> Vector:
 
 @inline
 def clamp(value: Operand, low: Operand, high: Operand) -> Vector:
-    """NaN stays NaN."""
+    """NaN stays NaN. What a NaN bound gives, and the sign of a zero that meets a zero bound, depend on the CPU."""
     if cpu.NEON and (alike := unify(value, low, high))[0].dtype.kind == "f":
         return intrinsic("minimum", intrinsic("maximum", alike[0], alike[1].ir), alike[2].ir)
     return minimum(maximum(value, low), high)

@@ -9,7 +9,7 @@ from . import bfloat16
 
 
 class Arithmetic(NamedTuple):
-    group: int  # how many products one lane sums in one instruction
+    group: int  # how many products one lane sums in one step
     operand: str
     total: str
 
@@ -22,20 +22,20 @@ class Arithmetic(NamedTuple):
         return self.total == "int32"
 
 
-# NEON without a dot instruction adds two products of bytes in int16, which is twice as fast as `SHORTS`.
+# NEON without a dot instruction adds two products of bytes in int16, which is twice as fast as `INT16`.
 WIDENS_BYTES = cpu.NEON and not integer_simd.HAS_BYTE_DOT
 
 FLOAT32 = Arithmetic(1, "float32", "float32")
 FLOAT64 = Arithmetic(1, "float64", "float64")  # also exact for the 48-bit sums of 16-bit activations
 BFLOAT16 = Arithmetic(2, "uint16", "float32")
-SHORTS = Arithmetic(1 if cpu.NEON else 2, "int16", "int32")
+INT16 = Arithmetic(1 if cpu.NEON else 2, "int16", "int32")
 BYTES = Arithmetic(2 if WIDENS_BYTES else 4, integer_simd.DOT_BYTE.name, "int32")
 BYTE_OFFSET = 128 if BYTES.operand == "uint8" else 0  # from an int8 value to its operand
 
 
-def pairs_fit_int16(columns: Array) -> bool:
-    """Of int8 weights with a row for each column. Two products overflow only if all four factors are -128."""
-    return bool(columns.min(initial=0) > -128 or (columns == -128).sum(1).max() < 2)
+def pairs_fit_int16(is_lowest: Array) -> bool:
+    """Given which weights are -128, with a row for each column. Two products overflow only if all four factors are."""
+    return bool(is_lowest.sum(1).max(initial=0) < 2)
 
 
 def repeated(values: Vector, lanes: int, start: int = 0, count: int | None = None) -> Vector:
@@ -65,4 +65,4 @@ def accumulate(arithmetic: Arithmetic, total: Vector, operand: Vector, weights: 
         return simd.fma(operand.astype(total.dtype), weights.astype(total.dtype), total)
     if arithmetic == BFLOAT16:
         return bfloat16.dot(total, operand, weights)
-    return (integer_simd.dot_pairs if arithmetic == SHORTS else integer_simd.dot_bytes)(total, operand, weights)
+    return (integer_simd.dot_pairs if arithmetic == INT16 else integer_simd.dot_bytes)(total, operand, weights)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jit import LANES, Array, Kernel, Operand, Part, Vector, inline, integer_simd, kernel, simd
-from .arithmetic import SHORTS, Arithmetic, accumulate, as_operand
+from .arithmetic import INT16, Arithmetic, accumulate, as_operand
 from .epilogue import Epilogue, starting_sums, store_tile
 
 
@@ -95,7 +95,7 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
             return lines
 
         def operands(parts: list[Vector]) -> list[Vector]:
-            if arithmetic == SHORTS:
+            if arithmetic == INT16:
                 parts = [part.astype(np.int16) for part in parts]
             values = integer_simd.interleaved(parts + parts[-1:] * (group - len(parts)))
             return simd.split(as_operand(arithmetic, values), group * width)
@@ -105,7 +105,7 @@ def depthwise(arithmetic: Arithmetic, strip: Strip, epilogue: Epilogue) -> Kerne
                 return [simd.load_at_byte(line, at, lanes) for line in lines]
 
             def outside() -> list[Vector]:
-                return [simd.load(padding, 0, lanes)] * len(lines)
+                return [simd.splat(padding[0], x.dtype, lanes)] * len(lines)
 
             is_inside = at.view(np.uint64) < (row_size * itemsize).view(np.uint64)
             return operands(simd.branch(is_inside, inside, outside) if at_edge else inside())

@@ -93,6 +93,7 @@ def _narrow(epilogue: Epilogue, vectors: Sequence[Vector], terms: Any, dtype: np
     offset = terms.zero_point if epilogue.rescale == "fraction" else None
     is_worth_packing = vectors[0].lanes == LANES and (len(vectors) > 1 or cpu.NEON)
     if dtype.itemsize > 1 or not (integer_simd.HAS_PACKS and is_worth_packing):
+        assert offset is None
         return simd.concatenate(*(simd.clamp(each, terms.low, terms.high).astype(dtype) for each in vectors))
     packed = integer_simd.saturated_bytes(([*vectors] * 4)[:4], dtype, offset)
     return simd.clamp(packed, terms.low, terms.high)[: len(vectors) * LANES]

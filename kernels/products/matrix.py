@@ -105,6 +105,7 @@ def sum_tile(
 
     def add_by_lanes(count: int, at: Vector, position: Vector, ways: Any) -> Any:
         def load(step: int, vector: int, vectors: int) -> Vector:
+            assert vectors == 1 or strides is None  # only a packed panel's vectors adjoin
             return simd.load(weights, position + step * onward + places[vector], vectors * vector_size)
 
         # Of a shorter load LLVM would make a broadcast, whose address takes an instruction of its own.

@@ -44,7 +44,7 @@ def _add_words(bits: int, words: int, lines: Any, at: Vector, weights: Any, plac
 
     def add_words(first: Any, partials: Sums) -> Sums:
         start, steps = at + 4 * fields * first, together * fields
-        loaded = [simd.opaque(simd.load(line, start, 4 * steps)) for line in lines if cpu.NEON]
+        loaded = [simd.opaque(simd.load(line, start, 4 * steps)) for line in lines] if cpu.NEON else []
         for step in range(steps):
             word, field = divmod(step, fields)
             held = [simd.load(weights, place + (first + word) * WIDTH).view(np.uint8) for place in places]

@@ -11,6 +11,10 @@ Sums: TypeAlias = list[list[Vector]]  # for each row, or pair of rows, and each 
 Weights: TypeAlias = Callable[[int, int, int], Vector]  # loads a step's weights, from a vector and for a number of them
 
 
+def _widens(arithmetic: Arithmetic) -> bool:
+    return arithmetic == BYTES and WIDENS_BYTES
+
+
 def joins_rows(arithmetic: Arithmetic, rows: int, fold: int) -> bool:
     """Whether a register holds two rows by two columns, for `smmla`. Its weights are those of a fold of two."""
     return neon.HAS_MATRIX_PRODUCT and arithmetic == BYTES and fold == 2 and rows > 1
@@ -18,7 +22,7 @@ def joins_rows(arithmetic: Arithmetic, rows: int, fold: int) -> bool:
 
 def steps_per_load(arithmetic: Arithmetic, fold: int) -> int:
     step_bytes = fold * arithmetic.group * arithmetic.operand_bytes
-    if arithmetic == BYTES and WIDENS_BYTES:
+    if _widens(arithmetic):
         return max(2, 8 // step_bytes)
     return max(1, cpu.VECTOR_BYTES // step_bytes)
 
@@ -27,7 +31,7 @@ def most_rows(arithmetic: Arithmetic, vectors: int, fold: int) -> int:
     """Each row keeps its operands in a register, beside its sums."""
     if joins_rows(arithmetic, 2, fold):
         return (cpu.REGISTERS - 3) // (vectors + 3) * 2
-    spare = vectors + 5 if arithmetic == BYTES and WIDENS_BYTES else 3
+    spare = vectors + 5 if _widens(arithmetic) else 3
     return (cpu.REGISTERS - spare) // (vectors + 1)
 
 
@@ -38,7 +42,7 @@ def instructions(arithmetic: Arithmetic, rows: int, vectors: int, fold: int) -> 
     if joins_rows(arithmetic, rows, fold):
         return math.ceil(rows / 2) * (vectors + 1) + loads, once + sums / 2
     once += 1.5 * sums * (fold > 1)
-    if arithmetic == BYTES and WIDENS_BYTES:
+    if _widens(arithmetic):
         return 1.5 * sums + rows + loads - vectors / 4, once
     return sums + rows * (fold == 2) + loads + vectors / 4 * (arithmetic.operand == "int16"), once
 
@@ -101,7 +105,7 @@ def add_steps(
 ) -> list[Sums]:
     """`rows` hold the operands of `count` steps, which the sets of sums in `ways` take in turn."""
     ways = list(ways)
-    if arithmetic == BYTES and WIDENS_BYTES:
+    if _widens(arithmetic):
         for turn, step in enumerate(range(0, count, 2)):
             steps = range(step, min(step + 2, count))
             ways[turn % len(ways)] = _add_widened(rows, weights, fold, steps, ways[turn % len(ways)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...jit import LANES, ceil_div, cpu
 from . import neon_steps
-from .arithmetic import SHORTS, Arithmetic
+from .arithmetic import INT16, Arithmetic
 from .matrix import Tile
 
 _MOST_ROWS = 8  # each takes a general register
@@ -71,14 +71,14 @@ def _tiles(arithmetic: Arithmetic, vectors: int, fold: int, rows: int, most_ways
 
 
 def _rates(arithmetic: Arithmetic, tile: Tile, rows: int) -> tuple[float, float, float]:
-    """The cycles that one panel takes for each step, for each tap, and once."""
+    """The cycles, or on NEON the instructions, that one panel takes for each step, for each tap, and once."""
     sums, tiles = tile.rows * tile.vectors, ceil_div(rows, tile.rows)
     if cpu.NEON:
         step, once = neon_steps.instructions(arithmetic, tile.rows, tile.vectors, tile.fold)
         return tiles * max(step, _SUMS_IN_FLIGHT / tile.ways), tiles * (8 + 2 * tile.rows), tiles * once
     row_loads = tile.rows * (0.6 if 4 * tile.fold < LANES else 1.2)
     row_cost = 0.5 if arithmetic.group == 4 else 0.25  # bytes may need their sign flipped
-    vector_cost = 0.5 if arithmetic == SHORTS else 0.25  # weights for pairs are widened as they are loaded
+    vector_cost = 0.5 if arithmetic == INT16 else 0.25  # weights for pairs are widened as they are loaded
     step = max(
         sums + row_cost * tile.rows + vector_cost * tile.vectors,
         row_loads + tile.vectors,
@@ -151,7 +151,7 @@ def _widths(arithmetic: Arithmetic, columns: int, run: int, may_fold: bool) -> I
         is_safe = arithmetic.is_integer or run % (fold * arithmetic.group) == 0
         if is_safe and (vectors := ceil_div(columns * fold, LANES)) <= most:
             yield Panels(vectors, fold, 0, columns)
-    if may_fold and neon_steps.joins_rows(arithmetic, 2, 2):
+    if may_fold and neon_steps.joins_rows(arithmetic, rows=2, fold=2):
         yield from (Panels(vectors, 2, 0, columns) for vectors in (4, 6, 8) if 2 * vectors < columns)
 
 

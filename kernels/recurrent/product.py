@@ -8,14 +8,14 @@ import numpy as np
 from ...jit import LANES, Array, Part, Scalar, Vector, inline, kernel, simd
 from ..maths.fixed_point import rescale
 from ..products import tiles
-from ..products.arithmetic import BYTE_OFFSET, BYTES, FLOAT32, SHORTS
+from ..products.arithmetic import BYTE_OFFSET, BYTES, FLOAT32, INT16
 from ..products.matrix import Tile, sum_tile
 from ..products.quantizer import choose_quantization
 from ..products.staging import convert
 
 # One tile serves all shapes, as each other one would compile the whole cell again. It is wide enough to keep the
 # multipliers busy on one row. It is low because leftover rows go singly: a tile that adds to its target cannot overlap.
-TILE = tiles.slab(SHORTS, tiles.Panels(4, 1, 0, 4 * LANES), rows=4, taps=1, run=1, in_order=True).tile
+TILE = tiles.slab(INT16, tiles.Panels(4, 1, 0, 4 * LANES), rows=4, taps=1, run=1, in_order=True).tile
 
 
 class Hybrid(NamedTuple):
@@ -112,7 +112,7 @@ def multiply_panel(
 ) -> None:
     """Write or add one panel's results for a range of staged rows, with row 0 at `start` of the target."""
     x = source if matrix.staged is None else matrix.staged
-    arithmetic = FLOAT32 if matrix.staged is None else SHORTS if matrix.sums is None else BYTES
+    arithmetic = FLOAT32 if matrix.staged is None else INT16 if matrix.sums is None else BYTES
 
     def one_run(add_run: Callable[..., Any], carry: Any) -> Any:
         return simd.branch(matrix.depth > 0, lambda: add_run(0, matrix.depth, carry), lambda: carry)

@@ -103,6 +103,13 @@ def test_depthwise_conv_2d(kind, seed):
     each.check(one_op("DEPTHWISE_CONV_2D", [each.x, each.weights, each.bias], each.out, options))
 
 
+@pytest.mark.parametrize("channels", [13, 25, 58])
+@pytest.mark.parametrize("kind", ["float32", "int8"])
+def test_depthwise_channels_that_end_inside_a_vector(kind, channels):
+    each = Operands(generator(kind, 0), kind, (1, 6, 6, channels), (1, 3, 3, channels), channels, axis=3)
+    each.check(one_op("DEPTHWISE_CONV_2D", [each.x, each.weights, each.bias], each.out, {"depth_multiplier": 1}))
+
+
 @pytest.mark.parametrize(
     ("sizes", "channels", "columns", "padding"),
     [((7, 9), 32, 32, "SAME"), ((12, 10), 21, 40, "VALID"), ((1, 40), 48, 16, "SAME"), ((6, 5), 200, 100, "SAME")],
@@ -182,6 +189,14 @@ def test_operands_at_their_lowest_level(kind, lowest_weights):
         specs = Spec(x.shape, dtype, 1, middle), Spec([1], dtype, 1, middle)
     (out,) = run(one_op("FULLY_CONNECTED", [specs[0], weights], specs[1]), x)
     np.testing.assert_allclose(out.astype(float) - middle, exact, atol=1e-4 if kind == "dynamic" else 0.51)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_weights_whose_zero_point_is_the_lowest_level(dtype):
+    lowest = np.iinfo(dtype).min
+    weights = Spec.constant(np.full((4, 8), lowest + 1, dtype), scale=1, zero_point=lowest)
+    model = one_op("FULLY_CONNECTED", [Spec((3, 8), dtype, 1, lowest), weights], Spec([1], dtype, 2048, lowest + 128))
+    np.testing.assert_array_equal(run(model, np.full((3, 8), lowest, dtype))[0], lowest + 128)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -5,7 +5,7 @@ import numpy as np
 from ....ir import Axis, Product
 from ....jit import LANES, Array, ceil_div, cpu
 from ....kernels.products import staging
-from ....kernels.products.arithmetic import BYTES, FLOAT32
+from ....kernels.products.arithmetic import BYTES, FLOAT32, Arithmetic
 from ....kernels.products.depthwise import Image, Strip, depthwise
 from ....kernels.products.packing import constant
 from ..builder import Builder
@@ -34,9 +34,11 @@ def _tile_starts(across: Axis, pixels: int) -> list[int]:
     return sorted(starts)
 
 
-def _fills_two_vectors(channels: int) -> bool:
+def _takes_two_vectors(arithmetic: Arithmetic, channels: int, window: int) -> bool:
     vectors = ceil_div(channels, LANES)
-    return vectors % 2 == 0 or vectors > 6
+    if arithmetic.is_integer:  # the two are narrowed and stored as one, so the second may be empty
+        return window < 5 and (vectors % 2 == 0 or vectors > 6)
+    return cpu.NEON and arithmetic == FLOAT32 and vectors % 2 == 0  # it loads a pair with one instruction
 
 
 def _pixels(across: Axis, numerics: Numerics, lanes: int) -> int:
@@ -90,8 +92,7 @@ def bind_depthwise(builder: Builder, product: Product, numerics: Numerics) -> No
     groups = ceil_div(down.window, arithmetic.group)
     together = ceil_div(down.window, groups)
     lanes = LANES // 2 if arithmetic == FLOAT32 and 2 * channels <= LANES > 4 else LANES
-    pairs_pay = across.window < 5 if arithmetic.is_integer else cpu.NEON and arithmetic == FLOAT32  # NEON loads pairs
-    if pairs_pay and _fills_two_vectors(channels):
+    if _takes_two_vectors(arithmetic, channels, across.window):
         lanes = 2 * LANES
     widths = _open_pixels(across, numerics, lanes) if builder.has_open_images else [_pixels(across, numerics, lanes)]
     strips = [Strip(each, lanes, across.window, across.stride, together, groups == 1, weight_terms) for each in widths]

@@ -14,7 +14,7 @@ from ....kernels.products.arithmetic import (
     BYTES,
     FLOAT32,
     FLOAT64,
-    SHORTS,
+    INT16,
     WIDENS_BYTES,
     Arithmetic,
     pairs_fit_int16,
@@ -112,17 +112,15 @@ def _suits_bfloat16(builder: Builder, product: Product) -> bool:
 
 
 def _suits_bytes(builder: Builder, product: Product) -> bool:
-    def columns() -> Array:
-        values = stored_weights(product).reshape(product.columns, -1)
-        if values.dtype == np.int8:
-            return values
-        # The kernel also multiplies by a column of the zero point; see `_row_excess`.
-        extended: Array = np.vstack([values, np.full_like(values[0], product.weights.zero_point)])
-        return (extended ^ 0x80).view(np.int8)
-
     if not WIDENS_BYTES:
         return integer_simd.HAS_BYTE_DOT
-    return from_store(builder, product, "pairs fit int16", lambda: pairs_fit_int16(columns()))
+    lowest = np.iinfo(product.weights.dtype).min  # it is multiplied as -128
+
+    def fit() -> bool:
+        return pairs_fit_int16(stored_weights(product).reshape(product.columns, -1) == lowest)
+
+    # The kernel also multiplies by a column of the zero point; see `_row_excess`.
+    return product.weights.zero_point != lowest and from_store(builder, product, "pairs fit int16", fit)
 
 
 def _dynamic_range(builder: Builder, product: Product, depthwise: bool) -> Numerics:
@@ -134,7 +132,7 @@ def _dynamic_range(builder: Builder, product: Product, depthwise: bool) -> Numer
     if depthwise or by_blocks or product.depth > DEEPEST_INT8:
         return Numerics(FLOAT32, epilogue, terms, np.dtype(np.float32), converts=True, quantizes=True)
     has_known_sums = product.weights.is_constant and product.has_one_matrix
-    arithmetic = BYTES if has_known_sums and _suits_bytes(builder, product) else SHORTS
+    arithmetic = BYTES if has_known_sums and _suits_bytes(builder, product) else INT16
     return Numerics(arithmetic, epilogue, terms, np.dtype(np.int8), converts=True, quantizes=True)
 
 
@@ -164,7 +162,7 @@ def _quantized(builder: Builder, product: Product, depthwise: bool) -> Numerics:
     sixteen_bit = x.dtype == np.int16
     bias = _bias(product, np.int64 if sixteen_bit else np.int32)
     weight_type = np.dtype(np.int8 if weights.dtype == np.int8 and not weights.zero_point else np.int16)
-    staged = Numerics(SHORTS, *_requantization(builder, product, bias), weight_type, weights.zero_point, converts=True)
+    staged = Numerics(INT16, *_requantization(builder, product, bias), weight_type, weights.zero_point, converts=True)
     is_known = weights.is_constant and (product.bias is None or product.bias.is_constant)
     if sixteen_bit or (depthwise and not is_known):
         weight_type = np.dtype(np.float64 if depthwise else np.int32 if weights.zero_point else weights.dtype)
