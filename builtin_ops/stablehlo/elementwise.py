@@ -94,7 +94,7 @@ def _compare(node: Node) -> None:
 
 def _clamp(node: Node) -> None:
     low, x, high = alike_inputs(node, 3, REALS)
-    apply(node, simd.clamp, [x, low, high])
+    apply(node, formulas.clamp, [x, low, high])
 
 
 _ORDERED = "floats, integers, bool"

@@ -121,6 +121,11 @@ def minimum(x: Vector, y: Vector) -> Vector:
     return simd.minimum(y, x)
 
 
+def clamp(x: Vector, low: Vector, high: Vector) -> Vector:
+    """A NaN bound is none, on every CPU."""
+    return simd.minimum(simd.maximum(x, low), high)
+
+
 def shift_left(x: Vector, bits: Vector) -> Vector:
     return x << simd.clamp(bits, 0, 8 * x.dtype.itemsize - 1)
 

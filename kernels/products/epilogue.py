@@ -77,7 +77,7 @@ def _integers(epilogue: Epilogue, terms: Any, sums: Vector, row: Vector, column:
     if epilogue.rescale == "float":
         return simd.round_to_int32(simd.fma(sums.astype(np.float32), scales, terms.zero_point))
     if epilogue.rescale == "fraction":  # its zero point is added as it narrows, to twice the lanes at once
-        return neon.times_fraction(sums, scales)
+        return neon.times_fraction(sums.astype(np.int32), scales)
     if epilogue.rescale == "double":
         scaled = simd.round_away(simd.clamp(sums.astype(np.float64) * scales, -(2.0**30), 2.0**30)).astype(np.int32)
     else:

@@ -157,7 +157,9 @@ def kernel_names(model):
 def test_a_row_is_quantized_once_for_its_readers():
     builder, rng = ModelBuilder(), np.random.default_rng(6)
     x, values = builder.input(Spec((5, 64))), on_the_grid(rng, 5, 64)
-    layers = [weights_of(builder, rng, bits, (24, 64), 32 * (bits == 4)) for bits in (4, 8, 4, 8, 4)]
+    # The int8 layers are alike, since on a Raspberry Pi 4 the form of a row depends on the weights' values.
+    draws = [(4, rng), (8, np.random.default_rng(8)), (4, rng), (8, np.random.default_rng(8)), (4, rng)]
+    layers = [weights_of(builder, each, bits, (24, 64), 32 * (bits == 4)) for bits, each in draws]
     builder.output(*(dense(builder, x, weights) for weights, _ in layers))
     assert kernel_names(builder.build()).count("quantize_rows") == 2
     for actual, (_, reals) in zip(run(builder.build(), values), layers, strict=True):
