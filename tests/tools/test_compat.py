@@ -22,7 +22,8 @@ sys.exit(3)
 
 
 def python(*arguments, cwd):
-    return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+    quiet = "-Wignore:ai-edge-litert support for Python"
+    return subprocess.run([sys.executable, quiet, *arguments], cwd=cwd, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(("folder", "target"), [(".", ["app/program.py"]), ("app", ["-m", "program"])])

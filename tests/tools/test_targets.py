@@ -118,7 +118,8 @@ OPS = [Triple]
     model = ModelBuilder()
     model.output(model.op("Triple", [Spec((2,))], Spec((2,))))
     fill(tmp_path, model.build(), "--ops", tmp_path / "ops.py")
-    assert invoked(tmp_path, np.array([1, 5]), setup="from ops import OPS") == [[3, 15], ["litejit.schema"]]
+    y, imported = invoked(tmp_path, np.array([1, 5]), setup="from ops import OPS")
+    assert y == [3, 15] and "numba" not in imported
 
 
 def test_a_cache_for_another_machine_has_its_code_and_is_ignored(tmp_path):

@@ -61,7 +61,8 @@ def _build(shape: Sequence[int], dtype: str, sampling: Sampling, suppressed: Seq
     if dtype != "float32":
         logits = model.op("CAST", [logits], Spec([1, size]))
     if suppressed:
-        logits = model.op("ADD", [logits, np.where(np.isin(np.arange(size), suppressed), _CLOSED, 0)], Spec([1, size]))
+        closed = np.where(np.isin(np.arange(size), suppressed), _CLOSED, np.float32(0))
+        logits = model.op("ADD", [logits, closed], Spec([1, size]))
     if sampling.is_greedy:
         token, checked = model.op("ARG_MAX", [logits, np.int32(1)], Spec([1], np.int32)), []
     else:
