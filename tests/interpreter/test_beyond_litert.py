@@ -220,16 +220,21 @@ def test_ctrl_c_stops_an_endless_loop(wrap_op):
 def test_ctrl_c_at_any_moment_leaves_it_usable():
     interpreter, rng = allocated(signed("Increment", "Wrap")), np.random.default_rng(0)
     runner, turns = interpreter.get_signature_runner("Wrap"), 0
+
+    def spin():  # in Python 3.12 and 3.13, an interrupt at the end of a `while` escapes a `with` of the same frame
+        nonlocal turns
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            turns += 1
+            interpreter.invoke()
+            runner(x=np.zeros(1 + turns // 8 % 2, np.int32))
+
     runner(x=ints(1))
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for _ in range(300):
             with contextlib.suppress(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-4, 1e-3))
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    turns += 1
-                    interpreter.invoke()
-                    runner(x=np.zeros(1 + turns // 8 % 2, np.int32))
+                spin()
                 time.sleep(0.01)  # the signal is on its way, unless a weak reference's callback swallowed it
             assert call(interpreter, ints(1)) == [2]
             assert runner(x=ints(1001, 1002))["y"].tolist() == [1, 2]
