@@ -14,7 +14,7 @@ from oracle import assert_matches_peer, run
 def model(bits, shape, block=0, zero_points=False, scales=None, is_tied=True):
     """The first signature only looks up, as a prefill does. The second has the dense layer."""
     rng, (rows, depth), low = np.random.default_rng(0), shape, -(1 << bits - 1)
-    levels = rng.integers(low, -low, shape, np.int8)
+    levels = rng.integers(max(low, -127), -low, shape, np.int8)  # as the specification has int8 weights
     scales = rng.uniform(0.01, 0.1, scales or (rows, depth // (block or depth))).astype("f2" if block else "f4")
     zeros = rng.integers(-2, 2, scales.shape, np.int32) * zero_points
     main, tables = ModelBuilder(), []
