@@ -27,8 +27,9 @@ class _Chain(NamedTuple):
     written: Mapping[tuple[int, int], tuple[int, int, Array]]  # by address and size, what this process has put where
 
 
-class _Region(NamedTuple):
-    number: int
+class _Region:
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 class _Reader(pickle.Unpickler):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import cache, interrupts, loader, system
+from . import cache, cpu, interrupts, loader, system
 from .arguments import TupleKind, describe, flatten
 from .collector import without_collector
 from .fingerprint import digest_of, toolchain
@@ -53,7 +53,7 @@ class Kernel:
         system.require_executable_memory()
         with interrupts.deferred():
             # Importing Numba takes half a second, so only a miss pays for it.
-            compiler = without_collector(lambda: importlib.import_module("litejit.jit.compiler"))
+            compiler = without_collector(lambda: cpu.compiler_module("litejit.jit.compiler"))
         with interrupts.deferred(unless_repeated=True), interrupts.garbage_collected():
             code: bytes = compiler.compile_kernel(self.function, signature, checked, self.rewrite)
         return code

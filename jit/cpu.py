@@ -10,14 +10,22 @@ from . import cache, interrupts, system, targets
 _AVX2_CPUS = ("haswell", "broadwell", "skylake", "core-avx2", "x86-64-v3", "znver1", "znver2", "znver3")
 
 
+def compiler_module(name: str) -> Any:
+    """A device that starts from a target's cache need not have the compiler."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        place = cache.directory()
+        raise ModuleNotFoundError(f"{error}, and {place} holds no code for this model, CPU and litejit") from None
+
+
 def llvm() -> Any:
     """LLVM, which takes long enough to load that it waits until something must be compiled."""
-    return importlib.import_module("llvmlite.binding")
+    return compiler_module("llvmlite.binding")
 
 
 def llvmlite_version() -> str:
-    """A device that starts from a target's cache never asks, so it need not have the package."""
-    return str(importlib.import_module("llvmlite").__version__)
+    return str(compiler_module("llvmlite").__version__)
 
 
 def _host() -> list[str]:

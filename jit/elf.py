@@ -7,7 +7,7 @@ loader does not know is left to LLVM's linker.
 import ctypes
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import system
 
@@ -26,15 +26,10 @@ _ARM_PAGE, _ARM_TABLE_PAGE, _ARM_IN_TABLE_PAGE = 275, 311, 312
 _ARM_IN_PAGE = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4, _ARM_IN_TABLE_PAGE: 3}  # with the offset's shift
 
 
-class _Section(NamedTuple):
-    name: int
-    kind: int
-    flags: int
-    offset: int
-    size: int
-    link: int
-    target: int
-    alignment: int
+class _Section:
+    def __init__(self, image: bytes, at: int) -> None:
+        fields: tuple[int, ...] = struct.unpack_from("<IIQ8xQQIIQ", image, at)
+        self.name, self.kind, self.flags, self.offset, self.size, self.link, self.target, self.alignment = fields
 
 
 def _text(image: bytes, table: _Section, at: int) -> str:
@@ -95,7 +90,7 @@ def map_object(image: bytes, entry: str, find: Callable[[str], int | None] = sys
     machine, table, count, names = _HEADER.unpack_from(image)
     if not image.startswith(_MAGIC) or machine != _MACHINE:
         return None
-    sections = [_Section(*struct.unpack_from("<IIQ8xQQIIQ", image, table + 64 * at)) for at in range(count)]
+    sections = [_Section(image, table + 64 * at) for at in range(count)]
     places, size = {}, 0
     for index, section in enumerate(sections):
         if section.flags & _ALLOCATED and section.kind != _UNWINDING:

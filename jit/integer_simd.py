@@ -31,11 +31,16 @@ def _portable_dot(total: Vector, left: Vector, right: Vector) -> Vector:
     return total + sum((products[first::group] for first in range(1, group)), products[0::group])
 
 
+def _vnni(name: str, *operands: Vector) -> Vector:
+    """LLVM 20 takes every operand as int32, and later ones still read that form."""
+    return _native(f"llvm.x86.avx512.{name}.{_BITS}", np.int32, *(each.view(np.int32) for each in operands))
+
+
 @inline
 def dot_bytes(total: Vector, left: Vector, right: Vector) -> Vector:
     """Add to each int32 lane the products of four `DOT_BYTE` values of `left` with four int8 values of `right`."""
     if total.lanes == LANES and _VNNI:
-        return _native(f"llvm.x86.avx512.vpdpbusd.{_BITS}", np.int32, total, left, right)
+        return _vnni("vpdpbusd", total, left, right)
     if total.lanes == LANES and _SDOT:  # only its last operand can be a lane
         return _native("llvm.aarch64.neon.sdot.v4i32.v16i8", np.int32, total, right, left)
     return _portable_dot(total, left, right)
@@ -45,7 +50,7 @@ def dot_bytes(total: Vector, left: Vector, right: Vector) -> Vector:
 def dot_pairs(total: Vector, left: Vector, right: Vector) -> Vector:
     """Add to each int32 lane the products of two int16 values of `left` with two of `right`."""
     if total.lanes == LANES and _VNNI:
-        return _native(f"llvm.x86.avx512.vpdpwssd.{_BITS}", np.int32, total, left, right)
+        return _vnni("vpdpwssd", total, left, right)
     if total.lanes == LANES and cpu.X86:
         name = "avx512.pmaddw.d.512" if cpu.AVX512 else "avx2.pmadd.wd" if cpu.AVX2 else "sse2.pmadd.wd"
         return total + _native(f"llvm.x86.{name}", np.int32, left, right)

@@ -7,7 +7,6 @@ for the CPU, the files' times, the bytecode and the compiler's version.
 import os
 from _blake2 import blake2b  # hashlib's own; importing that would load OpenSSL on every start
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from . import cache, system
 
@@ -17,15 +16,11 @@ PACKAGES = ("builtin_ops", "compiler", "custom_ops", "interpreter", "ir", "jit",
 VARIABLE = "LITEJIT_CROSS_TARGET"  # set for the process that fills such a cache
 
 
-class Target(NamedTuple):
-    machine: str
-    cpu: str
-    features: str
-    needs: str  # what the device must report
-
-    @property
-    def triple(self) -> str:
-        return f"{self.machine}-unknown-linux-gnu"
+class Target:
+    def __init__(self, machine: str, cpu: str, features: str, needs: str) -> None:
+        """`needs` is what the device must report."""
+        self.machine, self.cpu, self.features, self.needs = machine, cpu, features, needs
+        self.triple = f"{machine}-unknown-linux-gnu"
 
     def suits_this_machine(self) -> bool:
         if self.machine == "x86_64":

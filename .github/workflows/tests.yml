@@ -35,7 +35,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - if: matrix.oldest
-        run: python -m venv .venv && .venv/bin/pip install numba==0.66.0 'numpy==1.26.*'
+        run: python -m venv .venv && .venv/bin/pip install numba==0.62.0 'numpy==1.26.*'
       - run: tests/run
 
   # The other tests rely on forks, signals or symbolic links.
