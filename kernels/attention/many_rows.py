@@ -32,11 +32,15 @@ def _line(lines: Any, at: Scalar) -> Vector:
     return simd.load(lines, at * HEIGHT, HEIGHT)
 
 
-def _multiply(factor: Factor, first: Scalar, lines: Any, sums: list[Vector], target: Any) -> None:
-    """Add to some sums the product of the lines with the factor, and store them from line `first` on."""
-    starts = factor.starts(first, len(sums))
+def _multiply(factor: Factor, first: Scalar, lines: Any, sums: list[Vector], target: Any, after: Factor) -> None:
+    """Add to some sums the product of the lines with the factor, and store them from line `first` on.
+
+    As much of the factor that comes `after` is prefetched, since a long head outgrows the second-level cache.
+    """
+    starts, ahead = factor.starts(first, len(sums)), after.start + first * factor.terms
 
     def step(at: Vector, totals: list[Vector]) -> list[Vector]:
+        simd.prefetch(after.data, ahead + at * len(sums))
         line, offset = _line(lines, at), at if factor.term_stride is None else at * factor.term_stride
         numbers = [simd.load(factor.data, start + offset, 1)[0] for start in starts]
         return [simd.fma(number, line, total) for number, total in zip(numbers, totals)]
@@ -80,12 +84,12 @@ class _Tile:
 
         self._squares(self.job.query.starts, self.job.key.columns, turn)
 
-    def _score(self, keys: Factor) -> None:
+    def _score(self, keys: Factor, values: Factor) -> None:
         def cap(at: Vector) -> None:
             simd.store(self.scores, at * HEIGHT, capped(self.job, _line(self.scores, at)))
 
         zeros = [simd.splat(0, np.float32, HEIGHT)] * _WIDE
-        simd.loop(0, keys.results, _WIDE, lambda first: _multiply(keys, first, self.queries, zeros, self.scores))
+        simd.loop(0, keys.results, _WIDE, lambda first: _multiply(keys, first, self.queries, zeros, self.scores, values))
         if self.job.cap is not None:
             simd.loop(0, keys.results, 1, cap)
 
@@ -115,10 +119,10 @@ class _Tile:
 
         return simd.loop(0, count, 2, step, simd.splat(0, np.float32, HEIGHT))
 
-    def _mix(self, values: Factor, fading: Vector) -> None:
+    def _mix(self, values: Factor, next_keys: Factor, fading: Vector) -> None:
         def some(width: int, first: Vector) -> None:
             sums = [_line(self.mixed, first + at) * fading for at in range(width)]
-            _multiply(values, first, self.scores, sums, self.mixed)
+            _multiply(values, first, self.scores, sums, self.mixed, next_keys)
 
         split = 0
         if _WIDE > _NARROW:  # an even number of wide tiles, so that narrow ones finish a usual width exactly
@@ -143,14 +147,14 @@ class _Tile:
         def block(slot: Vector, so_far: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
             (before, total), count = so_far, simd.minimum(span.stop - slot, _BLOCK)
             keys, values = factors(self.job, 0, slot, count)
-            self._score(keys)
+            self._score(keys, values)
             if self.job.mask is not None:
                 with simd.when((slot < span.first_plain) | (slot + count > span.stop_plain)):
                     self._add_mask(slot, count)
             peak = self._peak(count, before)
             fading = weight(before, peak)
             total = simd.fma(total, fading, self._weigh(count, peak))
-            self._mix(values, fading)
+            self._mix(values, factors(self.job, 0, slot + _BLOCK, count)[0], fading)
             return peak, total
 
         self._load_queries()
