@@ -45,7 +45,8 @@ from .geometry import (
 from .numerics import Numerics, corrected_bias
 from .weights import from_store, stored_weights
 
-_BLOCK_BYTES = 12 << 10, 192 << 10  # the least and the most input that a block of rows reads
+# The least and the most input that a block of rows reads. Each block reads all the weights again.
+_BLOCK_BYTES = 12 << 10, 768 << 10
 _SMALL_IMAGE_BYTES = 24 << 10
 _STREAMED_BYTES = 256 << 10  # a model with weights of this size in a layer has too many for a core's cache
 _MOST_EDGE_PASSES = 9
