@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -126,7 +127,15 @@ def test_a_dynamic_output_feeds_later_nodes(library):
         np.testing.assert_allclose(run(interpreter, x), np.arctan(x[x > 0]), 1e-6)
 
 
-def test_ctrl_c_before_a_callback_waits_for_the_op(library):
+@pytest.fixture
+def ctrl_c():
+    """A shell's background job ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_before_a_callback_waits_for_the_op(library, ctrl_c):
     interpreter = opened(library, "POSITIVES", y=Spec([1], signature=[-1]))
     with pytest.raises(KeyboardInterrupt):
         run(interpreter, np.float32([np.nan, 1, 2]))
@@ -134,7 +143,7 @@ def test_ctrl_c_before_a_callback_waits_for_the_op(library):
 
 
 @pytest.mark.parametrize("how", [10, 12])
-def test_ctrl_c_outlasts_a_callback_from_a_native_step(library, how):
+def test_ctrl_c_outlasts_a_callback_from_a_native_step(library, ctrl_c, how):
     interpreter = opened(library, "FAULTY")
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
