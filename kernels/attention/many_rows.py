@@ -89,7 +89,9 @@ class _Tile:
             simd.store(self.scores, at * HEIGHT, capped(self.job, _line(self.scores, at)))
 
         zeros = [simd.splat(0, np.float32, HEIGHT)] * _WIDE
-        simd.loop(0, keys.results, _WIDE, lambda first: _multiply(keys, first, self.queries, zeros, self.scores, values))
+        simd.loop(
+            0, keys.results, _WIDE, lambda first: _multiply(keys, first, self.queries, zeros, self.scores, values)
+        )
         if self.job.cap is not None:
             simd.loop(0, keys.results, 1, cap)
 
