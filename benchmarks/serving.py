@@ -80,7 +80,8 @@ def requests(package: str, model: Path) -> dict[str, float]:
 def calls(package: str, model: Path) -> dict[str, float]:
     interpreter = first_result(package, model)
     (given,), result = interpreter.get_input_details(), interpreter.get_output_details()[0]["index"]
-    x, at, runner = np.ones(given["shape"], given["dtype"]), given["index"], interpreter.get_signature_runner()
+    x, at = np.ones(given["shape"], given["dtype"]), given["index"]
+    runner = first_result(package, model).get_signature_runner()  # LiteRT refuses `invoke` while a runner lives
 
     def by_index() -> None:
         interpreter.set_tensor(at, x)

@@ -1,11 +1,22 @@
 """A drop-in for `tflite_runtime.interpreter` and `ai_edge_litert.interpreter`."""
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .api import Interpreter, InterpreterWithCustomOps, OpResolverType
-from .delegate import Delegate, load_delegate
-from .signature import SignatureRunner
+# Imports make only objects that last, and passes over them are a good part of a start. `jit.collector` needs NumPy.
+_collects = gc.isenabled()
+try:
+    gc.disable()
+    from .api import Interpreter, InterpreterWithCustomOps, OpResolverType
+    from .delegate import Delegate, load_delegate
+    from .signature import SignatureRunner
+finally:
+    if _collects:
+        if not gc.get_freeze_count():  # this makes them old with no pass
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
 
 __all__ = [
     "Delegate",

@@ -33,12 +33,11 @@ class Source(NamedTuple):
                 raise ValueError(f"{path!r} has been written to since it was opened; make a new interpreter")
 
 
-class FilePart(NamedTuple):
+class FilePart:
     """A path to a model that lies inside a larger file."""
 
-    path: str
-    start: int
-    size: int
+    def __init__(self, path: str, start: int, size: int) -> None:
+        self.path, self.start, self.size = path, start, size
 
     def __fspath__(self) -> str:
         return self.path

@@ -9,7 +9,7 @@ import io
 import os
 import pickle
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,11 @@ _MOST_LAYERS = 64
 _LENGTH_BYTES = 8
 
 
-class _Chain(NamedTuple):
-    length: int
-    token: bytes  # of its last layer. Another process may replace a layer, and those after it then fit no longer.
-    written: Mapping[tuple[int, int], tuple[int, int, Array]]  # by address and size, what this process has put where
+class _Chain:
+    def __init__(self, length: int, token: bytes, written: Mapping[tuple[int, int], tuple[int, int, Array]]) -> None:
+        self.length = length
+        self.token = token  # of its last layer. Another process may replace a layer, and later ones then fit no longer.
+        self.written = written  # by address and size, what this process has put where
 
 
 class _Region:
