@@ -60,7 +60,14 @@ def peak_products(arithmetic: Arithmetic) -> float:
     def spin(left: Any, right: Any, out: Any) -> None:
         a, b = (simd.load(side, 0, LANES * arithmetic.group) for side in (left, right))
         totals = [simd.load(out, at * LANES) for at in range(sums)]
-        totals = simd.loop(0, rounds, 1, lambda _, old: [accumulate(arithmetic, each, a, b) for each in old], totals)
+
+        def step(_: Any, old: Any) -> Any:  # LLVM would take a product that is not fused with its sum out of the loop
+            operand, new = old[0], []
+            for each in old[1]:
+                new.append(accumulate(arithmetic, each, operand := simd.opaque(operand, in_order=True), b))
+            return operand, new
+
+        _, totals = simd.loop(0, rounds, 1, step, (a, totals))
         for at, total in enumerate(totals):
             simd.store(out, at * LANES, total)
 
