@@ -5,7 +5,7 @@ import pytest
 
 from litejit import OpError
 from litejit.models import Spec, one_op
-from oracle import assert_matches_peer, random_array, run, run_peer
+from oracle import assert_matches_peer, random_array, run, run_peer, skip_on_arm
 
 SIZES = [1, 2, 3, 5, 17, 70]
 
@@ -107,6 +107,7 @@ def test_max_passes_over_nan():
     ("name", "dtype"), [("ARG_MAX", "float32"), ("ARG_MIN", "float32"), ("ARG_MAX", "uint8"), ("ARG_MIN", "int8")]
 )
 def test_first_extreme_wins(name, dtype):
+    skip_on_arm(dtype == "float32")
     rng = np.random.default_rng(6)
     for _ in range(25):
         shape, _, _ = draw_case(rng)

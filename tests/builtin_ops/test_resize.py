@@ -5,7 +5,7 @@ import pytest
 
 from litejit import OpError
 from litejit.models import Spec, one_op
-from oracle import assert_matches_peer, random_array, run, run_peer
+from oracle import assert_matches_peer, random_array, run, run_peer, skip_on_arm
 
 GRIDS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 BOTH = GRIDS[1] | GRIDS[2]
@@ -26,6 +26,7 @@ def draw_cases(dtype, grids):
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16"])
 def test_bilinear(dtype):
+    skip_on_arm(dtype in ("float32", "uint8"))
     for x, size, grid in draw_cases(dtype, GRIDS):
         model = resize("RESIZE_BILINEAR", x, size, grid)
         assert_matches_peer(model, x, reference=True, atol=1e-6 if dtype == "float32" else 0)

@@ -2,8 +2,10 @@
 
 import importlib
 import os
+import platform
 
 import numpy as np
+import pytest
 
 peer = importlib.import_module(os.environ.get("LITEJIT_TEST_PEER", "ai_edge_litert") + ".interpreter")
 
@@ -36,6 +38,11 @@ def assert_matches_peer(model_bytes, *arrays, atol=0, rtol=0, reference=False):
             np.testing.assert_allclose(ours, theirs, atol=atol, rtol=rtol, err_msg=label)
         else:
             np.testing.assert_array_equal(ours, theirs, err_msg=label)
+
+
+def skip_on_arm(condition=True):
+    if condition and platform.machine() in ("aarch64", "arm64"):
+        pytest.skip("LiteRT's own result differs on Arm, and ours is the same as on x86")
 
 
 def random_array(rng, shape, dtype):

@@ -3,11 +3,9 @@
 import dataclasses
 
 import numpy as np
-import pytest
 
 import oracle
 from litejit.interpreter import Interpreter
-from litejit.jit import cpu
 from litejit.models import Spec
 
 STORED = {"float": np.float32, "hybrid": np.int8, "hybrid_uint8": np.uint8, "integer": np.int8}
@@ -79,6 +77,5 @@ def assert_same(actual, expected):
 
 def assert_matches_peer(model, feeds, threads=1):
     expected = peer_results(model, feeds)
-    if cpu.NEON and expected[0].dtype.kind != "f":
-        pytest.skip("LiteRT's integer kernels round otherwise on Arm, and ours give its x86 results")
+    oracle.skip_on_arm(expected[0].dtype.kind != "f")
     assert_same(invokes(Interpreter(model_content=model, num_threads=threads), feeds), expected)

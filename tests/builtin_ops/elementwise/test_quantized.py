@@ -6,7 +6,7 @@ import pytest
 from litejit import OpError
 from litejit.models import ModelBuilder, Spec, one_op
 from litejit.schema import Blockwise
-from oracle import assert_matches_peer, random_array, run, run_peer
+from oracle import assert_matches_peer, random_array, run, run_peer, skip_on_arm
 
 DRAWS = 6
 BYTES, LEVELS = ["int8", "uint8"], ["int8", "uint8", "int16"]
@@ -101,6 +101,7 @@ def test_comparisons(name, dtype):
     ),
 )
 def test_functions_on_every_level(name, dtype):
+    skip_on_arm(dtype == "int16" and name in ("GELU", "EXP", "RSQRT"))
     rng = np.random.default_rng(5)
     for draw in range(DRAWS):
         x = all_levels(dtype)
