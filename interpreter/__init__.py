@@ -4,7 +4,7 @@ import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
-# Imports make only objects that last, and passes over them are a good part of a start. `jit.collector` needs NumPy.
+# Imports make only objects that last, so the collector waits. `jit.collector` could not pause it before NumPy loads.
 _collects = gc.isenabled()
 try:
     gc.disable()

@@ -15,8 +15,8 @@ def compiler_module(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        place = cache.directory()
-        raise ModuleNotFoundError(f"{error}, and {place} holds no code for this model, CPU and litejit") from None
+        cause = "the cache holds no code for this model, CPU and litejit, or the model has a user's kernel"
+        raise ModuleNotFoundError(f"{error}, which is needed because {cause}") from None
 
 
 def llvm() -> Any:

@@ -174,21 +174,25 @@ def test_fully_connected(kind, seed):
 
 
 @pytest.mark.parametrize("lowest_weights", [1, 2, 48])
-@pytest.mark.parametrize("kind", ["int8", "uint8", "dynamic"])
+@pytest.mark.parametrize("kind", ["int8", "uint8", "dynamic", "mislabelled"])
 def test_operands_at_their_lowest_level(kind, lowest_weights):
     """Two products of -128 by -128 overflow an int16. LiteRT's hybrid kernel gets -128 wrong, so NumPy judges."""
-    rng, dtype = generator(kind, 0), np.dtype("int8" if kind == "dynamic" else kind)
+    rng, dtype = np.random.default_rng(0), np.dtype("uint8" if kind == "uint8" else "int8")
     lowest, middle = np.iinfo(dtype).min, np.iinfo(dtype).min + 128
     x, weights = (np.maximum(random_array(rng, (rows, 48), dtype), lowest + 1) for rows in (9, 40))
     x[:, :40], x[:, 40], weights[:, : 2 * lowest_weights : 2] = lowest, lowest + 255, lowest
     exact = (x.astype(int) - middle) @ (weights.astype(int) - middle).T / 4096
-    weights = Spec.constant(weights, scale=2**-12, zero_point=middle)
-    if kind == "dynamic":
+    if kind == "mislabelled":  # as old dynamic-range models have them
+        weights = Spec.constant(np.where(weights == 0, 1, weights).view(np.uint8), scale=2**-12, zero_point=5)
+        exact = x.astype(int) @ weights.data.view(np.int8).T / 4096
+    else:
+        weights = Spec.constant(weights, scale=2**-12, zero_point=middle)
+    if kind != dtype.name:
         x, specs = x.astype(np.float32), (Spec(x.shape), Spec([1]))
     else:
         specs = Spec(x.shape, dtype, 1, middle), Spec([1], dtype, 1, middle)
     (out,) = run(one_op("FULLY_CONNECTED", [specs[0], weights], specs[1]), x)
-    np.testing.assert_allclose(out.astype(float) - middle, exact, atol=1e-4 if kind == "dynamic" else 0.51)
+    np.testing.assert_allclose(out.astype(float) - middle, exact, atol=0.51 if kind == dtype.name else 1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])

@@ -114,20 +114,20 @@ def test_reset_forgets_the_noise_estimate():
     np.testing.assert_array_equal(invoke(interpreter, arrays), first)
 
 
-INT16, WORDS = np.full(8, 5, "i2"), np.ones(8, "u4")
+SHORTS, WORDS = np.full(8, 5, "i2"), np.ones(8, "u4")
 
 
 @pytest.mark.parametrize(
     ("name", "arrays", "dtype", "options", "message"),
     [
-        ("Window", [INT16, INT16[:3]], "i2", {"shift": 1}, "whole number of frames"),
-        ("Window", [INT16, INT16], "i2", {}, "'shift' is missing"),
-        ("Rfft", [INT16], "i2", {"fft_length": 12}, "power of two"),
-        ("Rfft", [INT16], "i2", {"fft_length": 4}, "at most 4 samples"),
-        ("Energy", [INT16], "u4", {"start_index": 0, "end_index": 5}, "from 0 to 4"),
-        ("FilterBank", [WORDS, *[INT16] * 5], "u8", {"num_channels": 4}, "outside the tables"),
+        ("Window", [SHORTS, SHORTS[:3]], "i2", {"shift": 1}, "whole number of frames"),
+        ("Window", [SHORTS, SHORTS], "i2", {}, "'shift' is missing"),
+        ("Rfft", [SHORTS], "i2", {"fft_length": 12}, "power of two"),
+        ("Rfft", [SHORTS], "i2", {"fft_length": 4}, "at most 4 samples"),
+        ("Energy", [SHORTS], "u4", {"start_index": 0, "end_index": 5}, "from 0 to 4"),
+        ("FilterBank", [WORDS, *[SHORTS] * 5], "u8", {"num_channels": 4}, "outside the tables"),
         ("FilterBankSquareRoot", [np.ones(2, "u8"), np.array(32, "i4")], "u4", None, "0 to 31 bits"),
-        ("PCAN", [WORDS, WORDS, INT16], "u4", {"snr_shift": 1}, "at least 125"),
+        ("PCAN", [WORDS, WORDS, SHORTS], "u4", {"snr_shift": 1}, "at least 125"),
     ],
 )
 def test_bad_nodes_are_refused(name, arrays, dtype, options, message):

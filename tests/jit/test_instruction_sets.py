@@ -18,7 +18,7 @@ from litejit.models import Spec, one_op
 def show(needs, checked):
     for kernel, signature in needs:
         text = "" if kernel.name == "run_steps" else compiler.assembly(kernel.function, signature)
-        found = re.findall(r"^\\s+(?:{vex}\\s+)?(\\w+)\\s+(?:v\\d+\\.|.*%ymm).*?(\\]?)$", text, re.M)
+        found = re.findall(r"^\\s+(?:{vex}\\s+)?(\\w+)\\s+(?:v\\d+\\.|.*%[yz]mm).*?(\\]?)$", text, re.M)
         print(kernel.name, *{name for name, _ in found}, *{name + "[]" for name, by_lane in found if by_lane})
     return dict.fromkeys(needs, "unloaded")
 
@@ -47,8 +47,13 @@ def instructions(machine, name, features):
     return {(op, dtype): set(words) for op, dtype, *words in map(str.split, text.split("#")[1:])}
 
 
-def test_integer_products_use_avx_vnni():
-    found = instructions("x86_64", "alderlake", "+avx2,+fma,+avxvnni")
+@pytest.mark.parametrize(
+    ("name", "features"),
+    [("alderlake", "+avxvnni"), ("znver4", "+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni")],
+    ids=["AVX-VNNI", "AVX-512"],
+)
+def test_integer_products_use_vnni(name, features):
+    found = instructions("x86_64", name, f"+avx2,+fma,{features}")
     assert "vpdpbusd" in found["CONV_2D", "int8"] & found["DEPTHWISE_CONV_2D", "int8"]
 
 

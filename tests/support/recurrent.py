@@ -76,6 +76,7 @@ def assert_same(actual, expected):
 
 
 def assert_matches_peer(model, feeds, threads=1):
-    expected = peer_results(model, feeds)
-    oracle.skip_on_arm(expected[0].dtype.kind != "f")
-    assert_same(invokes(Interpreter(model_content=model, num_threads=threads), feeds), expected)
+    actual = invokes(interpreter := Interpreter(model_content=model, num_threads=threads), feeds)
+    is_lstm = any("LSTM" in op["op_name"] for op in interpreter._get_ops_details())
+    oracle.skip_on_arm(is_lstm and actual[0].dtype.kind != "f")
+    assert_same(actual, peer_results(model, feeds))

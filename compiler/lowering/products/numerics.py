@@ -114,13 +114,15 @@ def _suits_bfloat16(builder: Builder, product: Product) -> bool:
 def _suits_bytes(builder: Builder, product: Product) -> bool:
     if not WIDENS_BYTES:
         return integer_simd.HAS_BYTE_DOT
-    lowest = np.iinfo(product.weights.dtype).min  # it is multiplied as -128
+    has_floats = product.x.dtype.kind == "f"  # their weights are signed, whatever the file says
+    lowest = -128 if has_floats else np.iinfo(product.weights.dtype).min  # the level that is multiplied as -128
+    if not has_floats and product.weights.zero_point == lowest:  # `_row_excess` multiplies by a column of it
+        return False
 
     def fit() -> bool:
         return pairs_fit_int16(stored_weights(product).reshape(product.columns, -1) == lowest)
 
-    # The kernel also multiplies by a column of the zero point; see `_row_excess`.
-    return product.weights.zero_point != lowest and from_store(builder, product, "pairs fit int16", fit)
+    return from_store(builder, product, ("pairs fit int16", lowest), fit)
 
 
 def _dynamic_range(builder: Builder, product: Product, depthwise: bool) -> Numerics:
