@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import cpu
+from .simd.arithmetic import intrinsic
 from .trace import Vector, call_function, ir_type, mangled, unify
 
 HAS_MATRIX_PRODUCT = cpu.NEON and {"dotprod", "i8mm"} <= cpu.ENABLED
@@ -39,8 +40,7 @@ def times_fraction(values: Vector, fractions: Vector) -> Vector:
 def maximum_number(values: Vector, least: Vector) -> Vector:
     """`least` for NaN."""
     values, least = unify(values, least)
-    name = f"llvm.maxnum.{mangled(values.dtype, values.lanes)}"
-    return values.like(call_function(name, values.ir.type, values.ir, least.ir))
+    return intrinsic("maxnum", values, least.ir)
 
 
 def narrowed(values: Vector, dtype: Any) -> Vector:

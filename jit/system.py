@@ -282,7 +282,8 @@ def cpu_identity() -> tuple[object, ...] | None:
 def x86_features() -> set[str]:
     """Linux's flags, without the vectors that Valgrind or an emulator hides."""
     flags = {word for line in _cpu_description() for word in str(line).split()}
-    return flags - {name for name, bit in (("avx2", 5), ("avx512f", 16)) if not feature_words()[5] >> bit & 1}
+    reported = feature_words()[5]
+    return flags - {name for name, bit in (("avx2", 5), ("avx512f", 16)) if not reported >> bit & 1}
 
 
 def arm_features() -> list[str]:

@@ -1,6 +1,5 @@
 """Fills the cache ahead of time."""
 
-import contextlib
 import os
 import time
 from collections.abc import Sequence
@@ -8,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..compiler.kernels import load_kernels
 from ..interpreter import Interpreter
 from ..interpreter.core import core_of, runtime_of
 from ..jit import cache, cpu
 from ..jit.targets import TARGETS
-from .cross import fill_cache
+from .cross import allocate_entries, fill_cache
 from .engine import Engine
 from .inputs.fitting import Reading, Values
 from .inputs.source import GivenInputs, Inputs
@@ -87,11 +85,7 @@ def _store_plans(model: ModelSource, engine: Engine) -> None:
     with Interpreter(
         **given, num_threads=engine.threads, custom_ops=engine.custom_ops, precision=engine.precision
     ) as interpreter:
-        runtime = core_of(interpreter).complete()
-        for graph in runtime.entries.values():
-            with contextlib.suppress(RuntimeError):  # it takes other shapes than the file's, as it did above
-                load_kernels(graph.spare_kernels() or {}, checked=False)
-                runtime.allocate(graph)
+        allocate_entries(core_of(interpreter).complete())
 
 
 def _run_once(model_file: ModelFile, source: Inputs, engine: Engine, keys: set[str]) -> list[str]:

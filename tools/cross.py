@@ -90,12 +90,17 @@ def _fold_key(region: Region) -> bytes:
     return digest.digest()
 
 
-def _allocate_entries(runtime: Runtime) -> None:
+def allocate_entries(runtime: Runtime) -> None:
     """At the file's own shapes, with the kernels of every size that it leaves open."""
     for graph in runtime.entries.values():
         with contextlib.suppress(RuntimeError):  # it takes only other shapes
             load_kernels(graph.spare_kernels() or {}, checked=False)
             runtime.allocate(graph)
+
+
+def _start(runtime: Runtime, run_fold: Callable[[Region, Callable[[], None]], None]) -> None:
+    runtime.settings.run_fold = run_fold
+    allocate_entries(runtime)
     runtime.settings.shares_plans = False
 
 
@@ -107,8 +112,7 @@ def _record(content: bytes, sources: Mapping[int, Inputs], engine: Engine) -> _R
     recording = _Recording()
     with contextlib.closing(Core(model, "model", options, Resolver(engine.custom_ops or ()))) as core:
         runtime = core.runtime()
-        runtime.settings.run_fold = recording.note_fold
-        _allocate_entries(runtime)
+        _start(runtime, recording.note_fold)
         for number, graph in enumerate(runtime.graphs):
             graph.schedule = functools.partial(recording.note_stage, number, graph)
         for index, source in sources.items():
@@ -145,8 +149,7 @@ def _replay(content: bytes, recording: _Recording, custom_ops: Any, threads: int
     notes = []
     with Interpreter(model_content=content, num_threads=threads, custom_ops=custom_ops, precision=precision) as opened:
         runtime = core_of(opened).runtime()
-        runtime.settings.run_fold = recording.replay_fold
-        _allocate_entries(runtime)
+        _start(runtime, recording.replay_fold)
         for stage in recording.stages:
             try:
                 _replay_stage(runtime.graphs[stage.graph], stage)
